@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.25)
+project(opscope VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OPSCOPE_GUI "Build the desktop application" ON)
+option(OPSCOPE_TESTS "Define the tests and benchmarks, which the target 'checks' builds" OFF)
+option(OPSCOPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(OPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+
+# Designated initialisers leave out the fields that keep their defaults.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow=local -Wno-missing-field-initializers
+                    -fno-math-errno)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)  # false alarms inside libstdc++
+endif()
+if(OPSCOPE_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(OPSCOPE_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+add_link_options(LINKER:--as-needed)
+
+# A layer is a static library of every source file in its folder.
+function(opscope_layer name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
+    add_library(opscope_${name} STATIC ${sources})
+    target_include_directories(opscope_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+endfunction()
+
+add_subdirectory(common)
+add_subdirectory(engine)
+add_subdirectory(storage)
+add_subdirectory(profiler)
+#if(OPSCOPE_GUI)
+#    add_subdirectory(views)
+#endif()
+add_subdirectory(app)
+if(OPSCOPE_TESTS)
+    add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

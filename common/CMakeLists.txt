@@ -1,0 +1,2 @@
+opscope_layer(common)
+target_link_libraries(opscope_common PUBLIC fmt::fmt PRIVATE ZLIB::ZLIB)

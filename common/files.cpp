@@ -1,0 +1,160 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include "common/error.h"
+
+namespace opscope {
+
+std::string system_error_text() {
+    return std::generic_category().message(errno);
+}
+
+std::ifstream open_for_reading(const fs::path& path) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    require(status.type() != fs::file_type::not_found, "{}: no such file; check the path",
+            path.string());
+    require(!error, "{}: cannot be read: {}", path.string(), error.message());
+    require(!fs::is_directory(status), "{}: is a folder; name a file", path.string());
+    require(fs::is_regular_file(status), "{}: is not a regular file", path.string());
+    require(fs::file_size(path) > 0, "{}: the file is empty; copy or create it again",
+            path.string());
+    std::ifstream file(path, std::ios::binary);
+    require(file.is_open(), "{}: cannot be read: {}", path.string(), system_error_text());
+    return file;
+}
+
+std::string read_file(const fs::path& path) {
+    std::ifstream file = open_for_reading(path);
+    std::string content(fs::file_size(path), '\0');
+    file.read(content.data(), std::ssize(content));
+    require(file.good(), "{}: cannot be read: {}", path.string(), system_error_text());
+    return content;
+}
+
+std::string apparent_kind(const fs::path& path) {
+    using namespace std::string_view_literals;
+    constexpr auto kSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
+        {"version https://git-lfs", "a Git LFS pointer (run `git lfs pull`)"},
+        {"SQLite format 3", "an SQLite database"},
+        {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz file"},
+        {"\x80\x02", "a Python pickle, such as a PyTorch checkpoint"},
+        {"\x80\x04", "a Python pickle, such as a PyTorch checkpoint"},
+        {"\x93NUMPY", "a NumPy array"},
+        {"\x89HDF", "an HDF5 file, such as a Keras model"},
+        {"\x89PNG", "a PNG image"},
+        {"\xff\xd8\xff", "a JPEG image"},
+        {"\x1f\x8b", "a gzip archive"},
+        {"GGUF", "a GGUF model"},
+        {"<", "HTML or XML"},
+        {"{", "JSON"},
+        {"[", "JSON"},
+    });
+    std::string head(64, '\0');
+    std::ifstream file = open_for_reading(path);
+    file.read(head.data(), std::ssize(head));
+    head.resize(static_cast<size_t>(file.gcount()));
+    if (head.find("\0\0\0{\""sv) == 5) {
+        return "a safetensors file, which holds weights but no graph";
+    }
+    for (const auto& [signature, kind] : kSignatures) {
+        if (head.starts_with(signature)) {
+            return std::string(kind);
+        }
+    }
+    return {};
+}
+
+std::string content_hash(const fs::path& path) {
+    std::ifstream file = open_for_reading(path);
+    std::vector<char> block(size_t{1} << 20);
+    uLong crc = crc32(0, nullptr, 0);
+    while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+        crc = crc32(crc, reinterpret_cast<const Bytef*>(block.data()),
+                    static_cast<uInt>(file.gcount()));
+    }
+    return fmt::format("{:08x}-{}", crc, fs::file_size(path));
+}
+
+void require_replaceable(const fs::path& path, bool force) {
+    std::error_code ignored;
+    if (!fs::exists(fs::symlink_status(path, ignored))) {
+        return;
+    }
+    require(fs::is_regular_file(path, ignored), "{}: exists and is not a file; choose another name",
+            path.string());
+    require(force, "{}: already exists; choose another name, or pass --force to replace it",
+            path.string());
+}
+
+OutputFile::OutputFile(fs::path target, bool force) : target_(std::move(target)), path_(target_) {
+    require_replaceable(target_, force);
+    if (std::error_code ignored; fs::exists(target_, ignored)) {
+        path_ += ".partial";
+    }
+    const int descriptor = open(path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    if (descriptor < 0) {
+        require(errno != EEXIST,
+                "{}: already exists; another command is writing it or was cut short, so move or "
+                "remove it",
+                path_.string());
+        reject("{}: cannot be created: {}", path_.string(), system_error_text());
+    }
+    close(descriptor);
+}
+
+OutputFile::~OutputFile() {
+    if (!kept_) {
+        std::error_code ignored;
+        fs::remove(path_, ignored);
+    }
+}
+
+void OutputFile::finish() {
+    kept_ = true;
+    if (path_ != target_) {
+        fs::rename(path_, target_);
+        path_ = target_;
+    }
+}
+
+void write_file(const fs::path& path, std::string_view content, bool force) {
+    OutputFile output(path, force);
+    std::ofstream file(output.path(), std::ios::binary);
+    file << content;
+    file.close();
+    if (!file) {
+        throw std::runtime_error(
+            fmt::format("{}: cannot be written: {}", path.string(), system_error_text()));
+    }
+    output.finish();
+}
+
+TemporaryFolder::TemporaryFolder() {
+    std::string pattern = (fs::absolute(fs::temp_directory_path()) / "opscope-XXXXXX").string();
+    if (mkdtemp(pattern.data()) == nullptr) {
+        throw std::runtime_error(
+            fmt::format("cannot create a folder like {}: {}; set TMPDIR to a writable folder",
+                        pattern, system_error_text()));
+    }
+    path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+}
+
+fs::path sibling_program(std::string_view name) {
+    return fs::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+}  // namespace opscope

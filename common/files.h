@@ -1,0 +1,68 @@
+// Reading users' files with errors that name the cause, and writing without harming any.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+namespace opscope {
+
+namespace fs = std::filesystem;
+
+/// Opens a regular, non-empty file for binary reading.
+std::ifstream open_for_reading(const fs::path& path);
+std::string read_file(const fs::path& path);
+
+/// What a file's first bytes suggest, such as "a zip archive"; empty when they suggest nothing.
+std::string apparent_kind(const fs::path& path);
+
+/// The CRC-32 of the content and its length, which tell two files of one name apart.
+std::string content_hash(const fs::path& path);
+
+/// Throws unless `path` is free, or is a file and `force` is set.
+void require_replaceable(const fs::path& path, bool force);
+
+/// A file being written. A new one is written in place; a replacement is written to
+/// FILE.partial, which takes the old file's place only in `finish`.
+class OutputFile {
+public:
+    OutputFile(fs::path target, bool force);
+    OutputFile(const OutputFile&) = delete;
+    OutputFile& operator=(const OutputFile&) = delete;
+    /// Removes what was written, unless `keep` or `finish` was called.
+    ~OutputFile();
+
+    [[nodiscard]] const fs::path& path() const { return path_; }
+    void keep() { kept_ = true; }
+    void finish();
+
+private:
+    fs::path target_;
+    fs::path path_;
+    bool kept_ = false;
+};
+
+void write_file(const fs::path& path, std::string_view content, bool force);
+
+/// A private folder that is removed, with its content, at the end of its scope.
+class TemporaryFolder {
+public:
+    TemporaryFolder();
+    TemporaryFolder(const TemporaryFolder&) = delete;
+    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+    ~TemporaryFolder();
+
+    [[nodiscard]] const fs::path& path() const { return path_; }
+
+private:
+    fs::path path_;
+};
+
+/// The path of a program that is installed beside the running one.
+fs::path sibling_program(std::string_view name);
+
+/// The system's words for the current `errno`.
+std::string system_error_text();
+
+}  // namespace opscope
