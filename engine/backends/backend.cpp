@@ -1,0 +1,65 @@
+#include "engine/backends/backend.h"
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "engine/backends/libraries.h"
+#include "engine/kernels/simd.h"
+
+namespace opscope::engine {
+
+void Epilogue::apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const {
+    for (int64_t row = begin; row < end; ++row) {
+        float* out = io.out<float>() + row * columns;
+        if (bias) {
+            simd::arithmetic(simd::Arithmetic::Add, out, 1, io.in<float>(kBias), 1, out, columns);
+        }
+        if (residual) {
+            simd::arithmetic(simd::Arithmetic::Add, out, 1, io.in<float>(kResidual) + row * columns,
+                             1, out, columns);
+        }
+        if (activation.kind != Activation::Kind::None) {
+            simd::activate(activation, out, out, columns);
+        }
+    }
+}
+
+const Backend& backend_of([[maybe_unused]] BackendKind kind) {
+#ifdef OPSCOPE_WITH_ONEDNN
+    static constexpr Backend kOneDnn{onednn::product, onednn::convolution, onednn::integer_product};
+    if (kind == BackendKind::OneDnn) {
+        return kOneDnn;
+    }
+#endif
+    static constexpr Backend kOpenBlas{openblas::product, openblas::convolution,
+                                       panel_integer_product};
+    return kOpenBlas;
+}
+
+bool integer_product_saturates(BackendKind kind, DType activations) {
+    constexpr int64_t kSide = 64;
+    constexpr int kWeight = 127;
+    const int value = activations == DType::U8 ? 255 : 127;
+    const Tensor rows({activations, {kSide, kSide}});
+    const Tensor weights({DType::I8, {kSide, kSide}});
+    std::ranges::fill(rows.span<uint8_t>(), value);
+    std::ranges::fill(weights.span<int8_t>(), kWeight);
+    const Tensor sums = evaluate(backend_of(kind).integer_product({kSide, activations, weights}),
+                                 {rows}, {DType::I32, {kSide, kSide}});
+    return std::ranges::any_of(sums.span<int32_t>(),
+                               [&](int32_t sum) { return sum != kSide * value * kWeight; });
+}
+
+std::map<std::string, std::string> library_versions() {
+    return {
+#ifdef OPSCOPE_WITH_ONEDNN
+        {"onednn", onednn::version()},
+#endif
+        {"openblas", openblas::version()},
+        {"highway",
+         fmt::format("{}.{}.{} ({})", HWY_MAJOR, HWY_MINOR, HWY_PATCH, simd::target_name())},
+    };
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,56 @@
+// The build keys that choose how the engine runs a model.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opscope::engine {
+
+enum class IndexWidth : uint8_t { Bits64, Bits32 };
+enum class Quantization : uint8_t { None, Signed, Shifted };
+enum class BackendKind : uint8_t { OneDnn, OpenBlas };
+
+struct Options {
+    IndexWidth index = IndexWidth::Bits64;
+    Quantization quant = Quantization::None;
+    int weight_bits = 0;  ///< 0 takes 8, or 7 where the back end's int8 product would saturate
+#ifdef OPSCOPE_WITH_ONEDNN
+    BackendKind backend = BackendKind::OneDnn;
+#else
+    BackendKind backend = BackendKind::OpenBlas;
+#endif
+    bool fusion = true;
+    int threads = 0;  ///< 0 takes one for each processor in use
+    std::vector<int> cpus;
+};
+
+using OptionMap = std::map<std::string, std::string>;
+
+struct OptionKey {
+    std::string_view name;
+    std::string_view choices;  ///< separated by spaces; empty when the value is free
+    void (*apply)(Options&, std::string_view value);
+};
+
+std::span<const OptionKey> option_keys();
+
+/// Throws on a bad value. Passes over keys that are not the engine's.
+Options parse_options(const OptionMap& values);
+
+/// Every key that applies, with its value in force. Weight bits must have been resolved.
+OptionMap describe(const Options& options);
+
+/// Calls `visitor` with a zero of the type that does index arithmetic.
+template <typename Visitor>
+decltype(auto) visit_index(IndexWidth width, Visitor&& visitor) {
+    if (width == IndexWidth::Bits32) {
+        return visitor(int32_t{});
+    }
+    return visitor(int64_t{});
+}
+
+}  // namespace opscope::engine

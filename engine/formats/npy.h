@@ -1,0 +1,17 @@
+// NumPy's .npy and .npz files.
+#pragma once
+
+#include "common/files.h"
+#include "engine/core/tensor.h"
+
+namespace opscope::engine {
+
+/// Takes either byte order, and C or Fortran order.
+Tensor read_npy(const fs::path& path);
+
+/// Takes compressed archives too. Each tensor is named as its array.
+Tensors read_npz(const fs::path& path);
+
+std::string encode_npy(const Tensor& tensor);
+
+}  // namespace opscope::engine

@@ -1,0 +1,104 @@
+#include "engine/formats/onnx.h"
+#include "engine/formats/onnx_tensor.h"
+
+namespace opscope::engine {
+namespace {
+
+struct AttributeWriter {
+    onnx::Attribute* message;
+
+    void operator()(int64_t value) const {
+        message->set_kind(onnx::Attribute::INTEGER);
+        message->set_integer(value);
+    }
+    void operator()(float value) const {
+        message->set_kind(onnx::Attribute::FLOAT);
+        message->set_number(value);
+    }
+    void operator()(const std::string& value) const {
+        message->set_kind(onnx::Attribute::TEXT);
+        message->set_text(value);
+    }
+    void operator()(const Shape& values) const {
+        message->set_kind(onnx::Attribute::INTEGERS);
+        message->mutable_integers()->Add(values.begin(), values.end());
+    }
+    void operator()(const std::vector<float>& values) const {
+        message->set_kind(onnx::Attribute::FLOATS);
+        message->mutable_numbers()->Add(values.begin(), values.end());
+    }
+    void operator()(const Tensor& tensor) const {
+        message->set_kind(onnx::Attribute::TENSOR);
+        fill_message(*message->mutable_tensor(), tensor);
+    }
+};
+
+void fill_node(onnx::Node& message, const Graph& graph, const Node& node) {
+    const auto name_of = [&](ValueId id) { return id == kAbsent ? "" : graph.values[id].name; };
+    message.set_op(node.op);
+    message.set_name(node.name);
+    for (const ValueId input : node.inputs) {
+        message.add_inputs(name_of(input));
+    }
+    for (const ValueId output : node.outputs) {
+        message.add_outputs(name_of(output));
+    }
+    for (const auto& [name, value] : node.attributes.values) {
+        onnx::Attribute* attribute = message.add_attributes();
+        attribute->set_name(name);
+        std::visit(AttributeWriter{attribute}, value);
+    }
+}
+
+void fill_info(onnx::ValueInfo& message, const std::string& name, DType dtype,
+               const std::optional<std::vector<Dimension>>& shape) {
+    message.set_name(name);
+    auto& type = *message.mutable_type()->mutable_tensor();
+    type.set_element_type(static_cast<int>(dtype));
+    if (!shape) {
+        return;
+    }
+    auto& dims = *type.mutable_shape();
+    for (const Dimension& axis : *shape) {
+        auto& dim = *dims.add_dims();
+        if (axis.size) {
+            dim.set_size(*axis.size);
+        } else if (!axis.name.empty()) {
+            dim.set_name(axis.name);
+        }
+    }
+}
+
+}  // namespace
+
+std::string encode_onnx(const Graph& graph, const std::string& name) {
+    onnx::Model model;
+    model.set_ir_version(10);
+    model.set_producer("opscope");
+    model.add_operator_sets()->set_version(graph.opset);
+    onnx::Graph& target = *model.mutable_graph();
+    target.set_name(name);
+    for (const Node& node : graph.nodes) {
+        fill_node(*target.add_nodes(), graph, node);
+    }
+    for (const Value& value : graph.values) {
+        if (value.constant.exists()) {
+            onnx::Tensor& initializer = *target.add_initializers();
+            initializer.set_name(value.name);
+            fill_message(initializer, value.constant);
+        }
+    }
+    for (const GraphInput& input : graph.inputs) {
+        fill_info(*target.add_inputs(), graph.values[input.value].name, input.dtype, input.shape);
+    }
+    for (const GraphOutput& output : graph.outputs) {
+        const TensorType& type = graph.type(output.value);
+        fill_info(*target.add_outputs(), output.name, type.dtype,
+                  std::vector<Dimension>(type.shape.size()));
+    }
+    std::string bytes;
+    require(model.SerializeToString(&bytes), "{} is over ONNX's limit of 2 GiB", name);
+    return bytes;
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,74 @@
+// Vectorised routines on contiguous rows. Highway picks the instruction set at run time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "engine/kernels/activation.h"
+
+namespace opscope::engine::simd {
+
+/// The instruction set in use, such as "AVX2".
+std::string target_name();
+
+enum class Arithmetic : uint8_t { Add, Sub, Mul, Div };
+
+/// A step is 1, or 0 for an operand that holds one value.
+void arithmetic(Arithmetic op, const float* a, size_t a_step, const float* b, size_t b_step,
+                float* out, size_t count);
+
+void activate(const Activation& activation, const float* in, float* out, size_t count);
+
+/// out = in x scale + shift, with a scale and a shift for each element.
+void scale_shift(const float* in, const float* scale, const float* shift, float* out, size_t count);
+
+void softmax(const float* in, float* out, size_t count);
+
+struct Moments {
+    float mean = 0;
+    float inverse_deviation = 0;
+};
+
+/// `bias` may be null.
+Moments layer_norm(const float* in, const float* scale, const float* bias, float epsilon,
+                   float* out, size_t count);
+
+/// For each element, the greatest of `count` rows. With no rows, the lowest float.
+void max_of_rows(const float* const* rows, size_t count, float* out, size_t width);
+
+/// For each element, `scale` times the sum of `count` rows.
+void sum_of_rows(const float* const* rows, size_t count, float scale, float* out, size_t width);
+
+/// For each element, the sum of the products of `count` pairs of rows.
+void dot_of_rows(const float* const* rows, const float* const* weights, size_t count, float* out,
+                 size_t width);
+
+/// out = saturate(round(in x scale) + shift), with ties to even. NaN counts as zero.
+void quantize(const float* in, float scale, int32_t shift, uint8_t* out, size_t count);
+void quantize(const float* in, float scale, int8_t* out, size_t count);
+
+/// out = (sums + bias) x scale, with the addition in wrapping int32. `out` may be `sums`' memory.
+void dequantize(const int32_t* sums, const int32_t* bias, const float* scale, float* out,
+                size_t count);
+
+/// The int8 product takes its weights in panels of this many columns. A panel holds, for each
+/// group of four rows, each column's four weights side by side.
+inline constexpr size_t kPanelColumns = 32;
+inline constexpr size_t kPanelGroup = 4;
+
+struct PanelProduct {
+    const uint8_t* rows = nullptr;  ///< `row_count` rows of `groups` x 4 values
+    size_t row_count = 0;
+    size_t groups = 0;
+    const int8_t* panel = nullptr;
+    const int32_t* start = nullptr;  ///< what each of the panel's sums starts from
+    int32_t* out = nullptr;
+    size_t out_stride = 0;
+    size_t columns = 0;  ///< how many of the panel's columns are real
+};
+
+/// Exact on every processor.
+void multiply_panel(const PanelProduct& product);
+
+}  // namespace opscope::engine::simd

@@ -1,0 +1,21 @@
+#include <algorithm>
+#include <array>
+
+#include "engine/passes/fusions.h"
+#include "engine/passes/passes.h"
+
+namespace opscope::engine {
+
+void fuse(Graph& graph, const Options& options) {
+    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish, fuse_layer_norm,
+                                fuse_batch_norm, fuse_addition,   fuse_activation};
+    Rewriter rewriter(graph, options);
+    for (Node& node : graph.nodes) {
+        // A fused node takes the place of its last part, and may fuse again from there.
+        while (std::ranges::any_of(kRules, [&](auto rule) { return rule(rewriter, node); })) {
+        }
+    }
+    prune(graph);
+}
+
+}  // namespace opscope::engine

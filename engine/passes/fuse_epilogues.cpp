@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ops/fused.h"
+#include "engine/passes/fusions.h"
+
+namespace opscope::engine {
+namespace {
+
+// The product or convolution that makes `value`, if no activation has closed its epilogue.
+Node* open_producer(const Rewriter& rewriter, ValueId value) {
+    for (const char* op : {kDense, "Conv", kFusedConv}) {
+        Node* node = rewriter.producer(value, op);
+        if (node != nullptr && epilogue_of(*node).activation.kind == Activation::Kind::None) {
+            return node;
+        }
+    }
+    return nullptr;
+}
+
+// A copy of the node that has room for a whole epilogue.
+Node extended(const Node& node) {
+    Node copy = node;
+    copy.inputs.resize(kResidual + 1, kAbsent);
+    if (copy.op == "Conv") {
+        copy.shown_as = std::exchange(copy.op, kFusedConv);
+    }
+    return copy;
+}
+
+// Whether `addend` is a constant with one value for each of the output's columns or channels.
+bool is_bias(const Graph& graph, const Node& producer, ValueId addend) {
+    const TensorType& output = graph.type(producer.outputs[0]);
+    const TensorType& type = graph.type(addend);
+    const int axis = producer.op == kDense ? output.rank() - 1 : 1;
+    const int own_axis = axis - output.rank() + type.rank();
+    return graph.is_constant(addend) && own_axis >= 0 && type.count() == output.shape[axis] &&
+           type.shape[own_axis] == type.count();
+}
+
+}  // namespace
+
+bool fuse_batch_norm(Rewriter& rewriter, Node& last) {
+    Graph& graph = rewriter.graph();
+    Node* conv =
+        last.op == "BatchNormalization" ? open_producer(rewriter, last.inputs[0]) : nullptr;
+    if (conv == nullptr || conv->op == kDense || epilogue_of(*conv).residual ||
+        !rewriter.is_private({conv, &last})) {
+        return false;
+    }
+    for (const ValueId id : {conv->input(kWeights), conv->input(kBias), last.inputs[1],
+                             last.inputs[2], last.inputs[3], last.inputs[4]}) {
+        if (id != kAbsent && !graph.is_constant(id)) {
+            return false;
+        }
+    }
+    const auto data = [&](ValueId id) { return graph.values[id].constant.data<float>(); };
+    const Tensor weights(graph.type(conv->inputs[kWeights]));
+    const int64_t channels = weights.shape()[0];
+    const int64_t filter = weights.type().count() / channels;
+    const Tensor bias({DType::F32, {channels}});
+    const float epsilon = last.attributes.get("epsilon", 1e-5F);
+    for (int64_t c = 0; c < channels; ++c) {
+        const float scale = data(last.inputs[1])[c] / std::sqrt(data(last.inputs[4])[c] + epsilon);
+        const float* from = data(conv->inputs[kWeights]) + c * filter;
+        std::transform(from, from + filter, weights.data<float>() + c * filter,
+                       [=](float weight) { return weight * scale; });
+        const float old_bias = epilogue_of(*conv).bias ? data(conv->inputs[kBias])[c] : 0;
+        bias.data<float>()[c] =
+            (old_bias - data(last.inputs[3])[c]) * scale + data(last.inputs[2])[c];
+    }
+    Node fused = extended(*conv);
+    fused.inputs[kWeights] = graph.add_constant(graph.values[conv->inputs[kWeights]].name, weights);
+    fused.inputs[kBias] = graph.add_constant(graph.values[last.inputs[2]].name, bias);
+    return rewriter.replace({conv, &last}, std::move(fused));
+}
+
+bool fuse_addition(Rewriter& rewriter, Node& last) {
+    Graph& graph = rewriter.graph();
+    for (int side = 0; last.op == "Add" && side < 2; ++side) {
+        Node* producer = open_producer(rewriter, last.inputs[side]);
+        const ValueId addend = last.inputs[1 - side];
+        if (producer == nullptr || addend == last.inputs[side] || epilogue_of(*producer).residual) {
+            continue;
+        }
+        Node fused = extended(*producer);
+        if (!epilogue_of(fused).bias && is_bias(graph, fused, addend)) {
+            const Value& given = graph.values[addend];
+            fused.inputs[kBias] = graph.add_constant(
+                given.name, {{DType::F32, {given.type.count()}}, given.constant.memory()});
+        } else if (graph.type(addend) == graph.type(last.inputs[side])) {
+            fused.inputs[kResidual] = addend;
+        } else {
+            continue;
+        }
+        if (rewriter.replace({producer, &last}, std::move(fused))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool fuse_activation(Rewriter& rewriter, Node& last) {
+    const auto describe = operator_of(last).activation;
+    Node* producer = describe == nullptr ? nullptr : open_producer(rewriter, last.inputs[0]);
+    if (producer == nullptr) {
+        return false;
+    }
+    const auto activation = describe(Context(rewriter.graph(), last, rewriter.options()));
+    if (!activation) {
+        return false;
+    }
+    Node fused = extended(*producer);
+    set_activation(fused, *activation);
+    return rewriter.replace({producer, &last}, std::move(fused));
+}
+
+}  // namespace opscope::engine

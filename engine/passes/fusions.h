@@ -1,0 +1,18 @@
+// The fusion rules. Each looks back from the last node of its pattern, and says whether it fused.
+#pragma once
+
+#include "engine/passes/rewriter.h"
+
+namespace opscope::engine {
+
+// Functions that older exporters spell out in several nodes.
+bool fuse_gelu(Rewriter& rewriter, Node& last);
+bool fuse_hard_swish(Rewriter& rewriter, Node& last);
+bool fuse_layer_norm(Rewriter& rewriter, Node& last);
+
+// What can become part of the product or the convolution before it.
+bool fuse_batch_norm(Rewriter& rewriter, Node& last);
+bool fuse_addition(Rewriter& rewriter, Node& last);
+bool fuse_activation(Rewriter& rewriter, Node& last);
+
+}  // namespace opscope::engine

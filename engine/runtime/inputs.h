@@ -1,0 +1,41 @@
+// A model's inputs: read from the user's files and checked, or seeded.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/files.h"
+#include "engine/graph/graph.h"
+
+namespace opscope::engine {
+
+struct InputRequest {
+    /// By input name. The empty name stands for the model's only input.
+    std::map<std::string, Shape> shapes;
+    /// Sizes of open dimensions. `batch` also stands for any open first axis.
+    std::map<std::string, int64_t> dims;
+    fs::path data;
+    uint64_t seed = 0;
+};
+
+struct Inputs {
+    Tensors tensors;  ///< in the graph's order
+    std::vector<std::string> warnings;
+};
+
+/// What the data does not hold is seeded, and valid: indices in range, and masks of ones.
+Inputs make_inputs(const Graph& graph, const InputRequest& request);
+
+/// Puts tensors in the graph's order, by name or else by position, converts and checks them.
+/// Every input must be there.
+Tensors bind_inputs(const Graph& graph, const Tensors& given);
+
+/// Reads an .npy or .npz file, or a folder with input_0.pb and so on.
+Tensors read_data(const fs::path& path);
+
+/// Calibration data: what `read_data` takes, or a folder of such files or folders. Samples that
+/// are stacked along the first axis are cut into batches of the size that `usual` has.
+std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, const Tensors& usual);
+
+}  // namespace opscope::engine

@@ -1,0 +1,129 @@
+#include "engine/runtime/plan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/clock.h"
+#include "engine/runtime/arena.h"
+
+namespace opscope::engine {
+
+Plan::Plan(Graph graph, const Options& options) : graph_(std::move(graph)) {
+    prepare_steps(options);
+    place_tensors();
+    const auto address = [&](ValueId id) { return id == kAbsent ? nullptr : addresses_[id]; };
+    for (size_t i = 0; i < steps_.size(); ++i) {
+        Buffers& buffers = steps_[i].buffers;
+        std::ranges::transform(graph_.nodes[i].inputs, std::back_inserter(buffers.inputs), address);
+        std::ranges::transform(graph_.nodes[i].outputs, std::back_inserter(buffers.outputs),
+                               address);
+    }
+}
+
+void Plan::prepare_steps(const Options& options) {
+    std::vector<int> uses = count_uses(graph_);
+    for (const Node& node : graph_.nodes) {
+        Step step{.kernel = prepare_node(graph_, node, options)};
+        if (step.kernel.run) {
+            step.cost = operator_of(node).cost(Context(graph_, node, options));
+        }
+        for (const int packed : step.kernel.packed_inputs) {
+            if (--uses[node.inputs[packed]] == 0) {
+                graph_.values[node.inputs[packed]].constant = {};
+            }
+        }
+        steps_.push_back(std::move(step));
+    }
+}
+
+void Plan::place_tensors() {
+    // A view lives in the memory of its owner, which stays until the last of them has been read.
+    const size_t count = graph_.values.size();
+    std::vector<ValueId> owner(count);
+    std::iota(owner.begin(), owner.end(), 0);
+    std::vector<int> uses = count_uses(graph_);
+    for (size_t i = 0; i < steps_.size(); ++i) {
+        if (const Node& node = graph_.nodes[i]; !steps_[i].kernel.run) {
+            owner[node.outputs[0]] = owner[node.inputs[0]];
+            uses[owner[node.outputs[0]]] += uses[node.outputs[0]];
+        }
+    }
+
+    ArenaPlanner planner;
+    std::vector<std::optional<size_t>> offsets(count);
+    std::vector<size_t> scratch_offsets(steps_.size());
+    const auto release_if_unused = [&](ValueId id) {
+        if (const auto offset = offsets[id]; uses[id] == 0 && offset) {
+            planner.release(*offset, graph_.type(id).bytes());
+        }
+    };
+    for (size_t i = 0; i < steps_.size(); ++i) {
+        std::vector<ValueId> written = graph_.nodes[i].outputs;
+        std::erase_if(written, [&](ValueId id) { return id == kAbsent || owner[id] != id; });
+        for (const ValueId id : written) {
+            offsets[id] = planner.take(graph_.type(id).bytes());
+        }
+        scratch_offsets[i] = planner.take(steps_[i].kernel.scratch_bytes);
+        planner.release(scratch_offsets[i], steps_[i].kernel.scratch_bytes);
+        std::ranges::for_each(written, release_if_unused);
+        for (const ValueId id : graph_.nodes[i].inputs) {
+            if (id != kAbsent) {
+                --uses[owner[id]];
+                release_if_unused(owner[id]);
+            }
+        }
+    }
+
+    arena_bytes_ = planner.size();
+    try {
+        arena_ = allocate(arena_bytes_);
+    } catch (const InputError& error) {
+        reject("the plan {}; use smaller inputs", error.what());
+    }
+    for (const ValueId id : owner) {
+        const Value& value = graph_.values[id];
+        const Tensor& outside = value.constant.exists() ? value.constant : value.fed;
+        const auto offset = offsets[id];
+        addresses_.push_back(offset ? arena_.get() + *offset : outside.data());
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+        steps_[i].buffers.scratch = arena_.get() + scratch_offsets[i];
+    }
+}
+
+void Plan::run_step(size_t position) try {
+    if (const Step& step = steps_[position]; step.kernel.run) {
+        step.kernel.run(step.buffers);
+    }
+} catch (const InputError& error) {
+    reject("{}: {}", graph_.nodes[position].label(), error.what());
+}
+
+void Plan::run() {
+    for (size_t position = 0; position < steps_.size(); ++position) {
+        run_step(position);
+    }
+}
+
+// One reading of the clock ends a step and starts the next.
+void Plan::run(Observer& observer) {
+    int64_t start = now_ns();
+    for (size_t position = 0; position < steps_.size(); ++position) {
+        run_step(position);
+        const int64_t end = now_ns();
+        observer.on_step({static_cast<int32_t>(position), start, end});
+        start = end;
+    }
+}
+
+Tensors Plan::outputs() const {
+    Tensors tensors;
+    for (const GraphOutput& output : graph_.outputs) {
+        const TensorType& type = graph_.type(output.value);
+        const auto* bytes = reinterpret_cast<const char*>(addresses_[output.value]);
+        tensors.push_back({output.name, Tensor::from_bytes(type, {bytes, type.bytes()})});
+    }
+    return tensors;
+}
+
+}  // namespace opscope::engine

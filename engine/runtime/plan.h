@@ -1,0 +1,76 @@
+// A graph made ready to run for one set of input shapes: kernels, and the addresses they work on.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/core/options.h"
+#include "engine/graph/graph.h"
+#include "engine/ops/operator.h"
+
+namespace opscope::engine {
+
+struct Event {
+    int32_t step = 0;
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+};
+
+/// Told of each step when it ends. The time that it takes counts toward the next step.
+class Observer {
+public:
+    Observer() = default;
+    Observer(const Observer&) = delete;
+    Observer& operator=(const Observer&) = delete;
+    virtual ~Observer() = default;
+
+    virtual void on_step(const Event& event) = 0;
+};
+
+/// Keeps the events of the last run.
+class EventLog final : public Observer {
+public:
+    explicit EventLog(size_t steps) : events_(steps) {}
+
+    void on_step(const Event& event) override { events_[event.step] = event; }
+    [[nodiscard]] const std::vector<Event>& events() const { return events_; }
+
+private:
+    std::vector<Event> events_;
+};
+
+struct Step {
+    Kernel kernel;
+    Buffers buffers;
+    Cost cost;
+};
+
+class Plan {
+public:
+    /// Takes a graph that has been through the passes. Weights are freed as kernels pack them.
+    Plan(Graph graph, const Options& options);
+
+    /// Neither allocates nor chooses anything.
+    void run();
+    void run(Observer& observer);
+
+    [[nodiscard]] const Graph& graph() const { return graph_; }
+    /// One for each of the graph's nodes.
+    [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
+    [[nodiscard]] size_t arena_bytes() const { return arena_bytes_; }
+    /// Copies of the last run's outputs.
+    [[nodiscard]] Tensors outputs() const;
+
+private:
+    void prepare_steps(const Options& options);
+    void place_tensors();
+    void run_step(size_t position);
+
+    Graph graph_;
+    std::vector<Step> steps_;
+    std::vector<std::byte*> addresses_;
+    size_t arena_bytes_ = 0;
+    Memory arena_;
+};
+
+}  // namespace opscope::engine

@@ -1,0 +1,16 @@
+// The architectures behind the zoo's names.
+#pragma once
+
+#include <array>
+
+#include "engine/graph/graph.h"
+
+namespace opscope::engine {
+
+/// The encoder and its pooler, with heads of 64 elements.
+Graph bert(int layers, int64_t width);
+
+/// With this many blocks in each stage, and the stride in the 3 x 3 convolution.
+Graph bottleneck_resnet(std::array<int, 4> blocks);
+
+}  // namespace opscope::engine
