@@ -1,0 +1,87 @@
+#include "app/cli/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+#include <utility>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+namespace opscope::cli {
+namespace {
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a handler has no other way
+std::atomic<bool> interrupted{false};
+
+void handle_signals(void (*handler)(int)) {
+    struct sigaction action{};
+    action.sa_handler = handler;
+    action.sa_flags = static_cast<int>(SA_RESETHAND);
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+}
+
+}  // namespace
+
+void print_error(const std::string& message) {
+    std::cerr << "opscope: error: " << printable(message) << '\n';
+}
+
+void print_warnings(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+        std::cerr << "opscope: warning: " << printable(warning) << '\n';
+    }
+}
+
+void print_result(const std::string& text) {
+    if (!(std::cout << text << std::flush)) {
+        throw std::runtime_error("standard output cannot be written: " + system_error_text());
+    }
+}
+
+void ProgressBar::show(const profiler::Progress& progress) {
+    if (isatty(STDERR_FILENO) == 0) {
+        constexpr int64_t kPauseNs = 5'000'000'000;
+        if (!progress.intervals.empty() && now_ns() - last_line_ns_ > kPauseNs) {
+            last_line_ns_ = now_ns();
+            std::cerr << printable(fmt::format("{}; provisional: {}", progress.stage,
+                                               join(progress.intervals, ", ")))
+                      << '\n';
+        }
+        return;
+    }
+    constexpr int kWidth = 24;
+    const int filled = std::clamp(static_cast<int>(progress.fraction * kWidth), 0, kWidth);
+    std::string text =
+        fmt::format("[{:-<{}}] {}\n", std::string(filled, '#'), kWidth, printable(progress.stage));
+    for (const std::string& interval : progress.intervals) {
+        text += fmt::format("  {}, provisional\n", printable(interval));
+    }
+    erase();
+    std::cerr << "\x1b[?7l" + text + "\x1b[?7h";  // no wrapping, or erasing would miss lines
+    drawn_lines_ = progress.intervals.size() + 1;
+}
+
+void ProgressBar::erase() {
+    if (drawn_lines_ > 0) {
+        std::cerr << "\r\x1b[" << std::exchange(drawn_lines_, 0) << "A\x1b[J";
+    }
+}
+
+InterruptGuard::InterruptGuard() {
+    handle_signals([](int) { interrupted = true; });
+}
+
+InterruptGuard::~InterruptGuard() {
+    handle_signals(SIG_DFL);
+}
+
+const std::atomic<bool>& InterruptGuard::flag() {
+    return interrupted;
+}
+
+}  // namespace opscope::cli

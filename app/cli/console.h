@@ -1,0 +1,45 @@
+// The terminal: messages and progress on standard error, results on standard output.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "profiler/recording/recorder.h"
+
+namespace opscope::cli {
+
+void print_error(const std::string& message);
+void print_warnings(const std::vector<std::string>& warnings);
+/// Throws if standard output cannot take it.
+void print_result(const std::string& text);
+
+/// A bar that is redrawn on a terminal. Elsewhere it prints a line every few seconds.
+class ProgressBar {
+public:
+    ProgressBar() = default;
+    ProgressBar(const ProgressBar&) = delete;
+    ProgressBar& operator=(const ProgressBar&) = delete;
+    ~ProgressBar() { erase(); }
+
+    void show(const profiler::Progress& progress);
+
+private:
+    void erase();
+
+    size_t drawn_lines_ = 0;
+    int64_t last_line_ns_ = 0;
+};
+
+/// While this lives, Ctrl-C and SIGTERM set a flag. A second one ends the process as usual.
+class InterruptGuard {
+public:
+    InterruptGuard();
+    InterruptGuard(const InterruptGuard&) = delete;
+    InterruptGuard& operator=(const InterruptGuard&) = delete;
+    ~InterruptGuard();
+
+    [[nodiscard]] static const std::atomic<bool>& flag();
+};
+
+}  // namespace opscope::cli

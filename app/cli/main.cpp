@@ -1,0 +1,175 @@
+// The grammar of the command line.
+#include <CLI/CLI.hpp>
+
+#include "app/cli/commands.h"
+#include "app/cli/console.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "profiler/workers/protocol.h"
+#include "profiler/workers/serve.h"
+
+namespace opscope::cli {
+namespace {
+
+class CommandLine {
+public:
+    CommandLine() {
+        app_.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
+        app_.require_subcommand(0, 1);
+        app_.footer("Exit status: 0 done; 2 bad usage or input; 4 the run failed.");
+        add_recording_commands();
+        add_reading_commands();
+        add_engine_commands();
+    }
+
+    int execute(int argc, char** argv) {
+        if (argc > 1 && argv[1][0] != '-' && !actions_.contains(argv[1])) {
+            std::vector<std::string> names;
+            for (const auto& [name, action] : actions_) {
+                names.push_back(name);
+            }
+            reject("there is no command '{}'; did you mean '{}'? `opscope --help` lists them",
+                   argv[1], nearest(argv[1], names));
+        }
+        try {
+            app_.parse(argc, argv);
+        } catch (const CLI::Success& request) {
+            return app_.exit(request);
+        } catch (const CLI::ParseError& error) {
+            reject("{}; see `opscope {}--help`", error.what(),
+                   actions_.contains(argv[1]) ? std::string(argv[1]) + " " : "");
+        }
+        require(!app_.get_subcommands().empty(),
+                "give a command, such as `opscope demo`; `opscope --help` lists them");
+        return actions_.at(app_.get_subcommands().front()->get_name())(flags_);
+    }
+
+private:
+    CLI::App& command(const std::string& name, const std::string& help,
+                      int (*action)(const Flags&)) {
+        actions_[name] = action;
+        return *app_.add_subcommand(name, help);
+    }
+
+    // Each use of the flag takes one value, so that a model may follow it.
+    static CLI::Option* repeatable(CLI::App& command, const std::string& name,
+                                   std::vector<std::string>& values, const std::string& help) {
+        return command.add_option(name, values, help)->allow_extra_args(false);
+    }
+
+    void add_force(CLI::App& command) {
+        command.add_flag("--force", flags_.force, "Replace an existing file");
+    }
+
+    void add_input_flags(CLI::App& command) {
+        repeatable(command, "--shape", flags_.shapes, "An input's shape, as INPUT=1x3x224x224");
+        repeatable(command, "--dim", flags_.dims, "Sizes for an open dimension, as batch=1,8,32");
+        command.add_option("--data", flags_.data,
+                           "Inputs: .npy, .npz, or a folder with input_0.pb");
+        command.add_option("--calibrate", flags_.calibrate, "Data that sets the int8 ranges");
+        command.add_option("--threads", flags_.threads, "Threads, for builds that do not say")
+            ->check(CLI::Range(1, 1024));
+        command.add_option("--seed", flags_.seed, "The seed of generated inputs");
+        add_force(command);
+    }
+
+    void add_report_flags(CLI::App& command) {
+        command.add_option("--tolerance", flags_.tolerance,
+                           "The smallest change that matters (1%)");
+        command.add_option("--rows", flags_.rows, "Operators in each table (10)");
+    }
+
+    void add_side_flags(CLI::App& command) {
+        command.add_option("--baseline", flags_.baseline, "The build to compare with");
+        command.add_option("--candidate", flags_.candidate, "The build to judge");
+    }
+
+    void add_format(CLI::App& command) {
+        command.add_option("--format", flags_.format, "The form of the result")
+            ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+    }
+
+    void add_recording_commands() {
+        const std::string seconds = "Measuring time for each case (20); eight trials always run";
+        CLI::App& tour = command("demo", "Record four builds of a small BERT, and show them", demo);
+        tour.add_option("-o,--output", flags_.output,
+                        "The profile (default: in your cache folder)");
+        tour.add_option("--seconds", flags_.seconds, seconds);
+        add_force(tour);
+
+        CLI::App& recording = command("record", "Measure builds of a model side by side", record);
+        recording.add_option("model", flags_.files, "ONNX files, or zoo:NAME")->required();
+        repeatable(recording, "--build", flags_.builds,
+                   "[NAME:]key=value,...; the first is the baseline");
+        recording.add_option("-o,--output", flags_.output, "The profile to write")->required();
+        recording.add_option("--seconds", flags_.seconds, seconds);
+        add_input_flags(recording);
+        add_report_flags(recording);
+
+        command("worker", "Run a model for a recorder; not for direct use",
+                [](const Flags&) -> int {
+                    profiler::serve(profiler::kWorkerDescriptor);
+                    return kDone;
+                });
+    }
+
+    void add_reading_commands() {
+        CLI::App& comparing = command("compare", "Report on one profile, or across two", compare);
+        comparing.add_option("profile", flags_.files, "One profile or two")
+            ->required()
+            ->expected(1, 2);
+        comparing.add_option("-o,--output", flags_.output, "A file for the report");
+        add_side_flags(comparing);
+        add_format(comparing);
+        add_report_flags(comparing);
+        add_force(comparing);
+
+        CLI::App& viewing = command("view", "Open profiles in the window", view);
+        viewing.add_option("profile", flags_.files, "Profiles");
+        viewing.add_option("--screenshot", flags_.output,
+                           "Save the window as a PNG file, and exit");
+        add_side_flags(viewing);
+        add_force(viewing);
+    }
+
+    void add_engine_commands() {
+        CLI::App& running = command("run", "Run a model once, and save its outputs", run);
+        running.add_option("model", flags_.files, "An ONNX file, or zoo:NAME")
+            ->required()
+            ->expected(1);
+        running.add_option("--build", flags_.builds, "key=value,...")->expected(1);
+        running.add_option("--save", flags_.output, "The folder for output_0.pb, ...")->required();
+        add_input_flags(running);
+
+        CLI::App& listing = command("zoo", "List the built-in models, or write one as ONNX", zoo);
+        listing.add_option("name", flags_.files, "The model to write")->expected(1);
+        listing.add_option("-o,--output", flags_.output, "The ONNX file");
+        add_force(listing);
+
+        add_format(command("info", "Describe this installation and this machine", info));
+    }
+
+    CLI::App app_{
+        "Opscope tells whether a change made a model slower, where, and at what accuracy.",
+        "opscope"};
+    Flags flags_;
+    std::map<std::string, int (*)(const Flags&)> actions_;
+};
+
+}  // namespace
+}  // namespace opscope::cli
+
+int main(int argc, char** argv) {
+    namespace cli = opscope::cli;
+    try {
+        return cli::CommandLine().execute(argc, argv);
+    } catch (const opscope::InputError& error) {
+        cli::print_error(error.what());
+        return cli::kBadInput;
+    } catch (const std::bad_alloc&) {
+        cli::print_error("out of memory; use smaller inputs");
+    } catch (const std::exception& error) {
+        cli::print_error(error.what());
+    }
+    return cli::kRunFailed;
+}

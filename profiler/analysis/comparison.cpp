@@ -1,0 +1,168 @@
+#include "profiler/analysis/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/text.h"
+
+namespace opscope::profiler {
+namespace {
+
+// A change below the cost of reading the clock may be the clock's rounding, however steady it is.
+constexpr double kSmallestChangeMs = 100e-6;
+
+Estimate estimate(const Comparison& sides, const Measure& of_baseline,
+                  const Measure& of_candidate) {
+    const storage::Build& baseline = *sides.baseline.build;
+    const storage::Build& candidate = *sides.candidate.build;
+    if (sides.paired) {
+        return estimate_paired(trial_log_ratios(baseline, of_baseline, candidate, of_candidate));
+    }
+    return estimate_unpaired(trial_log_times(baseline, of_baseline),
+                             trial_log_times(candidate, of_candidate));
+}
+
+void add_unique(std::vector<std::string>& list, const std::string& item) {
+    if (std::ranges::find(list, item) == list.end()) {
+        list.push_back(item);
+    }
+}
+
+// A row is named after the candidate's operators, unless only the baseline has any.
+OperatorRow named_row(Match match, const storage::Build& baseline,
+                      const storage::Build& candidate) {
+    OperatorRow row;
+    const bool removed = match.candidate.empty();
+    const storage::Build& build = removed ? baseline : candidate;
+    std::vector<std::string> types;
+    std::set<int> nodes;
+    for (const int id : removed ? match.baseline : match.candidate) {
+        const storage::Operator& op = build.operators[id];
+        add_unique(types, op.type);
+        nodes.insert(op.nodes.begin(), op.nodes.end());
+        if (row.name.empty()) {
+            row.name = op.name;
+        }
+    }
+    for (const int node : nodes) {
+        row.nodes.push_back(build.nodes[node].name);
+    }
+    row.type = join(types, " + ");
+    row.match = std::move(match);
+    return row;
+}
+
+void time_row(OperatorRow& row, const Comparison& sides) {
+    const Measure before = operators_of(row.match.baseline);
+    const Measure after = operators_of(row.match.candidate);
+    if (row.match.baseline.empty()) {
+        row.candidate_ms = typical_ms(*sides.candidate.build, after);
+        row.change.verdict = Verdict::Added;
+        return;
+    }
+    row.baseline_ms = typical_ms(*sides.baseline.build, before);
+    if (row.match.candidate.empty()) {
+        row.change.verdict = Verdict::Removed;
+        return;
+    }
+    row.change = estimate(sides, before, after);
+    if (row.baseline_ms && row.change.ratio) {
+        row.candidate_ms = *row.baseline_ms * *row.change.ratio;
+    }
+}
+
+void judge_rows(std::vector<OperatorRow>& rows, double tolerance) {
+    std::vector<OperatorRow*> tested;
+    std::vector<double> p_values;
+    for (OperatorRow& row : rows) {
+        if (row.change.interval) {
+            tested.push_back(&row);
+            p_values.push_back(row.change.p_value);
+        }
+    }
+    const std::vector<bool> rejected = holm_rejections(p_values);
+    for (size_t i = 0; i < tested.size(); ++i) {
+        const bool measurable = std::abs(tested[i]->change_ms()) >= kSmallestChangeMs;
+        tested[i]->change.verdict = judge(tested[i]->change, tolerance, rejected[i] && measurable);
+    }
+}
+
+bool is_affected(const storage::Build& build, const std::vector<int>& ids, const std::string& key) {
+    return std::ranges::any_of(
+        ids, [&](int id) { return std::ranges::count(build.operators[id].keys, key) > 0; });
+}
+
+// Other keys, such as the thread count, can affect everything.
+std::vector<KeyReach> key_reach(const Comparison& comparison) {
+    const storage::Build& baseline = *comparison.baseline.build;
+    const storage::Build& candidate = *comparison.candidate.build;
+    std::vector<KeyReach> reach;
+    for (const std::string key : {"index", "backend", "quant", "weight-bits"}) {
+        if (!baseline.options.contains(key) || !candidate.options.contains(key) ||
+            baseline.options.at(key) == candidate.options.at(key)) {
+            continue;
+        }
+        double affected = 0;
+        double all = 0;
+        for (const OperatorRow& row : comparison.rows) {
+            all += row.baseline_ms.value_or(0);
+            if (is_affected(baseline, row.match.baseline, key) ||
+                is_affected(candidate, row.match.candidate, key)) {
+                affected += row.baseline_ms.value_or(0);
+            }
+        }
+        if (all > 0) {
+            reach.push_back({key, affected / all});
+        }
+    }
+    return reach;
+}
+
+}  // namespace
+
+Comparison compare(const Side& baseline, const Side& candidate, double tolerance) {
+    Comparison result{.baseline = baseline,
+                      .candidate = candidate,
+                      .paired = baseline.model_case == candidate.model_case,
+                      .tolerance = tolerance};
+    result.total = estimate(result, latency_of, latency_of);
+    result.total.verdict = judge(result.total, tolerance, true);
+
+    // A runtime that reports no operators has not removed them.
+    if (!baseline.build->operators.empty() && !candidate.build->operators.empty()) {
+        for (Match& match : match_operators(*baseline.build, *candidate.build)) {
+            result.rows.push_back(named_row(std::move(match), *baseline.build, *candidate.build));
+            time_row(result.rows.back(), result);
+        }
+    }
+    judge_rows(result.rows, tolerance);
+    std::ranges::stable_sort(result.rows, std::greater{},
+                             [](const OperatorRow& row) { return std::abs(row.change_ms()); });
+
+    const std::optional<double> median_ms = summarize(*baseline.model_case, *baseline.build).p50_ms;
+    if (result.total.ratio && median_ms) {
+        double remainder = (*result.total.ratio - 1) * *median_ms;
+        for (const OperatorRow& row : result.rows) {
+            remainder -= row.change_ms();
+        }
+        result.remainder_ms = remainder;
+    }
+    if (result.paired && candidate.build->errors.contains(baseline.build->name)) {
+        result.outputs = candidate.build->errors.at(baseline.build->name);
+    }
+    result.reach = key_reach(result);
+    return result;
+}
+
+std::vector<OperatorRow> operator_rows(const storage::Build& build) {
+    std::vector<OperatorRow> rows;
+    for (int id = 0; id < std::ssize(build.operators); ++id) {
+        rows.push_back(named_row({.baseline = {id}}, build, build));
+        rows.back().baseline_ms = typical_ms(build, operators_of({id}));
+    }
+    std::ranges::stable_sort(rows, std::greater{}, &OperatorRow::baseline_ms);
+    return rows;
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,60 @@
+// Two builds side by side: the total, the operators, and the accuracy.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profiler/analysis/matching.h"
+#include "profiler/analysis/statistics.h"
+#include "profiler/analysis/timings.h"
+
+namespace opscope::profiler {
+
+/// A build of a profile, which must outlive this.
+struct Side {
+    const storage::Case* model_case = nullptr;
+    const storage::Build* build = nullptr;
+    std::string label;
+};
+
+struct OperatorRow {
+    Match match;
+    std::string name;
+    std::string type;
+    std::vector<std::string> nodes;
+    std::optional<double> baseline_ms;
+    /// The baseline's time multiplied by the ratio, so that drift cancels as it does in the total.
+    std::optional<double> candidate_ms;
+    Estimate change;
+
+    [[nodiscard]] double change_ms() const {
+        return candidate_ms.value_or(0) - baseline_ms.value_or(0);
+    }
+};
+
+/// A build key in which the sides differ, and the share of the baseline's time that it can affect.
+struct KeyReach {
+    std::string key;
+    double share = 0;
+};
+
+struct Comparison {
+    Side baseline;
+    Side candidate;
+    bool paired = false;  ///< whether the two were interleaved in one recording
+    double tolerance = 0;
+    Estimate total;
+    std::vector<OperatorRow> rows;  ///< by absolute change in time, the largest first
+    /// The total change, less the rows' changes.
+    std::optional<double> remainder_ms;
+    std::vector<storage::OutputError> outputs;  ///< of the candidate against the baseline
+    std::vector<KeyReach> reach;
+};
+
+Comparison compare(const Side& baseline, const Side& candidate, double tolerance);
+
+/// The rows of a build on its own, the slowest first. They have only a baseline side.
+std::vector<OperatorRow> operator_rows(const storage::Build& build);
+
+}  // namespace opscope::profiler

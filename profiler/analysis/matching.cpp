@@ -1,0 +1,171 @@
+#include "profiler/analysis/matching.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/pending/disjoint_sets.hpp>
+#include <map>
+#include <string>
+
+#include "common/text.h"
+
+namespace opscope::profiler {
+namespace {
+
+using Nodes = std::vector<storage::SourceNode>;
+using Keys = std::vector<std::string>;
+
+struct Twin {
+    int node = -1;  // in the baseline
+    MatchRule rule = MatchRule::None;
+};
+
+// For each of the candidate's nodes, its twin in the baseline.
+class TwinFinder {
+public:
+    TwinFinder(const Nodes& baseline, const Nodes& candidate)
+        : baseline_(&baseline),
+          candidate_(&candidate),
+          twins_(candidate.size()),
+          taken_(baseline.size()) {}
+
+    std::vector<Twin> find(bool same_model) {
+        if (same_model) {
+            for (int i = 0; i < std::ssize(twins_); ++i) {
+                twins_[i] = {i, MatchRule::Source};
+            }
+            return twins_;
+        }
+        pair_by(MatchRule::Name, [](const storage::SourceNode& node) { return Keys{node.name}; });
+        pair_by(MatchRule::Tensor, [](const storage::SourceNode& node) { return node.tensors; });
+        pair_by(MatchRule::Position, [](const storage::SourceNode& node) {
+            return Keys{node.type + " " + shape_text(node.shape)};
+        });
+        return twins_;
+    }
+
+private:
+    // A name counts only if it is unique on both sides. By position, the nodes of one type and
+    // shape pair off in their order.
+    void pair_by(MatchRule rule, Keys (*keys_of)(const storage::SourceNode&)) {
+        std::map<std::string, std::array<std::vector<int>, 2>> holders;
+        for (int side = 0; side < 2; ++side) {
+            const Nodes& nodes = side == 0 ? *baseline_ : *candidate_;
+            for (int i = 0; i < std::ssize(nodes); ++i) {
+                const bool free = side == 0 ? !taken_[i] : twins_[i].node < 0;
+                for (const std::string& key : free ? keys_of(nodes[i]) : Keys{}) {
+                    holders[key][side].push_back(i);
+                }
+            }
+        }
+        holders.erase("");
+        for (const auto& [key, sides] : holders) {
+            const auto& [before, after] = sides;
+            if (rule != MatchRule::Position && (before.size() > 1 || after.size() > 1)) {
+                continue;
+            }
+            for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
+                if (!taken_[before[i]] && twins_[after[i]].node < 0) {
+                    taken_[before[i]] = true;
+                    twins_[after[i]] = {before[i], rule};
+                }
+            }
+        }
+    }
+
+    const Nodes* baseline_;
+    const Nodes* candidate_;
+    std::vector<Twin> twins_;
+    std::vector<bool> taken_;
+};
+
+// Moves the conversions of a type that both sides have out of `match`, into matches of their own.
+void split_conversions(Match match, const storage::Build& baseline, const storage::Build& candidate,
+                       std::vector<Match>& matches) {
+    std::map<std::string, Match> by_type;
+    for (const int id : match.baseline) {
+        if (baseline.operators[id].conversion) {
+            by_type[baseline.operators[id].type].baseline.push_back(id);
+        }
+    }
+    for (const int id : match.candidate) {
+        if (candidate.operators[id].conversion) {
+            by_type[candidate.operators[id].type].candidate.push_back(id);
+        }
+    }
+    for (auto& entry : by_type) {
+        Match& own = entry.second;
+        if (!own.baseline.empty() && !own.candidate.empty()) {
+            std::erase_if(match.baseline,
+                          [&](int id) { return std::ranges::count(own.baseline, id) > 0; });
+            std::erase_if(match.candidate,
+                          [&](int id) { return std::ranges::count(own.candidate, id) > 0; });
+            own.rule = match.rule;
+            matches.push_back(std::move(own));
+        }
+    }
+    if (match.baseline.empty() || match.candidate.empty()) {
+        match.rule = MatchRule::None;
+    }
+    if (!match.baseline.empty() || !match.candidate.empty()) {
+        matches.push_back(std::move(match));
+    }
+}
+
+}  // namespace
+
+std::string_view name_of(MatchRule rule) {
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"none", "source", "name", "tensor", "position"});
+    return kNames[static_cast<size_t>(rule)];
+}
+
+std::vector<Match> match_operators(const storage::Build& baseline,
+                                   const storage::Build& candidate) {
+    const bool same_model = baseline.model_hash == candidate.model_hash &&
+                            baseline.nodes.size() == candidate.nodes.size();
+    const std::vector<Twin> twins = TwinFinder(baseline.nodes, candidate.nodes).find(same_model);
+
+    // The elements are the operators of both builds, and then the nodes of both.
+    const size_t candidate_ops = baseline.operators.size();
+    const size_t baseline_nodes = candidate_ops + candidate.operators.size();
+    const size_t candidate_nodes = baseline_nodes + baseline.nodes.size();
+    boost::disjoint_sets_with_storage<> sets(candidate_nodes + candidate.nodes.size());
+    for (size_t id = 0; id < baseline.operators.size(); ++id) {
+        for (const int node : baseline.operators[id].nodes) {
+            sets.union_set(id, baseline_nodes + node);
+        }
+    }
+    for (size_t id = 0; id < candidate.operators.size(); ++id) {
+        for (const int node : candidate.operators[id].nodes) {
+            const int twin = twins[node].node;
+            sets.union_set(candidate_ops + id,
+                           twin < 0 ? candidate_nodes + node : baseline_nodes + twin);
+        }
+    }
+
+    std::vector<Match> groups;
+    std::map<size_t, size_t> positions;
+    const auto group_of = [&](size_t element) -> Match& {
+        const size_t position =
+            positions.emplace(sets.find_set(element), groups.size()).first->second;
+        groups.resize(positions.size());
+        return groups[position];
+    };
+    for (int id = 0; id < std::ssize(baseline.operators); ++id) {
+        group_of(id).baseline.push_back(id);
+    }
+    for (int id = 0; id < std::ssize(candidate.operators); ++id) {
+        Match& group = group_of(candidate_ops + id);
+        group.candidate.push_back(id);
+        for (const int node : candidate.operators[id].nodes) {
+            group.rule = std::max(group.rule, twins[node].rule);
+        }
+    }
+    std::vector<Match> matches;
+    for (Match& group : groups) {
+        split_conversions(std::move(group), baseline, candidate, matches);
+    }
+    return matches;
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,27 @@
+// The error of one build's outputs against another's.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/files.h"
+#include "storage/profile.h"
+
+namespace opscope::profiler {
+
+struct SavedOutput {
+    std::string name;
+    fs::path path;  ///< of an .npy file
+};
+
+/// Equal values give a largest error of 0 and no SQNR. Values that are not finite must be the
+/// same on both sides, or there are no figures at all.
+storage::OutputError measure_error(std::span<const double> reference,
+                                   std::span<const double> values);
+
+/// Outputs are paired by name, or by position where the two have no name in common.
+std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>& reference,
+                                                  const std::vector<SavedOutput>& outputs);
+
+}  // namespace opscope::profiler

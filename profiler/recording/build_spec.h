@@ -1,0 +1,35 @@
+// A build as the user writes it: [NAME:]key=value,key=value.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/profile.h"
+
+namespace opscope::profiler {
+
+struct BuildSpec {
+    std::string name;
+    storage::Properties options;      ///< the engine's keys
+    std::string model;                ///< another model than the case's, if not empty
+    std::vector<std::string> worker;  ///< another command than `opscope worker`, if not empty
+
+    /// All keys, with each path cut to its base name, as they may be saved.
+    [[nodiscard]] storage::Properties public_options() const;
+    [[nodiscard]] bool is_quantized() const;
+};
+
+/// Checks every key and value. An unknown key's error suggests the nearest.
+BuildSpec parse_build(std::string_view text);
+
+/// None gives the default build. Unnamed builds that are alike get numbers, so that a build can
+/// be compared with itself. `threads`, if not 0, applies to those that do not set it.
+std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads);
+
+std::vector<std::string> build_keys();
+
+/// A zoo name as it is, and a path cut to its base name.
+std::string public_name(const std::string& model);
+
+}  // namespace opscope::profiler

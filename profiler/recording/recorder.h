@@ -1,0 +1,29 @@
+// Records a profile: rehearses each build, runs interleaved trials, and writes each as it ends.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "profiler/recording/request.h"
+
+namespace opscope::profiler {
+
+struct Progress {
+    double fraction = 0;  ///< of the whole recording
+    std::string stage;
+    std::vector<std::string> intervals;  ///< provisional, one for each candidate
+};
+
+struct RecordOutcome {
+    fs::path path;  ///< FILE.partial if a failed recording left an older FILE in place
+    std::vector<std::string> failures;  ///< one for each build that was lost
+};
+
+/// Throws, and leaves no file, if not one trial could be finished. Setting `cancel` stops the
+/// recording, and leaves an unfinished profile. `on_progress` is called while no worker runs.
+RecordOutcome record(const RecordRequest& request, const std::atomic<bool>& cancel,
+                     const std::function<void(const Progress&)>& on_progress);
+
+}  // namespace opscope::profiler

@@ -1,0 +1,61 @@
+#include "profiler/recording/request.h"
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace opscope::profiler {
+namespace {
+
+// Splits NAME=SIZES at the last equals sign, since a model's names may hold one.
+std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text,
+                                                         std::string_view separators,
+                                                         std::string_view flag,
+                                                         std::string_view example) {
+    const size_t equals = text.rfind('=');
+    std::vector<int64_t> sizes;
+    for (const std::string& piece : split(text.substr(equals + 1), separators)) {
+        sizes.push_back(parse_integer(piece).value_or(0));
+        require(sizes.back() > 0, "{} {}: '{}' is not a positive size; write it as {}", flag, text,
+                piece, example);
+    }
+    return {equals == std::string::npos ? "" : std::string(trim(text.substr(0, equals))), sizes};
+}
+
+}  // namespace
+
+Shapes parse_shapes(const std::vector<std::string>& texts) {
+    Shapes shapes;
+    for (const std::string& text : texts) {
+        const auto entry = named_sizes(text, "xX,", "--shape", "INPUT=1x3x224x224");
+        require(shapes.insert(entry).second, "--shape is given twice for input '{}'", entry.first);
+    }
+    return shapes;
+}
+
+std::vector<Dims> parse_sweep(const std::vector<std::string>& texts) {
+    std::vector<Dims> sweep(1);
+    for (const std::string& text : texts) {
+        const auto [name, sizes] = named_sizes(text, ",", "--dim", "batch=1,8,32");
+        require(!name.empty(), "--dim {} names no dimension; write it as batch=1,8,32", text);
+        require(!sweep[0].contains(name), "--dim is given twice for '{}'", name);
+        std::vector<Dims> wider;
+        for (const Dims& dims : sweep) {
+            for (const int64_t size : sizes) {
+                wider.emplace_back(dims)[name] = size;
+            }
+        }
+        sweep = wider;
+    }
+    return sweep;
+}
+
+double parse_tolerance(const std::string& text) {
+    const bool percent = text.ends_with('%');
+    const double value = parse_number(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(0);
+    const double tolerance = percent ? value / 100 : value;
+    require(tolerance > 0 && tolerance < 1,
+            "--tolerance {} is not valid; give a share above 0% and below 100%, such as 1%", text);
+    return tolerance;
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,66 @@
+// The recorder's handle on a worker. The worker runs only while it answers a request.
+#pragma once
+
+#include <atomic>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "profiler/workers/process.h"
+#include "profiler/workers/protocol.h"
+
+namespace opscope::profiler {
+
+/// The worker died or broke the protocol. That costs its build, and no other.
+class WorkerFailure : public std::runtime_error {
+public:
+    explicit WorkerFailure(const std::string& cause, const std::string& detail = "")
+        : std::runtime_error(detail.empty() ? cause : cause + ": " + detail), cause_(cause) {}
+
+    /// Without the worker's own words, which may hold paths and so stay out of the profile.
+    [[nodiscard]] const char* cause() const { return cause_.what(); }
+
+private:
+    std::runtime_error cause_;
+};
+
+/// Thrown out of a wait when the user has asked to stop.
+class Cancelled : public std::runtime_error {
+public:
+    Cancelled()
+        : std::runtime_error("stopped before the first trial ended, so nothing was saved") {}
+};
+
+class Worker {
+public:
+    /// Starts the command, and waits for its greeting.
+    Worker(const std::vector<std::string>& command, const std::vector<int>& cpus,
+           const std::atomic<bool>& cancel);
+
+    [[nodiscard]] const storage::Properties& versions() const { return versions_; }
+
+    /// Resumes the worker, sends the request, waits for the reply, and pauses the worker again.
+    /// A reply that blames the input becomes an InputError.
+    Json ask(const Json& request);
+
+private:
+    Json receive();
+    [[noreturn]] void report_death() const;
+
+    Process process_;
+    Channel channel_;
+    const std::atomic<bool>* cancel_;
+    storage::Properties versions_;
+};
+
+/// Runs `work`, and turns a reply that lacks a field into a WorkerFailure.
+template <typename Work>
+auto reading_replies(const Work& work) {
+    try {
+        return work();
+    } catch (const Json::exception& error) {
+        throw WorkerFailure("the worker's reply does not follow the protocol", error.what());
+    }
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,244 @@
+#include "storage/reader.h"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "storage/profile_json.h"
+#include "storage/schema.h"
+
+namespace opscope::storage {
+namespace {
+
+using SQLite::Database;
+
+// The columns of the current row, taken from left to right.
+class Row {
+public:
+    explicit Row(SQLite::Statement& statement) : statement_(&statement) {}
+
+    template <typename... Fields>
+    void into(Fields&... fields) {
+        (take(fields), ...);
+    }
+    int integer() { return statement_->getColumn(column_++).getInt(); }
+
+private:
+    template <typename Field>
+    void take(Field& field) {
+        const SQLite::Column column = statement_->getColumn(column_++);
+        if constexpr (std::is_integral_v<Field>) {
+            field = static_cast<Field>(column.getInt64());
+        } else if constexpr (std::is_same_v<Field, double>) {
+            field = column.getDouble();
+        } else if constexpr (std::is_same_v<Field, std::optional<double>>) {
+            field = column.isNull() ? std::nullopt : std::optional(column.getDouble());
+        } else if constexpr (std::is_same_v<Field, std::string>) {
+            field = column.getString();
+        } else {
+            nlohmann::json::parse(column.getString()).get_to(field);
+        }
+    }
+
+    SQLite::Statement* statement_;
+    int column_ = 0;
+};
+
+template <typename Visit, typename... Keys>
+void select(Database& database, const char* sql, const Visit& visit, const Keys&... keys) {
+    SQLite::Statement statement(database, sql);
+    [[maybe_unused]] int position = 0;
+    (statement.bind(++position, keys), ...);
+    while (statement.executeStep()) {
+        Row row(statement);
+        visit(row);
+    }
+}
+
+void expect(bool condition, const char* what) {
+    if (!condition) {
+        throw SQLite::Exception(what);
+    }
+}
+
+// Opens the file, checks what it is, and runs `read` on one consistent state of it.
+template <typename Read>
+auto with_database(const fs::path& path, const Read& read) {
+    const std::string kind = apparent_kind(path);
+    require(kind == "an SQLite database",
+            "{}: is not an Opscope profile{}; `opscope record` makes one", path.string(),
+            kind.empty() ? "" : " (it seems to be " + kind + ")");
+    try {
+        // Undoing the half-written trial of a recorder that was killed takes write access.
+        const bool interrupted = fs::exists(path.string() + "-journal");
+        constexpr int kBusyTimeoutMs = 10'000;
+        Database database(fs::absolute(path).string(),
+                          interrupted ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY,
+                          kBusyTimeoutMs);
+        database.exec("PRAGMA trusted_schema = OFF");
+        sqlite3_db_config(database.getHandle(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+        const SQLite::Transaction snapshot(database);
+        require(database.execAndGet("PRAGMA application_id").getInt() == kApplicationId,
+                "{}: is an SQLite database, but not an Opscope profile", path.string());
+        const int version = database.execAndGet("PRAGMA user_version").getInt();
+        require(version <= kFormatVersion,
+                "{}: has format version {}, and this Opscope reads up to {}; upgrade Opscope",
+                path.string(), version, kFormatVersion);
+        return read(database);
+    } catch (const SQLite::Exception& error) {
+        require(error.getErrorCode() != SQLITE_BUSY && error.getErrorCode() != SQLITE_READONLY,
+                "{}: cannot be read: {}; copy it, with any -journal file, to a folder of your own",
+                path.string(), error.what());
+        reject("{}: is truncated or damaged ({}); copy or record it again", path.string(),
+               error.what());
+    } catch (const nlohmann::json::exception&) {
+        reject("{}: is damaged (a field is not valid); copy or record it again", path.string());
+    }
+}
+
+void read_graph(Database& database, int id, Build& build) {
+    select(
+        database, "SELECT name, type, tensors, shape FROM node WHERE build_id = ? ORDER BY id",
+        [&](Row& row) {
+            SourceNode& node = build.nodes.emplace_back();
+            row.into(node.name, node.type, node.tensors, node.shape);
+        },
+        id);
+    select(
+        database,
+        "SELECT name, type, implementation, conversion, nodes, inputs, outputs, flops, bytes, "
+        "keys FROM operator WHERE build_id = ? ORDER BY id",
+        [&](Row& row) {
+            Operator& op = build.operators.emplace_back();
+            row.into(op.name, op.type, op.implementation, op.conversion, op.nodes, op.inputs,
+                     op.outputs, op.flops, op.bytes, op.keys);
+            expect(std::ranges::all_of(
+                       op.nodes,
+                       [&](int node) { return node >= 0 && node < std::ssize(build.nodes); }),
+                   "an operator names a node that does not exist");
+        },
+        id);
+}
+
+void read_bursts(Database& database, int id, Build& build, Trial& trial) {
+    select(
+        database,
+        "SELECT run, round, profiled, latency_ns, sampled FROM run "
+        "WHERE build_id = ? AND trial = ? ORDER BY run",
+        [&](Row& row) {
+            SampledRun run{.trial = trial.number};
+            Burst burst;
+            bool sampled = false;
+            row.into(run.run, burst.round, burst.profiled, run.latency_ns, sampled);
+            expect(run.latency_ns >= 0, "a run has a negative time");
+            if (trial.bursts.empty() || trial.bursts.back().round != burst.round) {
+                trial.bursts.push_back(burst);
+            }
+            trial.bursts.back().latency_ns.push_back(run.latency_ns);
+            if (sampled) {
+                build.sampled_runs.push_back(run);
+            }
+        },
+        id, trial.number);
+    for (Burst& burst : trial.bursts) {
+        select(
+            database,
+            "SELECT median_ns FROM operator_time WHERE build_id = ? AND trial = ? AND round = ? "
+            "ORDER BY op_id",
+            [&](Row& row) {
+                row.into(burst.operator_ns.emplace_back());
+                expect(burst.operator_ns.back() >= 0, "an operator has a negative time");
+            },
+            id, trial.number, burst.round);
+        expect(burst.operator_ns.size() == (burst.profiled ? build.operators.size() : 0),
+               "a burst lacks the times of some operators");
+    }
+}
+
+Build read_build(Database& database, Row& header) {
+    Build build;
+    const int id = header.integer();
+    header.into(build.name, build.options, build.versions, build.model_hash, build.failure);
+    read_graph(database, id, build);
+    select(
+        database,
+        "SELECT reference, output, sqnr_db, cosine, max_abs FROM output_error "
+        "WHERE build_id = ? ORDER BY rowid",
+        [&](Row& row) {
+            std::string reference;
+            OutputError error;
+            row.into(reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
+            build.errors[reference].push_back(error);
+        },
+        id);
+    select(
+        database,
+        "SELECT trial, load_ns, first_run_ns, peak_bytes FROM trial WHERE build_id = ? "
+        "ORDER BY trial",
+        [&](Row& row) {
+            Trial& trial = build.trials.emplace_back();
+            row.into(trial.number, trial.load_ns, trial.first_run_ns, trial.peak_bytes);
+            read_bursts(database, id, build, trial);
+        },
+        id);
+    return build;
+}
+
+Case read_case(Database& database, Row& header) {
+    Case result;
+    header.into(result.id, result.model, result.inputs, result.inputs_hash, result.train);
+    select(
+        database,
+        "SELECT id, name, options, versions, model_hash, failure FROM build WHERE case_id = ? "
+        "ORDER BY id",
+        [&](Row& row) { result.builds.push_back(read_build(database, row)); }, result.id);
+    expect(!result.builds.empty(), "a case has no builds");
+    select(
+        database, "SELECT load, steal FROM conditions WHERE case_id = ? ORDER BY trial",
+        [&](Row& row) {
+            Conditions& conditions = result.conditions.emplace_back();
+            row.into(conditions.load, conditions.steal);
+        },
+        result.id);
+    return result;
+}
+
+}  // namespace
+
+Profile read_profile(const fs::path& path) {
+    return with_database(path, [](Database& database) {
+        Profile profile;
+        select(
+            database, "SELECT complete, tolerance, recording, machine FROM profile", [&](Row& row) {
+                row.into(profile.complete, profile.tolerance, profile.recording, profile.machine);
+            });
+        select(database, "SELECT text FROM warning ORDER BY rowid",
+               [&](Row& row) { row.into(profile.warnings.emplace_back()); });
+        select(database, "SELECT id, model, inputs, inputs_hash, train FROM model_case ORDER BY id",
+               [&](Row& row) { profile.cases.push_back(read_case(database, row)); });
+        return profile;
+    });
+}
+
+std::vector<Event> read_events(const fs::path& path, int case_id, const std::string& build,
+                               const SampledRun& run) {
+    return with_database(path, [&](Database& database) {
+        std::vector<Event> events;
+        select(
+            database,
+            "SELECT op_id, start_ns, duration_ns FROM event e JOIN build b ON b.id = e.build_id "
+            "JOIN operator o ON o.build_id = b.id AND o.id = e.op_id "
+            "WHERE b.case_id = ? AND b.name = ? AND trial = ? AND run = ? "
+            "ORDER BY start_ns, position",
+            [&](Row& row) {
+                Event& event = events.emplace_back();
+                row.into(event.op, event.start_ns, event.duration_ns);
+            },
+            case_id, build, run.trial, run.run);
+        return events;
+    });
+}
+
+}  // namespace opscope::storage

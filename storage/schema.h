@@ -1,0 +1,75 @@
+// The tables and views of the profile file. docs/profile-format.md describes them.
+#pragma once
+
+namespace opscope::storage {
+
+inline constexpr int kApplicationId = 0x4F505343;  // "OPSC"
+inline constexpr int kFormatVersion = 1;
+
+inline constexpr const char* kSchema = R"sql(
+CREATE TABLE profile(complete INTEGER NOT NULL, tolerance REAL NOT NULL,
+                     recording TEXT NOT NULL, machine TEXT NOT NULL);
+CREATE TABLE warning(text TEXT NOT NULL UNIQUE);
+CREATE TABLE model_case(id INTEGER PRIMARY KEY, model TEXT NOT NULL, inputs TEXT NOT NULL,
+                        inputs_hash TEXT NOT NULL, train INTEGER NOT NULL);
+CREATE TABLE build(id INTEGER PRIMARY KEY, case_id INTEGER NOT NULL REFERENCES model_case,
+                   name TEXT NOT NULL, options TEXT NOT NULL, versions TEXT NOT NULL,
+                   model_hash TEXT NOT NULL, failure TEXT NOT NULL, UNIQUE(case_id, name));
+CREATE TABLE node(build_id INTEGER REFERENCES build, id INTEGER, name TEXT NOT NULL,
+                  type TEXT NOT NULL, tensors TEXT NOT NULL, shape TEXT NOT NULL,
+                  PRIMARY KEY(build_id, id)) WITHOUT ROWID;
+CREATE TABLE operator(build_id INTEGER REFERENCES build, id INTEGER, name TEXT NOT NULL,
+                      type TEXT NOT NULL, implementation TEXT NOT NULL, conversion INTEGER NOT NULL,
+                      nodes TEXT NOT NULL, inputs TEXT NOT NULL, outputs TEXT NOT NULL,
+                      flops REAL NOT NULL, bytes REAL NOT NULL, keys TEXT NOT NULL,
+                      PRIMARY KEY(build_id, id));
+CREATE TABLE output_error(build_id INTEGER NOT NULL REFERENCES build, reference TEXT NOT NULL,
+                          output TEXT NOT NULL, sqnr_db REAL, cosine REAL, max_abs REAL);
+CREATE TABLE conditions(case_id INTEGER REFERENCES model_case, trial INTEGER, load REAL NOT NULL,
+                        steal REAL NOT NULL, PRIMARY KEY(case_id, trial)) WITHOUT ROWID;
+CREATE TABLE trial(build_id INTEGER REFERENCES build, trial INTEGER, load_ns INTEGER NOT NULL,
+                   first_run_ns INTEGER NOT NULL, peak_bytes INTEGER NOT NULL,
+                   PRIMARY KEY(build_id, trial)) WITHOUT ROWID;
+CREATE TABLE run(build_id INTEGER REFERENCES build, trial INTEGER, run INTEGER,
+                 round INTEGER NOT NULL, profiled INTEGER NOT NULL, latency_ns INTEGER NOT NULL,
+                 sampled INTEGER NOT NULL, PRIMARY KEY(build_id, trial, run)) WITHOUT ROWID;
+CREATE TABLE operator_time(build_id INTEGER REFERENCES build, trial INTEGER, round INTEGER,
+                           op_id INTEGER, median_ns INTEGER NOT NULL,
+                           PRIMARY KEY(build_id, trial, round, op_id)) WITHOUT ROWID;
+CREATE TABLE event(build_id INTEGER REFERENCES build, trial INTEGER, run INTEGER, position INTEGER,
+                   op_id INTEGER NOT NULL, start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
+                   PRIMARY KEY(build_id, trial, run, position)) WITHOUT ROWID;
+
+CREATE VIEW events AS
+    SELECT b.case_id, b.name AS build, e.trial, e.run, 'cpu' AS track, e.op_id, 'op' AS kind,
+           o.name, e.start_ns, e.duration_ns
+    FROM event e JOIN build b ON b.id = e.build_id
+    JOIN operator o ON o.build_id = e.build_id AND o.id = e.op_id;
+CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
+CREATE VIEW builds AS
+    SELECT case_id, name AS build, options, versions, model_hash, NULLIF(failure, '') AS failure
+    FROM build;
+CREATE VIEW nodes AS
+    SELECT b.case_id, b.name AS build, n.id AS node_id, n.name, n.type
+    FROM node n JOIN build b ON b.id = n.build_id;
+CREATE VIEW operators AS
+    SELECT b.case_id, b.name AS build, o.id AS op_id, o.name, o.type, o.implementation,
+           o.conversion, o.nodes, o.inputs, o.outputs, o.flops, o.bytes
+    FROM operator o JOIN build b ON b.id = o.build_id;
+CREATE VIEW trials AS
+    SELECT b.case_id, b.name AS build, t.trial, t.load_ns, t.first_run_ns, t.peak_bytes,
+           c.load AS machine_load, c.steal
+    FROM trial t JOIN build b ON b.id = t.build_id
+    JOIN conditions c ON c.case_id = b.case_id AND c.trial = t.trial;
+CREATE VIEW runs AS
+    SELECT b.case_id, b.name AS build, r.trial, r.run, r.round, r.profiled, r.latency_ns
+    FROM run r JOIN build b ON b.id = r.build_id;
+CREATE VIEW operator_times AS
+    SELECT b.case_id, b.name AS build, t.trial, t.round, t.op_id, t.median_ns
+    FROM operator_time t JOIN build b ON b.id = t.build_id;
+CREATE VIEW output_errors AS
+    SELECT b.case_id, b.name AS build, e.reference, e.output, e.sqnr_db, e.cosine, e.max_abs
+    FROM output_error e JOIN build b ON b.id = e.build_id;
+)sql";
+
+}  // namespace opscope::storage

@@ -1,0 +1,162 @@
+#include "storage/writer.h"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <fmt/format.h>
+
+#include "storage/profile_json.h"
+#include "storage/schema.h"
+
+namespace opscope::storage {
+namespace {
+
+// A statement whose values are always bound, never spliced into the SQL.
+class Command {
+public:
+    Command(SQLite::Database& database, const char* sql) : statement_(database, sql) {}
+
+    template <typename... Values>
+    void operator()(const Values&... values) {
+        int position = 0;
+        (bind(++position, values), ...);
+        statement_.exec();
+        statement_.reset();
+    }
+
+private:
+    template <typename Value>
+    void bind(int position, const Value& value) {
+        if constexpr (std::is_integral_v<Value>) {
+            statement_.bind(position, static_cast<int64_t>(value));
+        } else if constexpr (std::is_same_v<Value, std::optional<double>>) {
+            value ? statement_.bind(position, *value) : statement_.bind(position);
+        } else if constexpr (std::is_same_v<Value, double> || std::is_same_v<Value, std::string>) {
+            statement_.bind(position, value);
+        } else {
+            statement_.bind(position, json_text(value));
+        }
+    }
+
+    SQLite::Statement statement_;
+};
+
+// Long enough for a viewer that is reading the file to finish.
+constexpr int kBusyTimeoutMs = 30'000;
+
+}  // namespace
+
+template <typename Work>
+void ProfileWriter::transact(const Work& work) try {
+    SQLite::Transaction transaction(*database_);
+    work();
+    transaction.commit();
+} catch (const SQLite::Exception& error) {
+    throw std::runtime_error(
+        fmt::format("{}: cannot be written: {}", database_->getFilename(), error.what()));
+}
+
+// The path is made absolute because SQLite gives names such as ":memory:" a meaning of its own.
+ProfileWriter::ProfileWriter(const fs::path& path, const Profile& header)
+    : database_(std::make_unique<SQLite::Database>(fs::absolute(path).string(),
+                                                   SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
+                                                   kBusyTimeoutMs)) {
+    transact([&] {
+        database_->exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {};",
+                                    kApplicationId, kFormatVersion));
+        database_->exec(kSchema);
+        Command(*database_, "INSERT INTO profile VALUES(0, ?, ?, ?)")(
+            header.tolerance, header.recording, header.machine);
+    });
+}
+
+ProfileWriter::~ProfileWriter() = default;
+
+void ProfileWriter::add_case(const Case& model_case) {
+    transact([&] {
+        Command(*database_, "INSERT INTO model_case VALUES(?, ?, ?, ?, ?)")(
+            model_case.id, model_case.model, model_case.inputs, model_case.inputs_hash,
+            model_case.train);
+        for (const Build& build : model_case.builds) {
+            add_build(model_case.id, build);
+        }
+    });
+}
+
+void ProfileWriter::add_build(int case_id, const Build& build) {
+    Command(*database_, "INSERT INTO build VALUES(NULL, ?, ?, ?, ?, ?, ?)")(
+        case_id, build.name, build.options, build.versions, build.model_hash, build.failure);
+    const int64_t id = database_->getLastInsertRowid();
+    build_ids_[{case_id, build.name}] = id;
+
+    Command add_node(*database_, "INSERT INTO node VALUES(?, ?, ?, ?, ?, ?)");
+    for (size_t i = 0; i < build.nodes.size(); ++i) {
+        const SourceNode& node = build.nodes[i];
+        add_node(id, i, node.name, node.type, node.tensors, node.shape);
+    }
+    Command add_operator(*database_,
+                         "INSERT INTO operator VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    for (size_t i = 0; i < build.operators.size(); ++i) {
+        const Operator& op = build.operators[i];
+        add_operator(id, i, op.name, op.type, op.implementation, op.conversion, op.nodes, op.inputs,
+                     op.outputs, op.flops, op.bytes, op.keys);
+    }
+    Command add_error(*database_, "INSERT INTO output_error VALUES(?, ?, ?, ?, ?, ?)");
+    for (const auto& [reference, errors] : build.errors) {
+        for (const OutputError& error : errors) {
+            add_error(id, reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
+        }
+    }
+}
+
+void ProfileWriter::add_trial(int case_id, int number, Conditions conditions,
+                              const std::vector<TrialRecord>& records) {
+    transact([&] {
+        Command(*database_, "INSERT INTO conditions VALUES(?, ?, ?, ?)")(
+            case_id, number, conditions.load, conditions.steal);
+        for (const TrialRecord& record : records) {
+            add_record(build_ids_.at({case_id, record.build}), record);
+        }
+    });
+}
+
+void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
+    const Trial& trial = record.trial;
+    Command(*database_, "INSERT INTO trial VALUES(?, ?, ?, ?, ?)")(
+        build_id, trial.number, trial.load_ns, trial.first_run_ns, trial.peak_bytes);
+    Command add_run(*database_, "INSERT INTO run VALUES(?, ?, ?, ?, ?, ?, ?)");
+    Command add_time(*database_, "INSERT INTO operator_time VALUES(?, ?, ?, ?, ?)");
+    int run = 0;
+    for (const Burst& burst : trial.bursts) {
+        for (const int64_t latency : burst.latency_ns) {
+            add_run(build_id, trial.number, run, burst.round, burst.profiled, latency,
+                    record.events.contains(run));
+            ++run;
+        }
+        for (size_t op = 0; op < burst.operator_ns.size(); ++op) {
+            add_time(build_id, trial.number, burst.round, op, burst.operator_ns[op]);
+        }
+    }
+    Command add_event(*database_, "INSERT INTO event VALUES(?, ?, ?, ?, ?, ?, ?)");
+    for (const auto& [sampled, events] : record.events) {
+        for (size_t i = 0; i < events.size(); ++i) {
+            add_event(build_id, trial.number, sampled, i, events[i].op, events[i].start_ns,
+                      events[i].duration_ns);
+        }
+    }
+}
+
+void ProfileWriter::set_failure(int case_id, const std::string& build, const std::string& failure) {
+    transact([&] {
+        Command(*database_, "UPDATE build SET failure = ? WHERE id = ?")(
+            failure, build_ids_.at({case_id, build}));
+    });
+}
+
+void ProfileWriter::add_warning(const std::string& text) {
+    transact([&] { Command(*database_, "INSERT OR IGNORE INTO warning VALUES(?)")(text); });
+}
+
+void ProfileWriter::set_complete() {
+    transact([&] { database_->exec("UPDATE profile SET complete = 1"); });
+}
+
+}  // namespace opscope::storage

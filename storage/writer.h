@@ -1,0 +1,53 @@
+// Writes a profile as it is recorded. Each call is one transaction, so a crash loses only the
+// trial in progress.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/files.h"
+#include "storage/profile.h"
+
+namespace SQLite {  // NOLINT(readability-identifier-naming): the library's name
+class Database;
+}
+
+namespace opscope::storage {
+
+/// A build's part in a trial, with the events of the runs that were sampled.
+struct TrialRecord {
+    std::string build;
+    Trial trial;
+    std::map<int, std::vector<Event>> events;  ///< by run
+};
+
+class ProfileWriter {
+public:
+    /// `path` is an empty file, or none. Only the profile's settings are taken from `header`.
+    ProfileWriter(const fs::path& path, const Profile& header);
+    ProfileWriter(const ProfileWriter&) = delete;
+    ProfileWriter& operator=(const ProfileWriter&) = delete;
+    ~ProfileWriter();
+
+    /// The case and its builds, without their trials.
+    void add_case(const Case& model_case);
+    void add_trial(int case_id, int number, Conditions conditions,
+                   const std::vector<TrialRecord>& records);
+    void set_failure(int case_id, const std::string& build, const std::string& failure);
+    /// A warning that is already there is not repeated.
+    void add_warning(const std::string& text);
+    void set_complete();
+
+private:
+    template <typename Work>
+    void transact(const Work& work);
+    void add_build(int case_id, const Build& build);
+    void add_record(int64_t build_id, const TrialRecord& record);
+
+    std::unique_ptr<SQLite::Database> database_;
+    std::map<std::pair<int, std::string>, int64_t> build_ids_;
+};
+
+}  // namespace opscope::storage
