@@ -1,3 +1,11 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(opscope ${cli_sources})
 target_link_libraries(opscope PRIVATE opscope_profiler CLI11::CLI11)
+
+if(OPSCOPE_GUI)
+    add_library(opscope_window STATIC gui/main_window.cpp gui/main_window.h)
+    set_target_properties(opscope_window PROPERTIES AUTOMOC ON)
+    target_link_libraries(opscope_window PUBLIC opscope_views)
+    add_executable(opscope-gui gui/main.cpp)
+    target_link_libraries(opscope-gui PRIVATE opscope_window)
+endif()

@@ -209,11 +209,12 @@ Case read_case(Database& database, Row& header) {
 
 Profile read_profile(const fs::path& path) {
     return with_database(path, [](Database& database) {
-        Profile profile;
+        Profile profile{.tolerance = 0};
         select(
             database, "SELECT complete, tolerance, recording, machine FROM profile", [&](Row& row) {
                 row.into(profile.complete, profile.tolerance, profile.recording, profile.machine);
             });
+        expect(profile.tolerance > 0 && profile.tolerance < 1, "its settings are missing");
         select(database, "SELECT text FROM warning ORDER BY rowid",
                [&](Row& row) { row.into(profile.warnings.emplace_back()); });
         select(database, "SELECT id, model, inputs, inputs_hash, train FROM model_case ORDER BY id",

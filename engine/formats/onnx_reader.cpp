@@ -9,7 +9,7 @@ namespace opscope::engine {
 namespace {
 
 constexpr int kMaxNodes = 1'000'000;
-constexpr int64_t kOldestOpset = 6;
+
 constexpr int64_t kNewestOpset = 26;
 
 bool is_default_domain(const std::string& domain) {
@@ -49,14 +49,12 @@ void require_supported(const onnx::Graph& graph) {
 int64_t default_opset(const onnx::Model& model) {
     for (const onnx::OperatorSet& set : model.operator_sets()) {
         if (is_default_domain(set.domain())) {
-            require(set.version() >= kOldestOpset && set.version() <= kNewestOpset,
-                    "uses opset {}; export it with an opset from {} to {}", set.version(),
-                    kOldestOpset, kNewestOpset);
+            require(set.version() <= kNewestOpset,
+                    "uses opset {}; export it with opset {} or older", set.version(), kNewestOpset);
             return set.version();
         }
     }
-    reject("names no opset, so it is truncated or older than opset {}; export it again",
-           kOldestOpset);
+    reject("names no opset, so it is truncated or very old; download or export it again");
 }
 
 class Reader {

@@ -106,7 +106,7 @@ constexpr Operator selection_row(std::string_view name, int min_inputs, int max_
 
 Types infer_concat(const Context& context) {
     context.expect_dtype(context.in(0).dtype);
-    const int axis = context.axis(0);
+    const int axis = context.axis(1);
     Shape shape = context.in(0).shape;
     for (int i = 1; i < context.input_count(); ++i) {
         Shape other = context.in(i).shape;
@@ -124,7 +124,7 @@ Types infer_concat(const Context& context) {
 }
 
 Kernel prepare_concat(const Context& context) {
-    const int axis = context.axis(0);
+    const int axis = context.axis(1);
     Access to{context.out().dtype, context.out().strides()};
     std::vector<StridedCopy> copies;
     for (int i = 0; i < context.input_count(); ++i) {

@@ -100,23 +100,30 @@ Tensors arrange(const Graph& graph, const Tensors& given, Sizes& sizes) {
     return arranged;
 }
 
-void require_known_dims(const Graph& graph, const Sizes& dims) {
+// Checks the names, and lets `batch` stand for whatever the model calls its open first axes.
+Sizes resolved_dims(const Graph& graph, Sizes dims) {
     std::set<std::string> open;
     for (const GraphInput& input : graph.inputs) {
         const std::vector<Dimension> axes = input.shape.value_or(std::vector<Dimension>{});
-        for (size_t i = 0; i < axes.size(); ++i) {
-            if (!axes[i].size) {
-                open.insert({axes[i].name, i == 0 ? "batch" : ""});
+        for (const Dimension& axis : axes) {
+            if (!axis.size && !axis.name.empty()) {
+                open.insert(axis.name);
+            }
+        }
+        if (!axes.empty() && !axes[0].size) {
+            open.insert("batch");
+            if (dims.contains("batch") && !axes[0].name.empty()) {
+                dims.emplace(axes[0].name, dims["batch"]);
             }
         }
     }
-    open.erase("");
     for (const auto& [name, size] : dims) {
         require(open.contains(name), "there is no open dimension '{}'; {}", name,
                 open.empty()
                     ? "the model has no named ones"
                     : "the model has: " + join(std::vector(open.begin(), open.end()), ", "));
     }
+    return dims;
 }
 
 Shape default_shape(const GraphInput& input, const std::string& name, Sizes& sizes,
@@ -199,7 +206,6 @@ Tensor seeded(const Graph& graph, const GraphInput& input, const Shape& shape, u
 }  // namespace
 
 Inputs make_inputs(const Graph& graph, const InputRequest& request) {
-    require_known_dims(graph, request.dims);
     Sizes sizes;
     Inputs inputs;
     const Tensors data = request.data.empty() ? Tensors{} : read_data(request.data);
@@ -220,7 +226,7 @@ Inputs make_inputs(const Graph& graph, const InputRequest& request) {
                 names[position], shape_text(given.shape()), shape_text(shape));
         shapes[position] = shape;
     }
-    for (const auto& [name, size] : request.dims) {
+    for (const auto& [name, size] : resolved_dims(graph, request.dims)) {
         const int64_t settled = sizes.emplace(name, size).first->second;
         require(settled == size, "--dim {}={} disagrees with an input's shape, which makes it {}",
                 name, size, settled);

@@ -16,6 +16,10 @@ enum class Verdict : uint8_t { Undecided, Same, Slower, Faster, Added, Removed }
 
 std::string_view name_of(Verdict verdict);
 
+inline bool is_change(Verdict verdict) {
+    return verdict != Verdict::Undecided && verdict != Verdict::Same;
+}
+
 struct Interval {
     double low = 1;
     double high = 1;

@@ -122,6 +122,22 @@ int planned_trials(const std::vector<const storage::Build*>& builds, double tole
     return most;
 }
 
+std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest) {
+    if (build.sampled_runs.empty()) {
+        return std::nullopt;
+    }
+    if (slowest) {
+        return std::ranges::max(build.sampled_runs, {}, &storage::SampledRun::latency_ns);
+    }
+    const auto profiled = [](const storage::Burst& burst) {
+        return burst.profiled ? std::optional(median_latency(burst)) : std::nullopt;
+    };
+    const double typical = typical_ms(build, profiled).value_or(0) * kNsPerMs;
+    return std::ranges::min(build.sampled_runs, {}, [&](const storage::SampledRun& run) {
+        return std::abs(static_cast<double>(run.latency_ns) - typical);
+    });
+}
+
 Summary summarize(const storage::Case& model_case, const storage::Build& build) {
     std::vector<double> latencies;
     for (const storage::Trial& trial : build.trials) {

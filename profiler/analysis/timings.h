@@ -31,6 +31,9 @@ std::optional<double> typical_ms(const storage::Build& build, const Measure& mea
 /// How many trials the pilot asks for: the most that any pair of the builds needs.
 int planned_trials(const std::vector<const storage::Build*>& builds, double tolerance);
 
+/// Of the runs whose events were kept, the one nearest to the median profiled run, or the slowest.
+std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest);
+
 struct Summary {
     int trials = 0;
     int runs = 0;  ///< unprofiled, as are the percentiles

@@ -111,9 +111,7 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
         for (const OperatorRow& row : std::span(comparison.rows).subspan(shown)) {
             before += row.baseline_ms.value_or(0);
             after += row.candidate_ms.value_or(0);
-            changed +=
-                row.change.verdict != Verdict::Same && row.change.verdict != Verdict::Undecided ? 1
-                                                                                                : 0;
+            changed += is_change(row.change.verdict) ? 1 : 0;
         }
         rows.push_back({fmt::format("{} others", comparison.rows.size() - shown), "",
                         time_words(before), time_words(after), time_change_words(after - before),
