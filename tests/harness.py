@@ -1,0 +1,123 @@
+"""Runs the built program as a user would, and makes small models for it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+OPSCOPE = Path(__file__).parents[1] / "build/bin/opscope"
+
+
+def opscope(*arguments, status=0, env=None, cwd=None):
+    headless = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
+    done = subprocess.run(
+        [OPSCOPE, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=headless | (env or {}),
+        cwd=cwd,
+        timeout=600,
+    )
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def error_of(*arguments, status=2, **options):
+    """The one message of a command that fails."""
+    lines = opscope(*arguments, status=status, **options).stderr.splitlines()
+    errors = [line for line in lines if line.startswith("opscope: error: ")]
+    assert len(errors) == 1, lines
+    assert status != 2 or len(lines) == 1, lines
+    return errors[0]
+
+
+def report(*arguments):
+    return json.loads(opscope("compare", *arguments, "--format", "json").stdout)
+
+
+def backends():
+    return json.loads(opscope("info", "--format", "json").stdout)["backends"]
+
+
+def every_build():
+    return [f"backend={backend},index={index}" for backend in backends() for index in (32, 64)]
+
+
+def saved_outputs(folder):
+    count = len(list(folder.glob("output_*.pb")))
+    return [
+        numpy_helper.to_array(onnx.load_tensor(folder / f"output_{i}.pb")) for i in range(count)
+    ]
+
+
+def run(model, inputs, folder, *flags, **options):
+    np.savez(folder / "inputs.npz", **inputs)
+    flags = ("--data", folder / "inputs.npz", "--save", folder / "out", "--force", *flags)
+    opscope("run", model, *flags, **options)
+    return saved_outputs(folder / "out")
+
+
+def oracle(model, inputs):
+    return onnxruntime.InferenceSession(model).run(None, inputs)
+
+
+def relative_error(outputs, expected):
+    """The largest difference in any output, over that output's largest expected magnitude."""
+    assert [array.shape for array in outputs] == [array.shape for array in expected]
+    return np.max([abs(a - b).max() / abs(b).max() for a, b in zip(outputs, expected, strict=True)])
+
+
+def sqnr(reference, values):
+    reference = reference.astype(np.float64)
+    return 10 * np.log10((reference**2).sum() / ((reference - values) ** 2).sum())
+
+
+def text_inputs(batch, tokens):
+    """Seeded token ids, with the end of the last sample masked."""
+    random = np.random.default_rng(0)
+    mask = np.ones((batch, tokens), np.int64)
+    mask[-1, tokens * 2 // 3 :] = 0
+    return {
+        "input_ids": random.integers(1000, 30000, mask.shape),
+        "attention_mask": mask,
+        "token_type_ids": random.integers(0, 2, mask.shape),
+    }
+
+
+def images(batch):
+    return {"images": np.random.default_rng(0).normal(size=(batch, 3, 224, 224)).astype(np.float32)}
+
+
+def save_model(path, nodes, shape, constants=None, **options):
+    """A model from the f32 input `x` to the output `y`."""
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    onnx.save(model, path, **options)
+    return path
+
+
+def small_model(path, names=("first", "relu", "second"), **options):
+    """Two dense layers on an input of shape (batch, 32)."""
+    random = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("MatMul", ["x", "w1"], ["a"], names[0]),
+        helper.make_node("Relu", ["a"], ["b"], names[1]),
+        helper.make_node("Gemm", ["b", "w2", "bias"], ["y"], names[2], transB=1),
+    ]
+    shapes = {"w1": (32, 48), "w2": (16, 48), "bias": (16,)}
+    constants = {
+        name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()
+    }
+    return save_model(path, nodes, ["batch", 32], constants, **options)
