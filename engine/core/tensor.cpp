@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <new>
 
+#include "engine/core/conversion.h"
+#include "engine/core/strings.h"
+
 namespace opscope::engine {
 namespace {
 
@@ -26,13 +29,16 @@ Memory map_huge_pages(size_t bytes) {
 }
 
 template <typename To>
-std::vector<To> converted(const Tensor& tensor) {
-    return visit_dtype(tensor.type().dtype, [&]<typename T>(T) {
-        std::vector<To> result(tensor.type().count());
-        std::ranges::transform(tensor.span<T>(), result.begin(),
-                               [](T value) { return static_cast<To>(value); });
-        return result;
-    });
+std::vector<To> converted(const Tensor& tensor, DType dtype) {
+    std::vector<To> result(tensor.type().count());
+    converter(tensor.type().dtype, dtype)(tensor.data(), result.data(), std::ssize(result));
+    return result;
+}
+
+template <typename T>
+Tensor from_values(TensorType type, std::span<const T> values) {
+    return Tensor::from_bytes(std::move(type),
+                              {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
 }
 
 }  // namespace
@@ -67,13 +73,21 @@ Tensor Tensor::from_bytes(TensorType type, std::span<const char> bytes) {
 }
 
 Tensor Tensor::floats(Shape shape, std::span<const float> values) {
-    return from_bytes({DType::F32, std::move(shape)},
-                      {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+    return from_values({DType::F32, std::move(shape)}, values);
 }
 
 Tensor Tensor::integers(Shape shape, std::span<const int64_t> values) {
-    return from_bytes({DType::I64, std::move(shape)},
-                      {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+    return from_values({DType::I64, std::move(shape)}, values);
+}
+
+Tensor Tensor::doubles(Shape shape, std::span<const double> values) {
+    return from_values({DType::F64, std::move(shape)}, values);
+}
+
+Tensor Tensor::strings(Shape shape, std::span<const std::string> values) {
+    std::vector<StringId> ids(values.size());
+    std::ranges::transform(values, ids.begin(), intern);
+    return from_values<StringId>({DType::String, std::move(shape)}, ids);
 }
 
 Tensor Tensor::list(const std::vector<int64_t>& values) {
@@ -81,12 +95,33 @@ Tensor Tensor::list(const std::vector<int64_t>& values) {
 }
 
 std::vector<int64_t> Tensor::to_integers() const {
-    require(!is_float(type_.dtype), "expected integers, not {}", name_of(type_.dtype));
-    return converted<int64_t>(*this);
+    require(is_integer(type_.dtype) || type_.dtype == DType::Bool, "expected integers, not {}",
+            name_of(type_.dtype));
+    return converted<int64_t>(*this, DType::I64);
 }
 
 std::vector<double> Tensor::to_doubles() const {
-    return converted<double>(*this);
+    return converted<double>(*this, DType::F64);
+}
+
+std::vector<std::string> Tensor::to_strings() const {
+    require(type_.dtype == DType::String, "expected strings, not {}", name_of(type_.dtype));
+    std::vector<std::string> texts(type_.count());
+    std::ranges::transform(span<StringId>(), texts.begin(), text_of);
+    return texts;
+}
+
+Tensors flattened(const Tensors& values) {
+    Tensors tensors;
+    for (const NamedTensor& value : values) {
+        if (value.tensor.exists()) {
+            tensors.push_back({value.name, value.tensor});
+        }
+        for (size_t i = 0; value.sequence && i < value.sequence->size(); ++i) {
+            tensors.push_back({fmt::format("{}[{}]", value.name, i), (*value.sequence)[i]});
+        }
+    }
+    return tensors;
 }
 
 }  // namespace opscope::engine

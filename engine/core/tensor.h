@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ public:
     static Tensor integers(Shape shape, std::span<const int64_t> values);
     static Tensor scalar(float value) { return floats({}, std::span(&value, 1)); }
     static Tensor list(const std::vector<int64_t>& values);
+    static Tensor doubles(Shape shape, std::span<const double> values);
+    static Tensor strings(Shape shape, std::span<const std::string> values);
     /// Throws unless `bytes` has exactly the type's size.
     static Tensor from_bytes(TensorType type, std::span<const char> bytes);
 
@@ -48,17 +51,31 @@ public:
     /// The elements in memory order. `to_integers` throws for a floating-point tensor.
     [[nodiscard]] std::vector<int64_t> to_integers() const;
     [[nodiscard]] std::vector<double> to_doubles() const;
+    [[nodiscard]] std::vector<std::string> to_strings() const;
+
+    /// The same elements in another shape of the same count.
+    [[nodiscard]] Tensor reshaped(Shape shape) const {
+        return {{type_.dtype, std::move(shape)}, memory_};
+    }
+    /// Whether both are the same view of the same block.
+    bool operator==(const Tensor&) const = default;
 
 private:
     TensorType type_;
     Memory memory_;
 };
 
+/// An input or an output of a model: a tensor, a sequence of them, or if neither, an empty optional.
 struct NamedTensor {
     std::string name;
     Tensor tensor;
+    std::optional<std::vector<Tensor>> sequence;
+    bool optional = false;  ///< whether the model declares it so
 };
 
 using Tensors = std::vector<NamedTensor>;
+
+/// Tensors alone: the items of a sequence `x` become `x[0]`, `x[1]` and so on.
+Tensors flattened(const Tensors& values);
 
 }  // namespace opscope::engine

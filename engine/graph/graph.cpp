@@ -3,7 +3,31 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/text.h"
+
 namespace opscope::engine {
+namespace {
+
+std::vector<ValueId> output_values(const Graph& graph) {
+    std::vector<ValueId> ids;
+    for (const GraphOutput& output : graph.outputs) {
+        if (output.value != kAbsent) {
+            ids.push_back(output.value);
+        }
+    }
+    return ids;
+}
+
+}  // namespace
+
+int Attributes::choice(std::string_view name, std::string_view choices) const {
+    const std::vector<std::string> words = split(choices, " ");
+    const std::string given = text(name, words.front());
+    const auto found = std::ranges::find(words, given);
+    require(found != words.end(), "{}='{}' is not valid; it may be {}", name, given,
+            join(words, ", "));
+    return static_cast<int>(found - words.begin());
+}
 
 std::string Node::label() const {
     if (name.empty() && !sources.empty()) {
@@ -23,41 +47,61 @@ ValueId Graph::add_constant(std::string name, Tensor tensor) {
     return id;
 }
 
+void Graph::warn(std::string text) {
+    if (std::ranges::find(warnings, text) == warnings.end()) {
+        warnings.push_back(std::move(text));
+    }
+}
+
+std::vector<ValueId> values_read(const Node& node) {
+    std::vector<ValueId> ids = node.inputs;
+    std::erase(ids, kAbsent);
+    for (const auto& [name, attribute] : node.attributes.values) {
+        if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
+            ids.insert(ids.end(), (*body)->captured.begin(), (*body)->captured.end());
+        }
+    }
+    return ids;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
     std::vector<int> uses(graph.values.size());
     for (const Node& node : graph.nodes) {
-        for (const ValueId input : node.inputs) {
-            if (input != kAbsent) {
-                ++uses[input];
-            }
+        for (const ValueId input : values_read(node)) {
+            ++uses[input];
         }
     }
-    for (const GraphOutput& output : graph.outputs) {
-        ++uses[output.value];
+    for (const ValueId output : output_values(graph)) {
+        ++uses[output];
     }
     return uses;
 }
 
-void prune(Graph& graph) {
-    std::vector<bool> needed(graph.values.size());
-    for (const GraphOutput& output : graph.outputs) {
-        needed[output.value] = true;
+std::vector<bool> prune_nodes(std::vector<Node>& nodes, const std::vector<ValueId>& wanted,
+                              size_t value_count) {
+    std::vector<bool> needed(value_count);
+    for (const ValueId id : wanted) {
+        needed[id] = true;
     }
     const auto is_needed = [&](ValueId id) { return id != kAbsent && needed[id]; };
-    for (Node& node : std::views::reverse(graph.nodes)) {
+    for (Node& node : std::views::reverse(nodes)) {
         if (std::ranges::none_of(node.outputs, is_needed)) {
             node.outputs.clear();
             continue;
         }
-        for (const ValueId input : node.inputs) {
-            if (input != kAbsent) {
-                needed[input] = true;
-            }
+        for (const ValueId input : values_read(node)) {
+            needed[input] = true;
         }
     }
-    std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+    std::erase_if(nodes, [](const Node& node) { return node.outputs.empty(); });
+    return needed;
+}
+
+void prune(Graph& graph) {
+    const std::vector<bool> needed =
+        prune_nodes(graph.nodes, output_values(graph), graph.values.size());
     for (size_t id = 0; id < graph.values.size(); ++id) {
-        if (!needed[id]) {
+        if (!needed[id] && graph.values[id].constant.exists()) {
             graph.values[id].constant = {};
         }
     }

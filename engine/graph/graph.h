@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -15,10 +16,18 @@ using ValueId = int;
 /// An optional input or output that is left out.
 inline constexpr ValueId kAbsent = -1;
 
-using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, Tensor>;
+inline constexpr int kNewestOpset = 26;
+inline constexpr int kMaxNodes = 1'000'000;
+
+struct Body;
+using BodyPointer = std::shared_ptr<const Body>;
+
+using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>,
+                               std::vector<std::string>, Tensor, BodyPointer>;
+using AttributeMap = std::map<std::string, Attribute, std::less<>>;
 
 struct Attributes {
-    std::map<std::string, Attribute, std::less<>> values;
+    AttributeMap values;
 
     [[nodiscard]] bool has(std::string_view name) const { return values.contains(name); }
 
@@ -38,6 +47,12 @@ struct Attributes {
     [[nodiscard]] int64_t integer(std::string_view name, int64_t fallback) const {
         return get(name, fallback);
     }
+    [[nodiscard]] std::string text(std::string_view name, std::string_view fallback) const {
+        return get(name, std::string(fallback));
+    }
+    /// The position of a text among `choices`, which are separated by spaces and of which the
+    /// first is the default. Throws for any other text.
+    [[nodiscard]] int choice(std::string_view name, std::string_view choices) const;
     [[nodiscard]] bool flag(std::string_view name, bool fallback = false) const {
         return integer(name, fallback ? 1 : 0) != 0;
     }
@@ -51,8 +66,11 @@ struct Node {
     Attributes attributes;
     /// The positions, in the model as it was read, of the nodes whose work this one does.
     std::vector<int> sources;
-    /// What users see in place of an internal `op`, as "Gemm" for a Gemm that became a Dense.
+    /// What users see in place of `op`: the type of the source node that this one came from.
     std::string shown_as;
+    int opset = kNewestOpset;
+    /// Whether it only changes a layout or a type for the sake of another node.
+    bool conversion = false;
 
     [[nodiscard]] const std::string& type() const { return shown_as.empty() ? op : shown_as; }
     [[nodiscard]] ValueId input(size_t i) const { return i < inputs.size() ? inputs[i] : kAbsent; }
@@ -60,12 +78,27 @@ struct Node {
     [[nodiscard]] std::string label() const;
 };
 
+/// A subgraph, as of If or Loop. Its values are in the table of the outermost graph.
+struct Body {
+    std::vector<Node> nodes;
+    std::vector<ValueId> inputs;
+    std::vector<ValueId> outputs;
+    /// As declared, with 0 for an open size. They serve where the body never runs.
+    std::vector<TensorType> output_types;
+    std::vector<ValueId> captured;  ///< what it reads of the scopes around it, and its weights
+};
+
+/// The inputs that are present, and what the node's bodies capture.
+std::vector<ValueId> values_read(const Node& node);
+
 struct Value {
     std::string name;
     TensorType type;  ///< known for constants, and for all values once shapes are inferred
     Tensor constant;
     Tensor fed;                ///< for a graph input, what the plan is made for
     bool shapes_plan = false;  ///< whether the plan depends on the elements of `fed`
+    Tensor computed;           ///< the elements that a run gives, if they decide a shape
+    bool open = false;         ///< a weight that the model lacks, to be seeded once its shape is known
 };
 
 /// One axis of an input: a fixed size, or an open one that may have a name.
@@ -79,11 +112,18 @@ struct GraphInput {
     ValueId value = kAbsent;
     DType dtype = DType::F32;
     std::optional<std::vector<Dimension>> shape;  ///< nothing when even the rank is open
+    bool sequence = false;  ///< then the type and the shape are those of each item
+    bool optional = false;
 };
 
 struct GraphOutput {
+    /// Once a graph is traced, a sequence is an entry with no value, followed by its items.
+    enum class Role : uint8_t { Whole, Sequence, Item };
+
     std::string name;
-    ValueId value = kAbsent;
+    ValueId value = kAbsent;  ///< once traced, absent for an empty optional too
+    bool optional = false;
+    Role role = Role::Whole;
 };
 
 struct Graph {
@@ -92,7 +132,9 @@ struct Graph {
     std::vector<Node> nodes;  ///< each after those that it reads from
     std::vector<GraphInput> inputs;
     std::vector<GraphOutput> outputs;
+    std::vector<std::string> warnings;  ///< for the user, from the reader and from the passes
 
+    void warn(std::string text);  ///< once for each text
     ValueId add_value(std::string name, TensorType type = {});
     ValueId add_constant(std::string name, Tensor tensor);
 
@@ -102,8 +144,20 @@ struct Graph {
     }
 };
 
+/// An input error that already names its node.
+class NodeError : public InputError {
+public:
+    NodeError(const Node& node, const std::exception& cause)
+        : InputError(node.label() + ": " + cause.what()) {}
+};
+
 /// How often each value is read, by nodes and as a graph output.
 std::vector<int> count_uses(const Graph& graph);
+
+/// Drops the nodes that none of the values `wanted` depends on. Gives, for each of the graph's
+/// `value_count` values, whether it is still needed.
+std::vector<bool> prune_nodes(std::vector<Node>& nodes, const std::vector<ValueId>& wanted,
+                              size_t value_count);
 
 /// Drops the nodes that no output depends on, and frees the constants that nothing reads.
 void prune(Graph& graph);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/kernels/scalar.h"
+#include "engine/core/scalar.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/families.h"
 

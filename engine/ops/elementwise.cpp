@@ -2,7 +2,7 @@
 #include <array>
 #include <cmath>
 
-#include "engine/kernels/scalar.h"
+#include "engine/core/scalar.h"
 #include "engine/kernels/simd.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/families.h"

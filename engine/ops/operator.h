@@ -13,6 +13,19 @@
 
 namespace opscope::engine {
 
+class Expansion;
+class Symbol;
+
+/// Thrown by inference that needs elements which only a run computes. The tracer then runs the
+/// plan up to there, and infers again.
+struct ElementsNeeded : std::exception {
+    explicit ElementsNeeded(ValueId id) : value(id) {}
+    ValueId value;
+};
+
+/// The elements of a value that decides a shape or a branch.
+const Tensor& known_elements(Graph& graph, ValueId id);
+
 /// One node, seen in its graph.
 class Context {
 public:
@@ -23,7 +36,7 @@ public:
     [[nodiscard]] const Attributes& attributes() const { return node_->attributes; }
     [[nodiscard]] const Options& options() const { return *options_; }
     [[nodiscard]] IndexWidth index() const { return options_->index; }
-    [[nodiscard]] int64_t opset() const { return graph_->opset; }
+    [[nodiscard]] int64_t opset() const { return node_->opset; }
 
     [[nodiscard]] int input_count() const { return static_cast<int>(node_->inputs.size()); }
     [[nodiscard]] bool has(int input) const { return node_->input(input) != kAbsent; }
@@ -36,7 +49,7 @@ public:
 
     /// An input's elements if it is constant, and otherwise a tensor that does not exist.
     [[nodiscard]] Tensor constant(int input) const;
-    /// The elements of an input that decides a shape. Throws if only a run would compute them.
+    /// The elements of an input that decides a shape. May throw `ElementsNeeded`.
     [[nodiscard]] const Tensor& known(int input) const;
     /// A list that old opsets give as an attribute, and new ones as an input.
     [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, int input) const;
@@ -71,6 +84,13 @@ enum class LayoutRule : uint8_t {
     TypesOnly,     ///< never reads its inputs' elements, so it always folds away
 };
 
+/// The element types that an operator is given. Others are converted, and its results back again.
+enum class Takes : uint8_t {
+    WideTypes,  ///< floats under 32 bits come as f32
+    OnlyF32,    ///< and so does f64, with a warning
+    AnyType,
+};
+
 inline constexpr int kAnyNumber = 1 << 30;
 
 struct Operator {
@@ -87,9 +107,42 @@ struct Operator {
     LayoutRule layout = LayoutRule::Plain;
     /// For an operator that a product can end with: the activation that this node is, if any.
     std::optional<Activation> (*activation)(const Context&) = nullptr;
-    /// Made only by passes. A model file cannot name it.
+    /// Made only by passes and expansions. A model file cannot name it.
     bool internal = false;
+    /// Does the node's work with simpler operators, or returns nothing to leave it to the kernel.
+    std::vector<Symbol> (*expand)(const Expansion&) = nullptr;
+    Takes takes = Takes::WideTypes;
+    /// Whether it may be computed once, where its inputs are constant.
+    bool folds = true;
+
+    [[nodiscard]] constexpr Operator with(decltype(expand) expansion) const {
+        Operator row = *this;
+        row.expand = expansion;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator with(Takes types) const {
+        Operator row = *this;
+        row.takes = types;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator with(LayoutRule rule) const {
+        Operator row = *this;
+        row.layout = rule;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator hidden() const {
+        Operator row = *this;
+        row.internal = true;
+        return row;
+    }
 };
+
+/// The row of an operator that always expands.
+constexpr Operator composite(std::string_view name, int min_inputs, int max_inputs,
+                             std::string_view attributes, decltype(Operator::expand) expand,
+                             Takes takes = Takes::AnyType) {
+    return Operator{name, min_inputs, max_inputs, attributes}.with(expand).with(takes);
+}
 
 /// Null for an unknown name.
 const Operator* find_operator(std::string_view name);
@@ -98,8 +151,12 @@ const Operator& operator_of(const Node& node);
 /// The operators that models may use, in alphabetical order.
 std::vector<std::string> operator_names();
 
-/// Checks the node against its row, and sets the types of its outputs. Errors name the node.
+/// Checks the number of inputs and the names of the attributes.
+void check_signature(const Operator& row, size_t input_count, const Attributes& attributes);
+
+/// Sets the types of the node's outputs.
 void infer_node(Graph& graph, const Node& node, const Options& options);
+/// Errors name the node.
 Kernel prepare_node(Graph& graph, const Node& node, const Options& options);
 
 }  // namespace opscope::engine

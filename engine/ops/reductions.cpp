@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "engine/core/parallel.h"
-#include "engine/kernels/scalar.h"
+#include "engine/core/scalar.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/families.h"
 

@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 #include "engine/core/random.h"
-#include "engine/kernels/scalar.h"
+#include "engine/core/scalar.h"
 
 namespace opscope::engine {
 namespace {
