@@ -4,11 +4,17 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <numeric>
 
 namespace opscope {
+namespace {
+
+constexpr char32_t kEscapes = 0xDC00;
+
+}  // namespace
 namespace {
 
 template <typename Number>
@@ -100,6 +106,38 @@ std::string printable(std::string_view text) {
         }
     }
     return safe;
+}
+
+std::u32string from_utf8(std::string_view text) {
+    std::u32string letters;
+    while (!text.empty()) {
+        const auto first = static_cast<uint8_t>(text[0]);
+        const std::string_view bytes = text.substr(0, std::clamp(std::countl_one(first), 1, 4));
+        char32_t letter = first & (0x7FU >> std::countl_one(first));
+        for (const char next : bytes.substr(1)) {
+            letter = letter << 6U | (static_cast<uint8_t>(next) & 0x3FU);
+        }
+        const bool valid = to_utf8({&letter, 1}) == bytes;
+        letters.push_back(valid ? letter : kEscapes + first);
+        text.remove_prefix(valid ? bytes.size() : 1);
+    }
+    return letters;
+}
+
+std::string to_utf8(std::u32string_view letters) {
+    std::string text;
+    for (const char32_t letter : letters) {
+        if (letter < 0x80 || letter >> 7U == (kEscapes >> 7U) + 1) {
+            text.push_back(static_cast<char>(letter));
+            continue;
+        }
+        const int more = 1 + (letter >= 0x800 ? 1 : 0) + (letter >= 0x10000 ? 1 : 0);
+        text.push_back(static_cast<char>(0xFF80U >> more | letter >> 6 * more));
+        for (int i = more - 1; i >= 0; --i) {
+            text.push_back(static_cast<char>(0x80U | (letter >> 6 * i & 0x3FU)));
+        }
+    }
+    return text;
 }
 
 std::string shape_text(std::span<const int64_t> shape) {

@@ -27,6 +27,10 @@ std::string nearest(std::string_view word, std::span<const std::string> choices)
 /// Replaces control characters, so that a name from a file cannot drive a terminal.
 std::string printable(std::string_view text);
 
+/// A byte that is not part of valid UTF-8 becomes a lone surrogate, and so comes back as it was.
+std::u32string from_utf8(std::string_view text);
+std::string to_utf8(std::u32string_view letters);
+
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 

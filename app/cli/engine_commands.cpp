@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "engine/backends/backend.h"
 #include "engine/formats/onnx.h"
+#include "engine/passes/trace.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 #include "engine/zoo/zoo.h"
@@ -20,16 +21,19 @@ fs::path output_path(const fs::path& folder, size_t number) {
     return folder / fmt::format("output_{}.pb", number);
 }
 
+std::string type_text(const engine::NamedTensor& value) {
+    if (value.sequence) {
+        return fmt::format("a sequence of {}", value.sequence->size());
+    }
+    return value.tensor.exists() ? value.tensor.type().text() : "none";
+}
+
 // The outputs' types are part of a valid file, and inference gives them.
 engine::Graph with_output_types(engine::Graph graph) {
-    engine::Graph inferred = graph;
-    const engine::Tensors inputs = engine::make_inputs(graph, {}).tensors;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-        inferred.values[graph.inputs[i].value].type = inputs[i].tensor.type();
-    }
-    engine::infer_and_fold(inferred, {});
-    for (const engine::GraphOutput& output : graph.outputs) {
-        graph.values[output.value].type = inferred.type(output.value);
+    engine::Graph traced = graph;
+    engine::trace(traced, {}, engine::make_inputs(graph, {}).tensors, {});
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+        graph.values[graph.outputs[i].value].type = traced.type(traced.outputs[i].value);
     }
     return graph;
 }
@@ -70,10 +74,10 @@ int run(const Flags& flags) {
     size_t number = 0;
     for (const engine::NamedTensor& output : session.plan().outputs()) {
         const fs::path path = output_path(flags.output, number++);
-        write_file(path, engine::encode_onnx_tensor(output), flags.force);
-        print_result(printable(fmt::format("{}  {}  {}", path.string(), output.name,
-                                           output.tensor.type().text())) +
-                     '\n');
+        write_file(path, engine::encode_onnx_value(output), flags.force);
+        print_result(
+            printable(fmt::format("{}  {}  {}", path.string(), output.name, type_text(output))) +
+            '\n');
     }
     print_warnings(warnings);
     print_warnings(session.warnings());

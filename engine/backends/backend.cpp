@@ -11,29 +11,35 @@ namespace opscope::engine {
 
 void Epilogue::apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const {
     for (int64_t row = begin; row < end; ++row) {
-        float* out = io.out<float>() + row * columns;
-        if (bias) {
-            simd::arithmetic(simd::Arithmetic::Add, out, 1, io.in<float>(kBias), 1, out, columns);
-        }
-        if (residual) {
-            simd::arithmetic(simd::Arithmetic::Add, out, 1, io.in<float>(kResidual) + row * columns,
-                             1, out, columns);
-        }
-        if (activation.kind != Activation::Kind::None) {
-            simd::activate(activation, out, out, columns);
-        }
+        apply(io, io.out<float>() + row * columns, row, columns);
+    }
+}
+
+void Epilogue::apply(const Buffers& io, float* values, int64_t row, int64_t columns) const {
+    using simd::Arithmetic;
+    if (bias) {
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kBias), 1, values, columns);
+    }
+    if (residual) {
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kResidual) + row * columns, 1,
+                         values, columns);
+    }
+    if (activation.kind != Activation::Kind::None) {
+        simd::activate(activation, values, values, columns);
     }
 }
 
 const Backend& backend_of([[maybe_unused]] BackendKind kind) {
 #ifdef OPSCOPE_WITH_ONEDNN
-    static constexpr Backend kOneDnn{onednn::product, onednn::convolution, onednn::integer_product};
+    static constexpr Backend kOneDnn{onednn::product, onednn::convolution, onednn::integer_product,
+                                     onednn::has_type};
     if (kind == BackendKind::OneDnn) {
         return kOneDnn;
     }
 #endif
     static constexpr Backend kOpenBlas{openblas::product, openblas::convolution,
-                                       panel_integer_product};
+                                       panel_integer_product,
+                                       [](DType dtype) { return dtype == DType::F32; }};
     return kOpenBlas;
 }
 
@@ -49,6 +55,15 @@ bool integer_product_saturates(BackendKind kind, DType activations) {
                                  {rows}, {DType::I32, {kSide, kSide}});
     return std::ranges::any_of(sums.span<int32_t>(),
                                [&](int32_t sum) { return sum != kSide * value * kWeight; });
+}
+
+Kernel exact_integer_product(const IntegerProduct& problem, BackendKind kind) {
+    const auto saturates = [](BackendKind tried) {
+        return integer_product_saturates(tried, DType::U8) ||
+               integer_product_saturates(tried, DType::I8);
+    };
+    static const bool inexact = saturates(Options{}.backend);
+    return inexact ? panel_integer_product(problem) : backend_of(kind).integer_product(problem);
 }
 
 std::map<std::string, std::string> library_versions() {

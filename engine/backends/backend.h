@@ -26,9 +26,11 @@ struct Epilogue {
     }
     /// Applies it to output rows `begin` up to `end`.
     void apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const;
+    /// Applies it to one output row, which may lie elsewhere.
+    void apply(const Buffers& io, float* values, int64_t row, int64_t columns) const;
 };
 
-/// (batch, rows, depth) x (batch, depth, columns) in f32.
+/// (batch, rows, depth) x (batch, depth, columns), summed in f32.
 struct Product {
     int64_t rows = 0;
     int64_t depth = 0;
@@ -40,9 +42,10 @@ struct Product {
     bool b_transposed = false;
     Tensor weights;  ///< the second operand, if it is constant
     Epilogue epilogue;
+    DType operands = DType::F32;
 };
 
-/// An f32 convolution of channels-last tensors, with weights in ONNX's order.
+/// A convolution of channels-last tensors, summed in f32, with weights in ONNX's order.
 struct Convolution {
     int64_t batch = 0;
     int64_t in_channels = 0;
@@ -51,6 +54,11 @@ struct Convolution {
     Window window;
     Tensor weights;  ///< if they are constant
     Epilogue epilogue;
+    DType operands = DType::F32;
+
+    [[nodiscard]] bool is_depthwise() const {
+        return groups > 1 && groups == in_channels && groups == out_channels;
+    }
 };
 
 /// u8 or i8 rows times constant i8 weights of shape (depth, columns), summed in i32.
@@ -65,9 +73,22 @@ struct Backend {
     Kernel (*product)(const Product&, IndexWidth);
     Kernel (*convolution)(const Convolution&, IndexWidth);
     Kernel (*integer_product)(const IntegerProduct&);
+    /// Whether its products and convolutions take operands of this type on this processor.
+    bool (*has_type)(DType);
 };
 
 const Backend& backend_of(BackendKind kind);
+
+/// On the build's back end, and by emulation where that lacks the type of the operands.
+Kernel product_kernel(const Product& problem, const Options& options);
+Kernel convolution_kernel(const Convolution& problem, const Options& options);
+
+/// On the given back end if its product is exact on this processor, and otherwise on the project's
+/// own kernel.
+Kernel exact_integer_product(const IntegerProduct& problem, BackendKind kind);
+
+/// The project's own int8 product, for weights (depth, columns) that it reads anew in each run.
+Kernel varying_integer_product(int64_t rows, int64_t depth, int64_t columns, DType activations);
 
 /// Tries the back end's int8 product on extreme values. Without VNNI, x86 adds pairs of products
 /// in 16 bits, which full-range weights overflow.

@@ -9,6 +9,7 @@ namespace onednn {
 Kernel product(const Product& problem, IndexWidth width);
 Kernel convolution(const Convolution& problem, IndexWidth width);
 Kernel integer_product(const IntegerProduct& problem);
+bool has_type(DType dtype);
 std::string version();
 }  // namespace onednn
 

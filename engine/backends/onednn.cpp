@@ -21,14 +21,21 @@ Desc dense(const Shape& shape, Type type = Type::f32, Layout layout = Layout::Pl
     return {shape, type, TensorType{.shape = shape, .layout = layout}.strides()};
 }
 
-Desc matrices(Shape shape, int64_t rows, int64_t columns, bool transposed) {
+Type float_type(DType dtype) {
+    if (dtype == DType::F32) {
+        return Type::f32;
+    }
+    return dtype == DType::F16 ? Type::f16 : Type::bf16;
+}
+
+Desc matrices(Shape shape, int64_t rows, int64_t columns, bool transposed, Type type = Type::f32) {
     shape.insert(shape.end(), {rows, columns});
     Shape strides = TensorType{.shape = shape}.strides();
     if (transposed) {
         strides[shape.size() - 2] = 1;
         strides[shape.size() - 1] = rows;
     }
-    return {shape, Type::f32, strides};
+    return {shape, type, strides};
 }
 
 void append_activation(dnnl::post_ops& steps, const Activation& activation) {
@@ -50,7 +57,9 @@ void append_activation(dnnl::post_ops& steps, const Activation& activation) {
         case Kind::Sigmoid: return append(algorithm::eltwise_logistic);
         case Kind::Tanh: return append(algorithm::eltwise_tanh);
         case Kind::Exp: return append(algorithm::eltwise_exp);
-        case Kind::Erf: throw std::logic_error("oneDNN cannot end a product with Erf");
+        case Kind::Elu: return append(algorithm::eltwise_elu);
+        case Kind::Swish: return append(algorithm::eltwise_swish);
+        default: throw std::logic_error("oneDNN cannot end a product with this activation");
     }
 }
 
@@ -173,11 +182,14 @@ Desc any_layout(const Desc& desc) {
 
 Kernel product(const Product& problem, IndexWidth width) {
     const Shape batch = broadcast_shapes(problem.a_batch, problem.b_batch);
-    if (batch.size() + 2 > DNNL_MAX_NDIMS) {
+    const Type type = float_type(problem.operands);
+    if (batch.size() + 2 > DNNL_MAX_NDIMS && type == Type::f32) {
         return openblas::product(problem, width);
     }
-    const Desc a = matrices(problem.a_batch, problem.rows, problem.depth, problem.a_transposed);
-    const Desc b = matrices(problem.b_batch, problem.depth, problem.columns, problem.b_transposed);
+    const Desc a =
+        matrices(problem.a_batch, problem.rows, problem.depth, problem.a_transposed, type);
+    const Desc b =
+        matrices(problem.b_batch, problem.depth, problem.columns, problem.b_transposed, type);
     const Desc out = matrices(batch, problem.rows, problem.columns, false);
     const Desc bias = problem.epilogue.bias
                           ? matrices(Shape(batch.size(), 1), 1, problem.columns, false)
@@ -194,22 +206,23 @@ Kernel convolution(const Convolution& problem, IndexWidth /*width*/) {
         leading.insert(leading.end(), spatial.begin(), spatial.end());
         return leading;
     };
-    const auto image = [&](int64_t channels, int64_t WindowAxis::* field) {
-        return dense(with_axes({problem.batch, channels}, field), Type::f32, Layout::ChannelsLast);
+    const Type operands = float_type(problem.operands);
+    const auto image = [&](int64_t channels, int64_t WindowAxis::* field, Type type) {
+        return dense(with_axes({problem.batch, channels}, field), type, Layout::ChannelsLast);
     };
     Shape filters{problem.out_channels / problem.groups, problem.in_channels / problem.groups};
     if (problem.groups > 1) {
         filters.insert(filters.begin(), problem.groups);
     }
-    const Desc weights = dense(with_axes(filters, &WindowAxis::kernel));
-    const Desc out = image(problem.out_channels, &WindowAxis::output);
+    const Desc weights = dense(with_axes(filters, &WindowAxis::kernel), operands);
+    const Desc out = image(problem.out_channels, &WindowAxis::output, Type::f32);
     Shape gaps = window.list(&WindowAxis::dilation);
     for (int64_t& gap : gaps) {
         --gap;  // oneDNN counts the elements between two taps
     }
     const dnnl::convolution_forward::primitive_desc desc(
         cpu(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-        image(problem.in_channels, &WindowAxis::input), any_layout(weights),
+        image(problem.in_channels, &WindowAxis::input, operands), any_layout(weights),
         problem.epilogue.bias ? dense({problem.out_channels}) : Desc(), out,
         window.list(&WindowAxis::stride), gaps, window.list(&WindowAxis::pad_begin),
         window.list(&WindowAxis::pad_end), attributes(problem.epilogue, out));
@@ -224,6 +237,36 @@ Kernel integer_product(const IntegerProduct& problem) {
     const Desc out = dense({problem.rows, shape[1]}, Type::s32);
     const dnnl::matmul::primitive_desc desc(cpu(), a, any_layout(b), out, attributes({}, out));
     return make_kernel(desc, b, problem.weights, {});
+}
+
+// oneDNN's reference kernels take every type, and are no use for timing.
+bool has_type(DType dtype) {
+    const auto is_tuned = [](DType tried) {
+        constexpr int64_t kSide = 32;
+        try {
+            const Kernel dense_layer =
+                product({.rows = kSide, .depth = kSide, .columns = kSide, .operands = tried}, {});
+            Convolution pointwise{.batch = 1,
+                                  .in_channels = kSide,
+                                  .out_channels = kSide,
+                                  .window = {.rank = 2},
+                                  .operands = tried};
+            const std::string names =
+                dense_layer.implementation + convolution(pointwise, {}).implementation;
+            return names.find("ref") == std::string::npos;
+        } catch (const dnnl::error&) {
+            return false;
+        }
+    };
+    if (dtype == DType::F32) {
+        return true;
+    }
+    // Before these instructions, oneDNN itself emulates bf16.
+    const auto isa = static_cast<unsigned>(dnnl_get_effective_cpu_isa());
+    const auto covers = [&](unsigned wanted) { return (isa & wanted) == wanted; };
+    static const bool bf16 = covers(dnnl_cpu_isa_avx512_core_bf16) && is_tuned(DType::BF16);
+    static const bool f16 = covers(dnnl_cpu_isa_avx512_core_fp16) && is_tuned(DType::F16);
+    return dtype == DType::F16 ? f16 : bf16;
 }
 
 std::string version() {

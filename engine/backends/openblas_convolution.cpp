@@ -10,17 +10,6 @@
 namespace opscope::engine::openblas {
 namespace {
 
-bool is_depthwise(const Convolution& conv) {
-    return conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels;
-}
-
-// Then the input is already the matrix of patches.
-bool is_pointwise(const Convolution& conv) {
-    return std::ranges::all_of(conv.window.axes, [](const WindowAxis& axis) {
-        return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
-    });
-}
-
 template <typename Index>
 void convolve_depthwise(const Convolution& conv, const Buffers& io, const float* weights,
                         std::byte* scratch, Share pixels) {
@@ -48,7 +37,7 @@ void convolve_patches(const Convolution& conv, const Buffers& io, const float* w
     for (int64_t group = 0; group < conv.groups; ++group) {
         const float* input = io.in<float>(kData) + group * group_in;
         Matrix patches{reinterpret_cast<float*>(scratch), depth};
-        if (is_pointwise(conv)) {
+        if (conv.window.is_pointwise()) {
             patches = {input + pixels.begin * channels, channels};
         } else {
             auto* patch = reinterpret_cast<float*>(scratch);
@@ -89,12 +78,12 @@ Kernel convolution(const Convolution& problem, IndexWidth width) {
 
     // A block is long enough to pay for OpenBLAS's own packing of the weights.
     constexpr int64_t kBlock = 256;
-    const bool depthwise = is_depthwise(conv);
+    const bool depthwise = conv.is_depthwise();
     size_t slot_bytes = 0;
     if (depthwise) {
         kernel.implementation = indexed_name("simd:depthwise", width);
         slot_bytes = aligned_size(2 * taps * sizeof(float*));
-    } else if (is_pointwise(conv)) {
+    } else if (conv.window.is_pointwise()) {
         kernel.implementation = "openblas:sgemm";
         kernel.keys = {"backend"};
     } else {

@@ -35,7 +35,8 @@ Converter between_numbers(DType from, DType to) {
     });
 }
 
-Converter by_way_of(DType middle, DType from, DType to, const Converter& first, const Converter& second) {
+Converter by_way_of(DType middle, DType from, DType to, const Converter& first,
+                    const Converter& second) {
     return [=](const void* in, void* out, int64_t count) {
         constexpr int64_t kBlock = 256;
         alignas(double) std::array<std::byte, kBlock * sizeof(double)> staged{};

@@ -65,6 +65,12 @@ constexpr auto kKeys = std::to_array<OptionKey>({
      [](Options& options, std::string_view value) {
          options.weight_bits = static_cast<int>(parse_integer(value).value_or(0));
      }},
+    {"precision", "f32 f16 bf16",
+     [](Options& options, std::string_view value) {
+         if (value != "f32") {
+             options.precision = value == "f16" ? DType::F16 : DType::BF16;
+         }
+     }},
     {"backend", "onednn openblas", set_backend},
     {"fusion", "on off",
      [](Options& options, std::string_view value) { options.fusion = value == "on"; }},
@@ -99,6 +105,7 @@ OptionMap describe(const Options& options) {
     OptionMap values{
         {"index", options.index == IndexWidth::Bits32 ? "32" : "64"},
         {"quant", "none"},
+        {"precision", std::string(name_of(options.precision))},
         {"backend", options.backend == BackendKind::OneDnn ? "onednn" : "openblas"},
         {"fusion", options.fusion ? "on" : "off"},
         {"threads", std::to_string(thread_count())},

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/core/dtype.h"
+
 namespace opscope::engine {
 
 enum class IndexWidth : uint8_t { Bits64, Bits32 };
@@ -26,6 +28,7 @@ struct Options {
     bool fusion = true;
     int threads = 0;  ///< 0 takes one for each processor in use
     std::vector<int> cpus;
+    DType precision = DType::F32;  ///< of the operands of products and convolutions
 };
 
 using OptionMap = std::map<std::string, std::string>;

@@ -8,6 +8,8 @@
 
 namespace opscope::engine {
 
+uint64_t random_bits(uint64_t seed, uint64_t position);
+
 /// A seed of its own for each name.
 uint64_t seed_for(uint64_t seed, std::string_view name);
 

@@ -65,7 +65,8 @@ private:
     Memory memory_;
 };
 
-/// An input or an output of a model: a tensor, a sequence of them, or if neither, an empty optional.
+/// An input or an output of a model: a tensor, a sequence of them, or if neither, an empty
+/// optional.
 struct NamedTensor {
     std::string name;
     Tensor tensor;

@@ -12,6 +12,7 @@ Tensor read_npy(const fs::path& path);
 /// Takes compressed archives too. Each tensor is named as its array.
 Tensors read_npz(const fs::path& path);
 
+/// A type that NumPy lacks is written as f32 or i64.
 std::string encode_npy(const Tensor& tensor);
 
 }  // namespace opscope::engine

@@ -1,4 +1,4 @@
-// ONNX models and single ONNX tensors (.pb), in and out.
+// ONNX models and single ONNX values (.pb), in and out.
 #pragma once
 
 #include "common/files.h"
@@ -12,7 +12,8 @@ Graph read_onnx(const fs::path& path);
 /// The bytes of an ONNX file. The types of the graph's outputs must be known.
 std::string encode_onnx(const Graph& graph, const std::string& name);
 
-NamedTensor read_onnx_tensor(const fs::path& path);
-std::string encode_onnx_tensor(const NamedTensor& tensor);
+/// The file does not say whether it holds a tensor, a sequence or an optional; the model does.
+NamedTensor read_onnx_value(const fs::path& path, const GraphInput& declared);
+std::string encode_onnx_value(const NamedTensor& value);
 
 }  // namespace opscope::engine

@@ -1,41 +1,42 @@
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+
+#include <algorithm>
 #include <unordered_map>
 
 #include "common/text.h"
 #include "engine/formats/onnx.h"
+#include "engine/formats/onnx_functions.h"
 #include "engine/formats/onnx_tensor.h"
 #include "engine/ops/operator.h"
 
 namespace opscope::engine {
 namespace {
 
-constexpr int kMaxNodes = 1'000'000;
+constexpr int kMaxDepth = 64;
 
-constexpr int64_t kNewestOpset = 26;
-
-bool is_default_domain(const std::string& domain) {
-    return domain.empty() || domain == "ai.onnx";
-}
-
-std::string qualified_op(const onnx::Node& node) {
-    return is_default_domain(node.domain()) ? node.op() : node.domain() + "." + node.op();
-}
+using OperatorSets = google::protobuf::RepeatedPtrField<onnx::OperatorSet>;
+using Nodes = google::protobuf::RepeatedPtrField<onnx::Node>;
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser has already bounded the depth
-void count_missing(const onnx::Graph& graph, std::map<std::string, int>& missing) {
-    for (const onnx::Node& node : graph.nodes()) {
-        const Operator* row = find_operator(qualified_op(node));
-        if (row == nullptr || row->internal) {
+void count_missing(const Nodes& nodes, const Functions& functions,
+                   std::map<std::string, int>& missing) {
+    for (const onnx::Node& node : nodes) {
+        if (!has_operator(node) && functions.find(node) == nullptr) {
             ++missing[qualified_op(node)];
         }
         for (const onnx::Attribute& attribute : node.attributes()) {
-            count_missing(attribute.graph(), missing);
+            count_missing(attribute.graph().nodes(), functions, missing);
         }
     }
 }
 
-void require_supported(const onnx::Graph& graph) {
+void require_supported(const onnx::Model& model, const Functions& functions) {
     std::map<std::string, int> missing;
-    count_missing(graph, missing);
+    count_missing(model.graph().nodes(), functions, missing);
+    for (const onnx::Function& function : model.functions()) {
+        count_missing(function.nodes(), functions, missing);
+    }
     std::vector<std::string> entries;
     entries.reserve(missing.size());
     for (const auto& [op, count] : missing) {
@@ -46,115 +47,273 @@ void require_supported(const onnx::Graph& graph) {
             join(entries, ", "));
 }
 
-int64_t default_opset(const onnx::Model& model) {
-    for (const onnx::OperatorSet& set : model.operator_sets()) {
+int default_opset(const OperatorSets& sets, int fallback) {
+    for (const onnx::OperatorSet& set : sets) {
         if (is_default_domain(set.domain())) {
-            require(set.version() <= kNewestOpset,
+            require(set.version() >= 1 && set.version() <= kNewestOpset,
                     "uses opset {}; export it with opset {} or older", set.version(), kNewestOpset);
-            return set.version();
+            return static_cast<int>(set.version());
         }
     }
-    reject("names no opset, so it is truncated or very old; download or export it again");
+    return fallback;
 }
 
+// Files of IR version 1 do not say which field holds an attribute's value.
+onnx::Attribute::Kind kind_of(const onnx::Attribute& attribute) {
+    using Kinds = onnx::Attribute;
+    for (const auto& [holds, kind] : {std::pair{attribute.kind() != 0, attribute.kind()},
+                                      {attribute.has_number(), Kinds::FLOAT},
+                                      {attribute.has_integer(), Kinds::INTEGER},
+                                      {attribute.has_text(), Kinds::TEXT},
+                                      {attribute.has_tensor(), Kinds::TENSOR},
+                                      {attribute.has_graph(), Kinds::GRAPH},
+                                      {attribute.numbers_size() > 0, Kinds::FLOATS},
+                                      {attribute.texts_size() > 0, Kinds::TEXTS}}) {
+        if (holds) {
+            return kind;
+        }
+    }
+    return Kinds::INTEGERS;
+}
+
+GraphInput declared_input(const onnx::ValueInfo& info) try {
+    const bool optional = info.type().has_optional_of();
+    const auto& present = optional ? info.type().optional_of().element() : info.type();
+    const auto& item = present.has_sequence_of() ? present.sequence_of().element() : present;
+    require(item.has_tensor(), "only tensors, sequences of them and optionals are supported");
+    GraphInput input{.dtype = dtype_from_onnx(item.tensor().element_type()),
+                     .sequence = present.has_sequence_of(),
+                     .optional = optional};
+    if (item.tensor().has_shape()) {
+        auto& shape = input.shape.emplace();
+        for (const auto& axis : item.tensor().shape().dims()) {
+            const bool fixed = axis.has_size() && axis.size() >= 0;
+            shape.push_back({fixed ? std::optional(axis.size()) : std::nullopt, axis.name()});
+        }
+    }
+    return input;
+} catch (const InputError& error) {
+    reject("input '{}': {}", info.name(), error.what());
+}
+
+TensorType declared_type(const onnx::ValueInfo& info) {
+    const auto& tensor = info.type().tensor();
+    TensorType type{tensor.element_type() == 0 ? DType::F32
+                                               : dtype_from_onnx(tensor.element_type())};
+    for (const auto& axis : tensor.shape().dims()) {
+        type.shape.push_back(std::max<int64_t>(axis.size(), 0));
+    }
+    return type;
+}
+
+// NOLINTBEGIN(misc-no-recursion): `enter` bounds the depth
 class Reader {
 public:
-    explicit Reader(fs::path folder) : folder_(std::move(folder)) {}
+    Reader(const onnx::Model& model, fs::path folder)
+        : folder_(std::move(folder)), functions_(model) {}
 
     Graph read(onnx::Model& model) {
+        require_supported(model, functions_);
+        require(model.operator_sets_size() > 0 || model.ir_version() < 3,
+                "names no opset, so it is truncated; download or export it again");
+        graph_.opset = default_opset(model.operator_sets(), 1);
+        scopes_.push_back({.opset = static_cast<int>(graph_.opset)});
         onnx::Graph& source = *model.mutable_graph();
-        require(source.nodes_size() <= kMaxNodes, "has {} nodes, over the limit of {}",
-                source.nodes_size(), kMaxNodes);
-        require_supported(source);
-        graph_.opset = default_opset(model);
-        for (onnx::Tensor& initializer : *source.mutable_initializers()) {
-            Tensor tensor = take_tensor(initializer, folder_);
-            Value& value = graph_.values[define(initializer.name())];
-            value.type = tensor.type();
-            value.constant = std::move(tensor);
-        }
-        for (const onnx::ValueInfo& input : source.inputs()) {
-            if (!ids_.contains(input.name())) {  // old files list their weights as inputs too
-                add_input(input);
+        add_initializers(source);
+        for (const onnx::ValueInfo& info : source.inputs()) {
+            if (!scopes_.back().ids.contains(info.name())) {  // old files list weights here too
+                graph_.inputs.push_back(declared_input(info));
+                graph_.inputs.back().value = define(info.name());
             }
         }
-        for (onnx::Node& node : *source.mutable_nodes()) {
-            add_node(node);
-        }
+        add_nodes(*source.mutable_nodes(), graph_.nodes);
         require(source.outputs_size() > 0, "has no outputs");
         for (const onnx::ValueInfo& output : source.outputs()) {
-            graph_.outputs.push_back({output.name(), lookup(output.name())});
+            graph_.outputs.push_back(
+                {output.name(), look_up(output.name()), output.type().has_optional_of()});
+            require(graph_.outputs.back().value != kAbsent, "an output is left out");
         }
         return std::move(graph_);
     }
 
 private:
+    // The main graph, a subgraph, or one call of a function.
+    struct Scope {
+        int opset = 0;
+        std::string prefix;    // for the names of what a call makes
+        Body* body = nullptr;  // a subgraph's, which alone sees the names around it
+        std::unordered_map<std::string, ValueId> ids;
+    };
+
+    void enter(Scope scope) {
+        require(scopes_.size() <= kMaxDepth,
+                "subgraphs and functions are nested deeper than the limit of {}", kMaxDepth);
+        scopes_.push_back(std::move(scope));
+    }
+
+    void bind(const std::string& name, ValueId id) {
+        require(scopes_.back().ids.emplace(name, id).second, "tensor '{}' is defined twice", name);
+    }
+
     ValueId define(const std::string& name) {
-        const ValueId id = graph_.add_value(name);
-        require(ids_.emplace(name, id).second, "tensor '{}' is defined twice", name);
+        const ValueId id = graph_.add_value(scopes_.back().prefix + name);
+        bind(name, id);
         return id;
     }
 
-    [[nodiscard]] ValueId lookup(const std::string& name) const {
-        const auto found = ids_.find(name);
-        require(found != ids_.end(), "tensor '{}' is used before anything defines it", name);
-        return found->second;
-    }
-
-    void add_input(const onnx::ValueInfo& info) try {
-        require(info.type().has_tensor(), "only tensors are supported");
-        const auto& type = info.type().tensor();
-        GraphInput input{define(info.name()), dtype_from_onnx(type.element_type()), {}};
-        if (type.has_shape()) {
-            auto& shape = input.shape.emplace();
-            for (const auto& axis : type.shape().dims()) {
-                const bool fixed = axis.has_size() && axis.size() >= 0;
-                shape.push_back({fixed ? std::optional(axis.size()) : std::nullopt, axis.name()});
+    void capture(ValueId id, size_t first_scope) {
+        for (const Scope& scope : std::span(scopes_).subspan(first_scope)) {
+            if (scope.body != nullptr && id != kAbsent) {
+                scope.body->captured.push_back(id);
             }
         }
-        graph_.inputs.push_back(std::move(input));
-    } catch (const InputError& error) {
-        reject("input '{}': {}", info.name(), error.what());
     }
 
-    Attribute attribute_value(onnx::Attribute& attribute) const {
-        switch (attribute.kind()) {
+    ValueId look_up(const std::string& name) {
+        for (size_t depth = scopes_.size() - 1; !name.empty(); --depth) {
+            if (const auto found = scopes_[depth].ids.find(name);
+                found != scopes_[depth].ids.end()) {
+                capture(found->second, depth + 1);
+                return found->second;
+            }
+            require(scopes_[depth].body != nullptr,
+                    "tensor '{}' is used before anything defines it", name);
+        }
+        return kAbsent;
+    }
+
+    void add_initializers(onnx::Graph& source) {
+        const auto add = [&](const std::string& name, Tensor tensor) {
+            const ValueId id = define(name);
+            graph_.values[id].type = tensor.type();
+            graph_.values[id].constant = std::move(tensor);
+            capture(id, 0);
+        };
+        for (onnx::Tensor& dense : *source.mutable_initializers()) {
+            add(dense.name(), take_tensor(dense, folder_));
+        }
+        for (onnx::SparseTensor& sparse : *source.mutable_sparse_initializers()) {
+            add(sparse.values().name(), take_sparse_tensor(sparse, folder_));
+        }
+    }
+
+    BodyPointer read_body(onnx::Graph& source) {
+        const auto body = std::make_shared<Body>();
+        enter({scopes_.back().opset, scopes_.back().prefix, body.get()});
+        add_initializers(source);
+        for (const onnx::ValueInfo& info : source.inputs()) {
+            if (!scopes_.back().ids.contains(info.name())) {
+                body->inputs.push_back(define(info.name()));
+            }
+        }
+        add_nodes(*source.mutable_nodes(), body->nodes);
+        for (const onnx::ValueInfo& info : source.outputs()) {
+            body->outputs.push_back(look_up(info.name()));
+            require(body->outputs.back() != kAbsent, "an output is left out");
+            body->output_types.push_back(declared_type(info));
+        }
+        scopes_.pop_back();
+        prune_nodes(body->nodes, body->outputs, graph_.values.size());
+        std::ranges::sort(body->captured);
+        body->captured.erase(std::ranges::unique(body->captured).begin(), body->captured.end());
+        return body;
+    }
+
+    Attribute attribute_value(onnx::Attribute& attribute) {
+        switch (kind_of(attribute)) {
             case onnx::Attribute::FLOAT: return attribute.number();
             case onnx::Attribute::INTEGER: return attribute.integer();
             case onnx::Attribute::TEXT: return attribute.text();
             case onnx::Attribute::TENSOR: return take_tensor(*attribute.mutable_tensor(), folder_);
+            case onnx::Attribute::SPARSE_TENSOR:
+                return take_sparse_tensor(*attribute.mutable_sparse_tensor(), folder_);
+            case onnx::Attribute::GRAPH: return read_body(*attribute.mutable_graph());
             case onnx::Attribute::FLOATS:
                 return std::vector(attribute.numbers().begin(), attribute.numbers().end());
-            case onnx::Attribute::INTEGERS:
-                return Shape(attribute.integers().begin(), attribute.integers().end());
-            default: reject("attribute '{}' has a type that is not supported", attribute.name());
+            case onnx::Attribute::TEXTS:
+                return std::vector<std::string>(attribute.texts().begin(), attribute.texts().end());
+            default: return Shape(attribute.integers().begin(), attribute.integers().end());
         }
     }
 
-    void add_node(onnx::Node& source) {
-        Node node{.op = qualified_op(source),
-                  .name = source.name(),
-                  .sources = {static_cast<int>(graph_.nodes.size())}};
-        try {
-            for (const std::string& name : source.inputs()) {
-                node.inputs.push_back(name.empty() ? kAbsent : lookup(name));
+    // The function's nodes take the place of the call, under names that begin with the call's.
+    void add_call(const onnx::Node& call, const onnx::Function& function, const Node& caller,
+                  std::vector<Node>& nodes) {
+        require(call.inputs_size() <= function.inputs_size() &&
+                    call.outputs_size() <= function.outputs_size(),
+                "has more inputs or outputs than its function");
+        enter({default_opset(function.operator_sets(), caller.opset),
+               (call.name().empty()
+                    ? fmt::format("{}{}#{}", scopes_.back().prefix, call.op(), caller.sources[0])
+                    : caller.name) +
+                   "/"});
+        for (int i = 0; i < function.inputs_size(); ++i) {
+            bind(function.inputs(i), caller.input(i));
+        }
+        Nodes inner = instantiate(function, call);
+        add_nodes(inner, nodes);
+        std::vector<ValueId> results(call.outputs_size());
+        for (int i = 0; i < call.outputs_size(); ++i) {
+            results[i] = call.outputs(i).empty() ? kAbsent : look_up(function.outputs(i));
+        }
+        scopes_.pop_back();
+        for (int i = 0; i < call.outputs_size(); ++i) {
+            if (!call.outputs(i).empty()) {
+                bind(call.outputs(i), results[i]);
             }
-            for (const std::string& name : source.outputs()) {
-                node.outputs.push_back(name.empty() ? kAbsent : define(name));
+        }
+    }
+
+    void add_nodes(Nodes& sources, std::vector<Node>& nodes) {
+        for (onnx::Node& source : sources) {
+            require(node_count_ < kMaxNodes, "has more nodes than the limit of {}", kMaxNodes);
+            Node node{.op = qualified_op(source),
+                      .name = source.name().empty() ? "" : scopes_.back().prefix + source.name(),
+                      .sources = {node_count_++},
+                      .shown_as = source.op(),
+                      .opset = scopes_.back().opset};
+            try {
+                add_node(source, node, nodes);
+            } catch (const NodeError&) {
+                throw;
+            } catch (const InputError& error) {
+                throw NodeError(node, error);
             }
-            for (onnx::Attribute& attribute : *source.mutable_attributes()) {
+        }
+    }
+
+    void add_node(onnx::Node& source, Node& node, std::vector<Node>& nodes) {
+        for (const std::string& name : source.inputs()) {
+            node.inputs.push_back(look_up(name));
+        }
+        if (const onnx::Function* function = functions_.find(source)) {
+            return add_call(source, *function, node, nodes);
+        }
+        for (onnx::Attribute& attribute : *source.mutable_attributes()) {
+            if (attribute.name() != "consumed_inputs") {  // a hint on memory, from before opset 6
                 node.attributes.values[attribute.name()] = attribute_value(attribute);
             }
-        } catch (const InputError& error) {
-            reject("{}: {}", node.label(), error.what());
         }
-        graph_.nodes.push_back(std::move(node));
+        for (const std::string& name : source.outputs()) {
+            node.outputs.push_back(name.empty() ? kAbsent : define(name));
+        }
+        nodes.push_back(std::move(node));
     }
 
     fs::path folder_;
+    Functions functions_;
     Graph graph_;
-    std::unordered_map<std::string, ValueId> ids_;
+    std::vector<Scope> scopes_;
+    int node_count_ = 0;
 };
+// NOLINTEND(misc-no-recursion)
+
+bool parse(std::istream& file, onnx::Model& model) {
+    google::protobuf::io::IstreamInputStream bytes(&file);
+    google::protobuf::io::CodedInputStream stream(&bytes);
+    stream.SetRecursionLimit(8 * kMaxDepth);  // a subgraph takes three levels
+    return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() && file.eof();
+}
 
 }  // namespace
 
@@ -165,13 +324,14 @@ Graph read_onnx(const fs::path& path) {
     constexpr int kVersionTag = 0x08;  // every exporter writes the IR version first
     const bool begins_as_onnx = file.peek() == kVersionTag;
     onnx::Model model;
-    if (!model.ParseFromIstream(&file) || !model.has_graph() || !model.has_ir_version()) {
+    if (!parse(file, model) || !model.has_graph() || !model.has_ir_version()) {
         require(!begins_as_onnx, "{}: is truncated or damaged; download or export it again",
                 path.string());
-        reject("{}: is not an ONNX model; give an .onnx file or zoo:NAME", path.string());
+        reject("{}: is not an ONNX model; give an .onnx file, an MXNet -symbol.json or zoo:NAME",
+               path.string());
     }
     try {
-        return Reader(path.parent_path()).read(model);
+        return Reader(model, path.parent_path()).read(model);
     } catch (const InputError& error) {
         reject("{}: {}", path.string(), error.what());
     }

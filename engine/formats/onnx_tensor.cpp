@@ -4,7 +4,6 @@
 #include <map>
 
 #include "common/text.h"
-#include "engine/formats/onnx.h"
 
 namespace opscope::engine {
 namespace {
@@ -61,11 +60,22 @@ Tensor from_field(const Field& field, TensorType type) {
     return tensor;
 }
 
-}  // namespace
+// The type of the numbers in which a file holds a tensor's elements.
+TensorType stored_type(const TensorType& type) {
+    const int bits = bits_of(type.dtype);
+    if (bits < 8) {
+        return {DType::U8, {(type.count() * bits + 7) / 8}};
+    }
+    if (type.dtype == DType::C64 || type.dtype == DType::C128) {
+        return {type.dtype == DType::C64 ? DType::F32 : DType::F64, {2 * type.count()}};
+    }
+    if (is_narrow_float(type.dtype)) {
+        return {bits == 8 ? DType::U8 : DType::U16, type.shape};
+    }
+    return type;
+}
 
-Tensor take_tensor(onnx::Tensor& message, const fs::path& folder) try {
-    const TensorType type{dtype_from_onnx(message.element_type()),
-                          {message.dims().begin(), message.dims().end()}};
+Tensor take_numbers(onnx::Tensor& message, const TensorType& type, const fs::path& folder) {
     if (message.location() == 1) {
         return read_external(message, type, folder);
     }
@@ -80,35 +90,86 @@ Tensor take_tensor(onnx::Tensor& message, const fs::path& folder) try {
         case DType::U64: return from_field(message.uint64s(), type);
         default: return from_field(message.int32s(), type);
     }
+}
+
+// The first element lies in the lowest bits of a byte.
+Tensor unpacked(const Tensor& bytes, const TensorType& type) {
+    Tensor tensor(type);
+    const int bits = bits_of(type.dtype);
+    const int sign = is_integer(type.dtype) && is_signed(type.dtype) ? 1 << (bits - 1) : 0;
+    int64_t position = 0;
+    for (uint8_t& element : tensor.span<uint8_t>()) {
+        const int field = bytes.data<uint8_t>()[position / 8] >> position % 8 & ((1 << bits) - 1);
+        element = (field ^ sign) - sign;
+        position += bits;
+    }
+    return tensor;
+}
+
+std::string packed(const Tensor& tensor) {
+    std::string bytes(stored_type(tensor.type()).bytes(), 0);
+    const int bits = bits_of(tensor.type().dtype);
+    int64_t position = 0;
+    for (const uint8_t element : tensor.span<uint8_t>()) {
+        bytes[position / 8] |= (element & ((1 << bits) - 1)) << position % 8;
+        position += bits;
+    }
+    return bytes;
+}
+
+}  // namespace
+
+Tensor take_tensor(onnx::Tensor& message, const fs::path& folder) try {
+    const TensorType type{dtype_from_onnx(message.element_type()),
+                          {message.dims().begin(), message.dims().end()}};
+    if (type.dtype == DType::String) {
+        require(message.texts_size() == type.count(), "holds {} strings, but {} needs {}",
+                message.texts_size(), type.text(), type.count());
+        return Tensor::strings(
+            type.shape, std::vector<std::string>(message.texts().begin(), message.texts().end()));
+    }
+    const Tensor numbers = take_numbers(message, stored_type(type), folder);
+    return bits_of(type.dtype) < 8 ? unpacked(numbers, type) : Tensor(type, numbers.memory());
 } catch (const InputError& error) {
     reject("tensor '{}': {}", message.name(), error.what());
+}
+
+Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& folder) {
+    const Tensor values = take_tensor(*message.mutable_values(), folder);
+    const Tensor indices = take_tensor(*message.mutable_indices(), folder);
+    Tensor dense({values.type().dtype, {message.dims().begin(), message.dims().end()}});
+    std::ranges::fill(dense.span<uint8_t>(), 0);
+    // An element is named by its position, or by its coordinates.
+    const Shape sizes = indices.type().rank() == 1 ? Shape{dense.type().count()} : dense.shape();
+    const Shape numbers = indices.to_integers();
+    require(std::ssize(numbers) == values.type().count() * std::ssize(sizes),
+            "sparse tensor '{}': its indices do not fit its values", message.values().name());
+    const size_t width = size_of(dense.type().dtype);
+    auto next = numbers.begin();
+    for (int64_t i = 0; i < values.type().count(); ++i) {
+        int64_t position = 0;
+        for (const int64_t size : sizes) {
+            require(*next >= 0 && *next < size, "sparse tensor '{}': index {} is out of range",
+                    message.values().name(), *next);
+            position = position * size + *next++;
+        }
+        std::copy_n(values.data() + i * width, width, dense.data() + position * width);
+    }
+    return dense;
 }
 
 void fill_message(onnx::Tensor& message, const Tensor& tensor) {
     message.set_element_type(static_cast<int>(tensor.type().dtype));
     message.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-    message.mutable_raw()->assign(tensor.data<char>(), tensor.type().bytes());
-}
-
-NamedTensor read_onnx_tensor(const fs::path& path) {
-    onnx::Tensor message;
-    require(message.ParseFromString(read_file(path)) && message.has_element_type(),
-            "{}: is not an ONNX tensor, or is truncated", path.string());
-    try {
-        return {message.name(), take_tensor(message, path.parent_path())};
-    } catch (const InputError& error) {
-        reject("{}: {}", path.string(), error.what());
+    if (tensor.type().dtype == DType::String) {
+        for (const std::string& text : tensor.to_strings()) {
+            message.add_texts(text);
+        }
+    } else if (bits_of(tensor.type().dtype) < 8) {
+        message.set_raw(packed(tensor));
+    } else {
+        message.mutable_raw()->assign(tensor.data<char>(), tensor.type().bytes());
     }
-}
-
-std::string encode_onnx_tensor(const NamedTensor& tensor) {
-    onnx::Tensor message;
-    message.set_name(tensor.name);
-    fill_message(message, tensor.tensor);
-    std::string bytes;
-    require(message.SerializeToString(&bytes), "tensor '{}' is over ONNX's limit of 2 GiB",
-            tensor.name);
-    return bytes;
 }
 
 }  // namespace opscope::engine

@@ -10,6 +10,9 @@ namespace opscope::engine {
 /// Takes the elements out of `message`. External ones are looked for under `folder`.
 Tensor take_tensor(onnx::Tensor& message, const fs::path& folder);
 
+/// Gives it dense.
+Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& folder);
+
 void fill_message(onnx::Tensor& message, const Tensor& tensor);
 
 }  // namespace opscope::engine

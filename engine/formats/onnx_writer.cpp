@@ -27,6 +27,15 @@ struct AttributeWriter {
         message->set_kind(onnx::Attribute::FLOATS);
         message->mutable_numbers()->Add(values.begin(), values.end());
     }
+    void operator()(const std::vector<std::string>& values) const {
+        message->set_kind(onnx::Attribute::TEXTS);
+        for (const std::string& value : values) {
+            message->add_texts(value);
+        }
+    }
+    void operator()(const BodyPointer& /*body*/) const {
+        throw std::logic_error("subgraphs cannot be written");
+    }
     void operator()(const Tensor& tensor) const {
         message->set_kind(onnx::Attribute::TENSOR);
         fill_message(*message->mutable_tensor(), tensor);

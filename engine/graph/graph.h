@@ -41,7 +41,7 @@ struct Attributes {
         return std::get<T>(found->second);
     }
     template <typename T>
-    [[nodiscard]] T get(std::string_view name, T fallback) const {
+    [[nodiscard]] T get(std::string_view name, const T& fallback) const {
         return has(name) ? get<T>(name) : fallback;
     }
     [[nodiscard]] int64_t integer(std::string_view name, int64_t fallback) const {
@@ -98,7 +98,7 @@ struct Value {
     Tensor fed;                ///< for a graph input, what the plan is made for
     bool shapes_plan = false;  ///< whether the plan depends on the elements of `fed`
     Tensor computed;           ///< the elements that a run gives, if they decide a shape
-    bool open = false;         ///< a weight that the model lacks, to be seeded once its shape is known
+    bool open = false;  ///< a weight that the model lacks, to be seeded once its shape is known
 };
 
 /// One axis of an input: a fixed size, or an open one that may have a name.

@@ -19,11 +19,24 @@ struct Activation {
         Tanh,
         Erf,
         Exp,
+        Elu,    ///< `alpha` is the depth below zero
+        Swish,  ///< x sigmoid(alpha x)
+        Softplus,
+        Softsign,
+        Log,
+        Sin,
+        Cos,
+        Affine,           ///< alpha x + beta
+        ScaledTanh,       ///< alpha tanh(beta x)
+        ThresholdedRelu,  ///< x where it is over `alpha`
     };
 
     Kind kind = Kind::None;
     float alpha = 0;
     float beta = 0;
+
+    /// The plain form, in doubles.
+    double operator()(double x) const;
 };
 
 }  // namespace opscope::engine

@@ -40,17 +40,30 @@ void max_of_rows(const float* const* rows, size_t count, float* out, size_t widt
 /// For each element, `scale` times the sum of `count` rows.
 void sum_of_rows(const float* const* rows, size_t count, float scale, float* out, size_t width);
 
+/// For each element, the sum of `count` rows, each times its weight.
+void weighted_sum(const float* const* rows, const float* weights, size_t count, float* out,
+                  size_t width);
+
 /// For each element, the sum of the products of `count` pairs of rows.
 void dot_of_rows(const float* const* rows, const float* const* weights, size_t count, float* out,
                  size_t width);
 
 /// out = saturate(round(in x scale) + shift), with ties to even. NaN counts as zero.
 void quantize(const float* in, float scale, int32_t shift, uint8_t* out, size_t count);
-void quantize(const float* in, float scale, int8_t* out, size_t count);
+void quantize(const float* in, float scale, int32_t shift, int8_t* out, size_t count);
 
 /// out = (sums + bias) x scale, with the addition in wrapping int32. `out` may be `sums`' memory.
 void dequantize(const int32_t* sums, const int32_t* bias, const float* scale, float* out,
                 size_t count);
+
+/// out = (levels - zero) x scale
+void from_levels(const uint8_t* levels, float zero, float scale, float* out, size_t count);
+void from_levels(const int8_t* levels, float zero, float scale, float* out, size_t count);
+
+/// For each element, the sum of the products of `count` rows of levels, less `zero`, and of
+/// weights.
+void dot_of_levels(const uint8_t* const* rows, bool is_signed, int32_t zero,
+                   const int32_t* const* weights, size_t count, int32_t* out, size_t width);
 
 /// The int8 product takes its weights in panels of this many columns. A panel holds, for each
 /// group of four rows, each column's four weights side by side.

@@ -17,6 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opscope::engine::simd::HWY_NAMESPACE {
 namespace {
 
+constexpr float kLargestAngle = 30000;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Floats splat(float value) {
@@ -81,6 +82,32 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
 
 HWY_INLINE Floats hard_sigmoid(Floats x, float slope, float offset) {
     return clamp(hn::MulAdd(x, splat(slope), splat(offset)), 0, 1);
+}
+
+// exp(x) - 1, for x up to 0.
+HWY_INLINE Floats exponential_less_one(Floats x) {
+    return hn::Expm1(kFloats, hn::Min(hn::Max(x, splat(-30)), splat(0)));
+}
+
+HWY_INLINE Floats softplus(Floats x) {
+    const Floats tail = hn::Log1p(kFloats, exponential(hn::Neg(hn::Abs(x))));
+    return hn::IfThenElse(hn::IsNaN(x), x, hn::Add(hn::Max(x, splat(0)), tail));
+}
+
+// Highway's functions hold only from `low` to `high`. Other vectors take the plain form.
+template <typename Function>
+HWY_INLINE void map_within(float low, float high, const Activation& plain, const float* in,
+                           float* out, size_t count, const Function& function) {
+    for_each_vector(count, [&](size_t i, size_t n) HWY_ATTR {
+        const Floats x = hn::IfThenElse(hn::FirstN(kFloats, n), load(kFloats, in + i, n), splat(1));
+        if (hn::AllTrue(kFloats, hn::And(hn::Gt(x, splat(low)), hn::Lt(x, splat(high))))) {
+            store(kFloats, function(x), out + i, n);
+            return;
+        }
+        for (size_t lane = i; lane < i + n; ++lane) {
+            out[lane] = static_cast<float>(plain(in[lane]));
+        }
+    });
 }
 
 template <typename Function>
@@ -158,6 +185,28 @@ void activate_row(const Activation& activation, const float* in, float* out, siz
         case Kind::Tanh: return apply([](Floats x) HWY_ATTR { return hyperbolic_tangent(x); });
         case Kind::Erf: return apply([](Floats x) HWY_ATTR { return error_function(x); });
         case Kind::Exp: return apply([](Floats x) HWY_ATTR { return exponential(x); });
+        case Kind::Elu:
+            return apply([=](Floats x) HWY_ATTR {
+                return hn::IfThenElse(hn::Lt(x, splat(0)),
+                                      hn::Mul(exponential_less_one(x), splat(alpha)), x);
+            });
+        case Kind::Swish:
+            return apply([=](Floats x)
+                             HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+        case Kind::Softplus: return apply([](Floats x) HWY_ATTR { return softplus(x); });
+        case Kind::Log:
+            return map_within(1e-37F, kInfinity, activation, in, out, count,
+                              [](Floats x) HWY_ATTR { return hn::Log(kFloats, x); });
+        case Kind::Sin:
+            return map_within(-kLargestAngle, kLargestAngle, activation, in, out, count,
+                              [](Floats x) HWY_ATTR { return hn::Sin(kFloats, x); });
+        case Kind::Cos:
+            return map_within(-kLargestAngle, kLargestAngle, activation, in, out, count,
+                              [](Floats x) HWY_ATTR { return hn::Cos(kFloats, x); });
+        default:
+            for (size_t i = 0; i < count; ++i) {
+                out[i] = static_cast<float>(activation(in[i]));
+            }
     }
 }
 
@@ -167,6 +216,17 @@ void scale_shift_row(const float* in, const float* scale, const float* shift, fl
         const Floats y = hn::MulAdd(load(kFloats, in + i, n), load(kFloats, scale + i, n),
                                     load(kFloats, shift + i, n));
         store(kFloats, y, out + i, n);
+    });
+}
+
+void weighted_sum_row(const float* const* rows, const float* weights, size_t count, float* out,
+                      size_t width) {
+    for_each_vector(width, [&](size_t i, size_t n) HWY_ATTR {
+        Floats sum = hn::Zero(kFloats);
+        for (size_t row = 0; row < count; ++row) {
+            sum = hn::MulAdd(load(kFloats, rows[row] + i, n), splat(weights[row]), sum);
+        }
+        store(kFloats, sum, out + i, n);
     });
 }
 
@@ -247,6 +307,7 @@ HWY_EXPORT(target_row);
 HWY_EXPORT(arithmetic_row);
 HWY_EXPORT(activate_row);
 HWY_EXPORT(scale_shift_row);
+HWY_EXPORT(weighted_sum_row);
 HWY_EXPORT(softmax_row);
 HWY_EXPORT(layer_norm_row);
 HWY_EXPORT(max_of_rows_row);
@@ -269,6 +330,11 @@ void activate(const Activation& activation, const float* in, float* out, size_t 
 void scale_shift(const float* in, const float* scale, const float* shift, float* out,
                  size_t count) {
     HWY_DYNAMIC_DISPATCH(scale_shift_row)(in, scale, shift, out, count);
+}
+
+void weighted_sum(const float* const* rows, const float* weights, size_t count, float* out,
+                  size_t width) {
+    HWY_DYNAMIC_DISPATCH(weighted_sum_row)(rows, weights, count, out, width);
 }
 
 void softmax(const float* in, float* out, size_t count) {

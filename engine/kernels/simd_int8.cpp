@@ -32,6 +32,12 @@ HWY_INLINE void quantize_to(const float* in, float scale, int32_t shift, Byte* o
     });
 }
 
+HWY_INLINE Ints load_levels(const uint8_t* from, bool is_signed, size_t lanes) {
+    const Ints sign = hn::Set(kInts, is_signed ? 0x80 : 0);
+    const Ints bytes = hn::PromoteTo(kInts, load(hn::Rebind<uint8_t, IntTag>(), from, lanes));
+    return hn::Sub(hn::Xor(bytes, sign), sign);
+}
+
 // Adds to each lane the four products of its u8 values and its s8 weights.
 HWY_INLINE Ints add_products(Ints values, Ints weights, Ints sum) {
 #if HWY_TARGET == HWY_SCALAR
@@ -98,8 +104,30 @@ void quantize_unsigned_row(const float* in, float scale, int32_t shift, uint8_t*
     quantize_to(in, scale, shift, out, count);
 }
 
-void quantize_signed_row(const float* in, float scale, int8_t* out, size_t count) {
-    quantize_to(in, scale, 0, out, count);
+void quantize_signed_row(const float* in, float scale, int32_t shift, int8_t* out, size_t count) {
+    quantize_to(in, scale, shift, out, count);
+}
+
+void from_levels_row(const uint8_t* levels, bool is_signed, float zero, float scale, float* out,
+                     size_t count) {
+    for_each_vector(count, [&](size_t i, size_t n) HWY_ATTR {
+        const Floats level = hn::ConvertTo(kFloats, load_levels(levels + i, is_signed, n));
+        store(kFloats, hn::Mul(hn::Sub(level, hn::Set(kFloats, zero)), hn::Set(kFloats, scale)),
+              out + i, n);
+    });
+}
+
+void dot_of_levels_row(const uint8_t* const* rows, bool is_signed, int32_t zero,
+                       const int32_t* const* weights, size_t count, int32_t* out, size_t width) {
+    for_each_vector(width, [&](size_t i, size_t n) HWY_ATTR {
+        Ints sum = hn::Zero(kInts);
+        for (size_t row = 0; row < count; ++row) {
+            const Ints level =
+                hn::Sub(load_levels(rows[row] + i, is_signed, n), hn::Set(kInts, zero));
+            sum = hn::Add(sum, hn::Mul(level, load(kInts, weights[row] + i, n)));
+        }
+        store(kInts, sum, out + i, n);
+    });
 }
 
 void dequantize_row(const int32_t* sums, const int32_t* bias, const float* scale, float* out,
@@ -133,6 +161,8 @@ namespace opscope::engine::simd {
 
 HWY_EXPORT(quantize_unsigned_row);
 HWY_EXPORT(quantize_signed_row);
+HWY_EXPORT(from_levels_row);
+HWY_EXPORT(dot_of_levels_row);
 HWY_EXPORT(dequantize_row);
 HWY_EXPORT(multiply_panel_rows);
 
@@ -140,8 +170,22 @@ void quantize(const float* in, float scale, int32_t shift, uint8_t* out, size_t 
     HWY_DYNAMIC_DISPATCH(quantize_unsigned_row)(in, scale, shift, out, count);
 }
 
-void quantize(const float* in, float scale, int8_t* out, size_t count) {
-    HWY_DYNAMIC_DISPATCH(quantize_signed_row)(in, scale, out, count);
+void quantize(const float* in, float scale, int32_t shift, int8_t* out, size_t count) {
+    HWY_DYNAMIC_DISPATCH(quantize_signed_row)(in, scale, shift, out, count);
+}
+
+void from_levels(const uint8_t* levels, float zero, float scale, float* out, size_t count) {
+    HWY_DYNAMIC_DISPATCH(from_levels_row)(levels, false, zero, scale, out, count);
+}
+
+void from_levels(const int8_t* levels, float zero, float scale, float* out, size_t count) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(levels);
+    HWY_DYNAMIC_DISPATCH(from_levels_row)(bytes, true, zero, scale, out, count);
+}
+
+void dot_of_levels(const uint8_t* const* rows, bool is_signed, int32_t zero,
+                   const int32_t* const* weights, size_t count, int32_t* out, size_t width) {
+    HWY_DYNAMIC_DISPATCH(dot_of_levels_row)(rows, is_signed, zero, weights, count, out, width);
 }
 
 void dequantize(const int32_t* sums, const int32_t* bias, const float* scale, float* out,

@@ -1,6 +1,7 @@
 // The sliding window of convolution and pooling, over channels-last tensors.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -26,6 +27,13 @@ struct Window {
     [[nodiscard]] int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
     [[nodiscard]] int64_t output_pixels() const {
         return axes[0].output * axes[1].output * axes[2].output;
+    }
+
+    /// Then a channels-last input is already the matrix of patches.
+    [[nodiscard]] bool is_pointwise() const {
+        return std::ranges::all_of(axes, [](const WindowAxis& axis) {
+            return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+        });
     }
 
     /// One field of each real axis.

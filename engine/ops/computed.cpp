@@ -30,8 +30,9 @@ Kernel computed_kernel(const Context& context, std::string implementation,
                 continue;
             }
             if (results.at(i).type() != outputs[i]) {
-                throw std::runtime_error(fmt::format("a result is {}, and was {} when it was planned",
-                                                     results[i].type().text(), outputs[i].text()));
+                throw std::runtime_error(
+                    fmt::format("a result is {}, and was {} when it was planned",
+                                results[i].type().text(), outputs[i].text()));
             }
             std::ranges::copy(results[i].span<std::byte>(), io.out(i));
         }

@@ -11,8 +11,7 @@
 namespace opscope::engine {
 namespace {
 
-Tensor constant_value(const Context& context) {
-    const Attributes& attributes = context.attributes();
+Tensor constant_value(const Attributes& attributes) {
     require(attributes.values.size() == 1, "needs exactly one value attribute");
     if (attributes.has("value_float")) {
         return Tensor::scalar(attributes.get<float>("value_float"));
@@ -27,7 +26,14 @@ Tensor constant_value(const Context& context) {
     if (attributes.has("value_ints")) {
         return Tensor::list(attributes.get<Shape>("value_ints"));
     }
-    return attributes.get<Tensor>("value");
+    if (attributes.has("value_string")) {
+        return Tensor::strings({}, std::span(&attributes.get<std::string>("value_string"), 1));
+    }
+    if (attributes.has("value_strings")) {
+        const auto& values = attributes.get<std::vector<std::string>>("value_strings");
+        return Tensor::strings({std::ssize(values)}, values);
+    }
+    return attributes.get<Tensor>(attributes.has("value") ? "value" : "sparse_value");
 }
 
 Tensor shape_value(const Context& context) {
@@ -48,20 +54,21 @@ Tensor size_value(const Context& context) {
 }
 
 template <Tensor (*Compute)(const Context&)>
-constexpr Operator value_row(std::string_view name, int inputs, std::string_view attributes) {
-    return {name,
-            inputs,
-            inputs,
-            attributes,
-            [](const Context& context) { return Types{Compute(context).type()}; },
-            [](const Context& context) {
-                return Kernel{.implementation = "constant",
-                              .run = [value = Compute(context)](const Buffers& io) {
-                                  std::memcpy(io.out(), value.data(), value.type().bytes());
-                              }};
-            },
-            cost_of_moving,
-            LayoutRule::TypesOnly};
+constexpr Operator value_row(std::string_view name, std::string_view attributes) {
+    return Operator{name,
+                    1,
+                    1,
+                    attributes,
+                    [](const Context& context) { return Types{Compute(context).type()}; },
+                    [](const Context& context) {
+                        return Kernel{.implementation = "constant",
+                                      .run = [value = Compute(context)](const Buffers& io) {
+                                          std::memcpy(io.out(), value.data(), value.type().bytes());
+                                      }};
+                    },
+                    cost_of_moving,
+                    LayoutRule::TypesOnly}
+        .with(Takes::AnyType);
 }
 
 Tensor fill_value(const Context& context) {
@@ -114,11 +121,16 @@ Kernel prepare_range(const Context& context) {
 }
 
 constexpr auto kRows = std::to_array<Operator>({
-    value_row<constant_value>("Constant", 0, "value value_float value_floats value_int value_ints"),
+    composite("Constant", 0, 0,
+              "sparse_value value value_float value_floats value_int value_ints value_string "
+              "value_strings",
+              [](const Expansion& node) {
+                  return Symbols{node.constant(constant_value(node.attributes()))};
+              }),
     {"ConstantOfShape", 1, 1, "value", infer_fill, prepare_fill, cost_per_element<0>},
     {"Range", 3, 3, "", infer_range, prepare_range, cost_per_element<2>},
-    value_row<shape_value>("Shape", 1, "start end"),
-    value_row<size_value>("Size", 1, ""),
+    value_row<shape_value>("Shape", "start end"),
+    value_row<size_value>("Size", ""),
 });
 
 }  // namespace

@@ -17,6 +17,19 @@ inline constexpr const char* kQuantize = "Quantize";
 /// turns each column's sum into f32.
 inline constexpr const char* kQuantizedDense = "QuantizedDense";
 inline constexpr int kScales = 4;
+/// The product and the convolution of a quantized file, with stored i8 weights of shape (groups or
+/// batch, depth, columns). Without `kScales` their result is i32. With them it is f32 and may have
+/// an epilogue, which the attributes `to`, `output_scale` and `output_zero` quantize again.
+inline constexpr const char* kIntegerDense = "IntegerDense";
+inline constexpr const char* kIntegerConv = "IntegerConv";
+/// Their further inputs, all i32: what each column's sum starts from, the weights' zero for each
+/// column unless all are 0, and the data's zero, with which a convolution pads.
+inline constexpr int kOffsets = 5;
+inline constexpr int kWeightZeros = 6;
+inline constexpr int kDataZero = 7;
+/// QuantizeLinear and DequantizeLinear on u8 or i8, with an f32 scale and zero that broadcast.
+inline constexpr const char* kToLevels = "ToLevels";
+inline constexpr const char* kFromLevels = "FromLevels";
 /// A copy into another layout.
 inline constexpr const char* kReorder = "Reorder";
 
@@ -31,6 +44,11 @@ inline Epilogue epilogue_of(const Node& node) {
             node.input(kResidual) != kAbsent,
             {static_cast<Activation::Kind>(node.attributes.integer("activation", 0)),
              node.attributes.get("alpha", 0.0F), node.attributes.get("beta", 0.0F)}};
+}
+
+/// The type of a product's result: 16-bit operands are summed in f32.
+inline DType sum_type(DType operands) {
+    return is_narrow_float(operands) ? DType::F32 : operands;
 }
 
 /// Of a Dense node, quantized or not.

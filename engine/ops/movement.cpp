@@ -101,7 +101,8 @@ constexpr Operator selection_row(std::string_view name, int min_inputs, int max_
                         0, static_cast<double>(written + std::min(written, context.in(0).bytes()))};
                 },
             .layout = LayoutRule::ReadsAny,
-            .internal = internal};
+            .internal = internal,
+            .takes = Takes::AnyType};
 }
 
 Types infer_concat(const Context& context) {
@@ -183,15 +184,29 @@ Kernel prepare_split(const Context& context) {
             .keys = {"index"}};
 }
 
+// Stored int8 weights stay so through a transposition, for the product that reads them.
+Symbols expand_transpose(const Expansion& node) {
+    const Quantized* origin = node.in(0).quantized();
+    if (origin == nullptr || !node.in(0).is_constant() || node.in(0).rank() != 2 ||
+        node.attributes().get("perm", Shape{1, 0}) != Shape{1, 0}) {
+        return {};
+    }
+    return {make("DequantizeLinear",
+                 {origin->levels.transpose({1, 0}), origin->scale, origin->zero},
+                 {{"axis", 1 - origin->axis}, {"output_dtype", code_of(node.in(0).dtype())}})};
+}
+
 constexpr auto kRows = std::to_array<Operator>({
-    {"Concat", 1, kAnyNumber, "axis", infer_concat, prepare_concat, cost_of_moving,
-     LayoutRule::Follows},
+    Operator{"Concat", 1, kAnyNumber, "axis", infer_concat, prepare_concat, cost_of_moving,
+             LayoutRule::Follows}
+        .with(Takes::AnyType),
     selection_row<expanded>("Expand", 2, 2, ""),
     selection_row<whole>("Reorder", 1, 1, "", /*internal=*/true),
     selection_row<sliced>("Slice", 1, 5, "starts ends axes"),
-    {"Split", 1, 2, "axis split num_outputs", infer_split, prepare_split, cost_per_element<0>,
-     LayoutRule::ReadsAny},
-    selection_row<transposed>("Transpose", 1, 1, "perm"),
+    Operator{"Split", 1, 2, "axis split num_outputs", infer_split, prepare_split,
+             cost_per_element<0>, LayoutRule::ReadsAny}
+        .with(Takes::AnyType),
+    selection_row<transposed>("Transpose", 1, 1, "perm").with(expand_transpose),
 });
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Softmax, and layer and batch normalisation, in f32.
+// Softmax and the normalisations. The usual f32 forms have kernels, and the others expand.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -64,23 +64,18 @@ Kernel prepare_softmax(const Context& context) {
     });
 }
 
-Types infer_layer_norm(const Context& context) {
-    context.expect_dtype(DType::F32);
-    const TensorType& input = context.in(0);
-    const int axis = context.axis(-1);
+// Whether a scale or a bias has exactly one value for each normalised element.
+bool spans_row(const TensorType& given, const TensorType& input, int axis) {
     const int64_t length = input.count(axis, input.rank());
-    for (int i = 1; i <= (context.has(2) ? 2 : 1); ++i) {
-        const TensorType& given = context.in(i);
-        require(given.count() == length &&
-                    given.count(std::max(0, given.rank() - input.rank() + axis), given.rank()) ==
-                        length &&
-                    broadcast_shapes(given.shape, input.shape) == input.shape,
-                "input {} is {}, and must have one value for each normalised element", i,
-                given.text());
-    }
-    TensorType statistics = input;
-    std::fill(statistics.shape.begin() + axis, statistics.shape.end(), 1);
-    return {input, statistics, statistics};
+    return given.dtype == DType::F32 && given.count() == length &&
+           given.count(std::max(0, given.rank() - input.rank() + axis), given.rank()) == length &&
+           broadcast_shapes(given.shape, input.shape) == input.shape;
+}
+
+Types infer_layer_norm(const Context& context) {
+    TensorType statistics = context.in(0);
+    std::fill(statistics.shape.begin() + context.axis(-1), statistics.shape.end(), 1);
+    return {context.in(0), statistics, statistics};
 }
 
 Kernel prepare_layer_norm(const Context& context) {
@@ -117,8 +112,6 @@ Kernel prepare_layer_norm(const Context& context) {
 Types infer_batch_norm(const Context& context) {
     context.expect_dtype(DType::F32);
     const TensorType& input = context.in(0);
-    require(!context.attributes().flag("training_mode"),
-            "training mode is not supported; export the model for inference");
     require(input.rank() >= 2, "the input needs a batch and a channel axis");
     for (int i = 1; i < 5; ++i) {
         require(context.in(i).shape == Shape{input.shape[1]},
@@ -163,12 +156,173 @@ Kernel prepare_batch_norm(const Context& context) {
             .keys = {"index"}};
 }
 
+// Before opset 13, all axes from `axis` on count as one.
+Shape softmax_axes(const Expansion& node) {
+    return node.opset() < 13 ? counting(node.axis(1), node.in(0).rank()) : Shape{node.axis(-1)};
+}
+
+template <bool Logarithm>
+Symbols expand_softmax(const Expansion& node) {
+    if (!Logarithm && node.in(0).dtype() == DType::F32) {
+        return {};
+    }
+    const Shape axes = softmax_axes(node);
+    const Symbol lowered = node.in(0) - node.in(0).reduce("ReduceMax", axes);
+    const Symbol powers = lowered.map("Exp");
+    const Symbol total = powers.reduce("ReduceSum", axes);
+    return {Logarithm ? lowered - total.map("Log") : powers / total};
+}
+
+struct Moments {
+    Symbol mean;
+    Symbol centred;
+    Symbol variance;
+};
+
+Moments moments_of(const Symbol& x, const Shape& axes) {
+    const Symbol mean = x.reduce("ReduceMean", axes);
+    const Symbol centred = x - mean;
+    return {mean, centred, (centred * centred).reduce("ReduceMean", axes)};
+}
+
+float epsilon_of(const Expansion& node) {
+    return node.attributes().get("epsilon", 1e-5F);
+}
+
+Symbol wide(const Symbol& x) {
+    return x && is_narrow_float(x.dtype()) ? x.cast(DType::F32) : x;
+}
+
+Symbols expand_layer_norm(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    const int axis = node.axis(-1);
+    const DType stash = node.dtype("stash_type", DType::F32);
+    Symbols results;
+    if (is_narrow_float(x.dtype()) || (x.dtype() == DType::F32 && stash != DType::F32)) {
+        results = node.again({wide(x), wide(node.in(1)), wide(node.optional(2))},
+                             node.some("axis epsilon"));
+    } else if (x.dtype() == DType::F32 && x.count() > 0 &&
+               spans_row(node.in(1).type(), x.type(), axis) &&
+               (!node.has(2) || spans_row(node.in(2).type(), x.type(), axis))) {
+        return {};
+    } else {
+        const Moments moments = moments_of(x, counting(axis, x.rank()));
+        const Symbol inverse = (moments.variance + epsilon_of(node)).map("Sqrt").map("Reciprocal");
+        results = {moments.centred * inverse * node.in(1) + node.optional(2), moments.mean,
+                   inverse};
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+        results[i] = results[i].cast(i == 0 ? x.dtype() : stash);
+    }
+    return results;
+}
+
+Symbols expand_rms_norm(const Expansion& node) {
+    const Symbol x = wide(node.in(0));
+    const Symbol power = (x * x).reduce("ReduceMean", counting(node.axis(-1), x.rank()));
+    const Symbol inverse = (power + epsilon_of(node)).map("Sqrt").map("Reciprocal");
+    return {(x * inverse).cast(node.in(1).dtype()) * node.in(1), inverse};
+}
+
+// Before opset 21, GroupNormalization has a scale and a bias for each group, not for each channel.
+Symbols expand_group_norm(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    const int64_t groups = node.attributes().integer("num_groups", x.size(1));
+    require(groups > 0 && x.size(1) % groups == 0, "{} channels do not make {} groups", x.size(1),
+            groups);
+    const Symbol rows = x.reshape({x.size(0), groups, x.type().count(1, x.rank()) / groups});
+    const Symbol unit = make("LayerNormalization", {rows, x.scalar(1).expand({rows.size(2)})},
+                             node.some("epsilon"));
+    const Symbol shaped = node.in(1).count() == x.size(1) ? unit.reshape(x.shape()) : unit;
+    return {(shaped * node.in(1).along(1, shaped.rank()) + node.in(2).along(1, shaped.rank()))
+                .reshape(x.shape())};
+}
+
+Symbols expand_batch_norm(const Expansion& node) {
+    const Symbol& given = node.in(0);
+    const bool training = node.opset() < 14
+                              ? node.wants(1) || node.wants(2) || node.wants(3) || node.wants(4)
+                              : node.attributes().flag("training_mode");
+    const auto is_plain = [](const Symbol& input) { return input.dtype() == DType::F32; };
+    if (!training && given.rank() >= 2 && node.in(1).rank() == 1 &&
+        std::ranges::all_of(node.inputs(), is_plain)) {
+        return {};
+    }
+    const Symbol x = given.rank() == 1 ? given.unsqueeze(1) : given;
+    // With spatial=0, in old opsets, the parameters have all axes but the batch.
+    const auto parameter = [&](size_t i) {
+        const Symbol values = node.in(i).cast(x.dtype());
+        return values.rank() > 1 ? values : values.along(1, x.rank());
+    };
+    Shape axes = counting(2, node.in(1).rank() > 1 ? 2 : x.rank());
+    axes.push_back(0);
+    const Moments moments =
+        training ? moments_of(x, axes) : Moments{parameter(3), x - parameter(3), parameter(4)};
+    const Symbol scale = parameter(1) / (moments.variance + epsilon_of(node)).map("Sqrt");
+    const double momentum = node.attributes().get("momentum", 0.9F);
+    const auto shaped = [&](const Symbol& statistic) {
+        return statistic.reshape(node.in(3).shape()).cast(node.in(3).dtype());
+    };
+    return {(moments.centred * scale + parameter(2)).reshape(given.shape()),
+            node.in(3) * momentum + shaped(moments.mean) * (1 - momentum),
+            node.in(4) * momentum + shaped(moments.variance) * (1 - momentum), shaped(moments.mean),
+            shaped(moments.variance)};
+}
+
+Symbols expand_mean_variance(const Expansion& node) {
+    const Moments moments = moments_of(node.in(0), node.attributes().get("axes", Shape{0, 2, 3}));
+    return {moments.centred / (moments.variance.map("Sqrt") + 1e-9)};
+}
+
+Symbols expand_unit_length(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    const int64_t p = node.attributes().integer("p", 2);
+    require(p == 1 || p == 2, "p={} is not valid; it may be 1 or 2", p);
+    const Symbol norm = x.reduce(p == 1 ? "ReduceL1" : "ReduceL2", {node.axis(-1)});
+    return {x / where(make("Equal", {norm, x.scalar(0)}), x.scalar(1), norm)};
+}
+
+Symbols expand_response(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    const Attributes& given = node.attributes();
+    const int64_t size = given.get<int64_t>("size");
+    require(size >= 1 && size < 1 << 16, "size={} is out of range", size);
+    Shape positions;
+    std::vector<float> weights;
+    for (int64_t channel = 0; channel < x.size(1) && x.count() > 0; ++channel) {
+        for (const int64_t other : counting(channel - (size - 1) / 2, channel + size / 2 + 1)) {
+            const bool inside = other >= 0 && other < x.size(1);
+            positions.push_back(inside ? other : 0);
+            weights.push_back(inside ? given.get("alpha", 1e-4F) / static_cast<float>(size) : 0);
+        }
+    }
+    if (positions.empty()) {
+        return {x};
+    }
+    const Symbol base = resampled(x * x, 1, size, positions, weights) + given.get("bias", 1.0F);
+    return {x * (base.map("Log") * -given.get("beta", 0.75F)).map("Exp")};
+}
+
 constexpr auto kRows = std::to_array<Operator>({
-    {"BatchNormalization", 5, 5, "epsilon momentum spatial is_test training_mode", infer_batch_norm,
-     prepare_batch_norm, cost_per_element<2>, LayoutRule::Follows},
-    {"LayerNormalization", 2, 3, "axis epsilon stash_type", infer_layer_norm, prepare_layer_norm,
-     cost_per_element<7>},
-    {"Softmax", 1, 1, "axis", infer_softmax, prepare_softmax, cost_per_element<5>},
+    Operator{"BatchNormalization", 5, 5, "epsilon momentum spatial is_test training_mode",
+             infer_batch_norm, prepare_batch_norm, cost_per_element<2>, LayoutRule::Follows}
+        .with(expand_batch_norm),
+    composite("GroupNormalization", 3, 3, "epsilon num_groups stash_type", expand_group_norm,
+              Takes::WideTypes),
+    composite("InstanceNormalization", 3, 3, "epsilon", expand_group_norm, Takes::WideTypes),
+    Operator{"LayerNormalization", 2, 3, "axis epsilon stash_type", infer_layer_norm,
+             prepare_layer_norm, cost_per_element<7>}
+        .with(expand_layer_norm)
+        .with(Takes::AnyType),
+    composite("LogSoftmax", 1, 1, "axis", expand_softmax<true>, Takes::WideTypes),
+    composite("LpNormalization", 1, 1, "axis p", expand_unit_length, Takes::WideTypes),
+    composite("LRN", 1, 1, "alpha beta bias size", expand_response, Takes::OnlyF32),
+    composite("MeanVarianceNormalization", 1, 1, "axes", expand_mean_variance, Takes::WideTypes),
+    composite("RMSNormalization", 2, 2, "axis epsilon stash_type", expand_rms_norm),
+    // ONNX Runtime's name for it, which it writes in the default domain.
+    composite("SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", expand_rms_norm),
+    Operator{"Softmax", 1, 1, "axis", infer_softmax, prepare_softmax, cost_per_element<5>}.with(
+        expand_softmax<false>),
 });
 
 }  // namespace

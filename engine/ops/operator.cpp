@@ -4,6 +4,8 @@
 #include <map>
 
 #include "common/text.h"
+#include "engine/mxnet/mxnet.h"
+#include "engine/ops/expansion.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {
@@ -12,11 +14,43 @@ namespace {
 const std::map<std::string_view, const Operator*>& table() {
     static const auto rows = [] {
         std::map<std::string_view, const Operator*> by_name;
-        for (const auto family :
-             {activation_operators(), constant_operators(), elementwise_operators(),
-              gather_operators(), movement_operators(), normalization_operators(),
-              product_operators(), quantized_operators(), reduction_operators(), view_operators(),
-              window_operators()}) {
+        std::vector<std::span<const Operator>> families = mxnet_operators();
+        families.insert(families.end(), {activation_operators(),
+                                         attention_operators(),
+                                         cast_operators(),
+                                         classical_operators(),
+                                         constant_operators(),
+                                         control_operators(),
+                                         convolution_operators(),
+                                         detection_operators(),
+                                         einsum_operators(),
+                                         elementwise_operators(),
+                                         gather_operators(),
+                                         integer_operators(),
+                                         loss_operators(),
+                                         math_operators(),
+                                         microsoft_quantized_operators(),
+                                         microsoft_transformer_operators(),
+                                         movement_operators(),
+                                         normalization_operators(),
+                                         optimizer_operators(),
+                                         ordering_operators(),
+                                         pooling_operators(),
+                                         product_operators(),
+                                         quantization_operators(),
+                                         quantized_operators(),
+                                         random_operators(),
+                                         rearranging_operators(),
+                                         recurrent_operators(),
+                                         reduction_operators(),
+                                         resize_operators(),
+                                         sampling_operators(),
+                                         selection_operators(),
+                                         sequence_operators(),
+                                         signal_operators(),
+                                         string_operators(),
+                                         view_operators()});
+        for (const auto family : families) {
             for (const Operator& row : family) {
                 by_name[row.name] = &row;
             }
@@ -26,19 +60,22 @@ const std::map<std::string_view, const Operator*>& table() {
     return rows;
 }
 
-void check_signature(const Node& node, const Operator& row) {
-    const auto count = std::ssize(node.inputs);
-    require(count >= row.min_inputs, "has {} inputs, and needs {}", count, row.min_inputs);
-    require(count <= row.max_inputs, "has {} inputs, and takes at most {}", count, row.max_inputs);
-    require(!node.outputs.empty() && node.outputs[0] != kAbsent, "has no output");
-    const std::vector<std::string> accepted = split(row.attributes, " ");
-    for (const auto& [name, value] : node.attributes.values) {
-        require(row.internal || std::ranges::count(accepted, name) > 0,
-                "attribute '{}' is not supported", name);
-    }
-}
-
 }  // namespace
+
+const Tensor& known_elements(Graph& graph, ValueId id) {
+    Value& value = graph.values[id];
+    if (value.constant.exists()) {
+        return value.constant;
+    }
+    if (value.fed.exists()) {
+        value.shapes_plan = true;
+        return value.fed;
+    }
+    if (!value.computed.exists()) {
+        throw ElementsNeeded(id);
+    }
+    return value.computed;
+}
 
 const TensorType& Context::in(int input) const {
     require(has(input), "input {} is missing", input);
@@ -51,16 +88,7 @@ Tensor Context::constant(int input) const {
 
 const Tensor& Context::known(int input) const {
     require(has(input), "input {} is missing", input);
-    Value& value = graph_->values[node_->inputs[input]];
-    if (value.constant.exists()) {
-        return value.constant;
-    }
-    require(value.fed.exists(),
-            "takes a shape from '{}', which is computed from the data; such shapes are not "
-            "supported",
-            value.name);
-    value.shapes_plan = true;
-    return value.fed;
+    return known_elements(*graph_, node_->inputs[input]);
 }
 
 std::optional<Shape> Context::integers(std::string_view attribute, int input) const {
@@ -98,19 +126,37 @@ std::vector<std::string> operator_names() {
     return names;
 }
 
-void infer_node(Graph& graph, const Node& node, const Options& options) try {
-    const Operator& row = operator_of(node);
-    check_signature(node, row);
-    const Types types = row.infer(Context(graph, node, options));
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-        if (node.outputs[i] != kAbsent) {
-            require(i < types.size(), "output {} is not supported", i);
-            element_count(types[i].shape);
-            graph.values[node.outputs[i]].type = types[i];
+void check_signature(const Operator& row, size_t input_count, const Attributes& attributes) {
+    require(std::cmp_greater_equal(input_count, row.min_inputs), "has {} inputs, and needs {}",
+            input_count, row.min_inputs);
+    require(std::cmp_less_equal(input_count, row.max_inputs), "has {} inputs, and takes at most {}",
+            input_count, row.max_inputs);
+    const std::vector<std::string> accepted = split(row.attributes, " ");
+    for (const auto& [name, value] : attributes.values) {
+        require(row.internal || std::ranges::count(accepted, name) > 0,
+                "attribute '{}' is not supported", name);
+    }
+}
+
+AttributeMap Expansion::some(std::string_view names) const {
+    AttributeMap found;
+    for (const std::string& name : split(names, " ")) {
+        if (attributes().has(name)) {
+            found[name] = attributes().values.at(name);
         }
     }
-} catch (const InputError& error) {
-    reject("{}: {}", node.label(), error.what());
+    return found;
+}
+
+void infer_node(Graph& graph, const Node& node, const Options& options) {
+    const Types types = operator_of(node).infer(Context(graph, node, options));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+        if (node.outputs[i] != kAbsent) {
+            require(i < types.size(), "has no output {}", i);
+            element_count(types[i].shape);
+            graph.values[node.outputs[i]].type = {types[i].dtype, types[i].shape};
+        }
+    }
 }
 
 Kernel prepare_node(Graph& graph, const Node& node, const Options& options) try {
@@ -121,7 +167,7 @@ Kernel prepare_node(Graph& graph, const Node& node, const Options& options) try 
     }
     return operator_of(node).prepare(Context(graph, node, options));
 } catch (const InputError& error) {
-    reject("{}: {}", node.label(), error.what());
+    throw NodeError(node, error);
 } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("{}: cannot be prepared: {}", node.label(), error.what()));
 }
@@ -139,6 +185,19 @@ double touched_bytes(const Context& context) {
 
 Cost cost_of_moving(const Context& context) {
     return {0, 2 * static_cast<double>(context.out().bytes())};
+}
+
+Extent extent_around(const TensorType& type, int axis) {
+    Extent extent{.length = type.shape[axis]};
+    int64_t* side = &extent.outer;
+    for (const int next : type.memory_order()) {
+        if (next == axis) {
+            side = &extent.inner;
+        } else {
+            *side *= type.shape[next];
+        }
+    }
+    return extent;
 }
 
 std::vector<bool> axis_set(const Shape& axes, int64_t rank) {

@@ -1,9 +1,14 @@
-// Matrix products in f32.
+// Matrix products, and the determinant.
 #include <algorithm>
 #include <array>
 
+#include "engine/core/conversion.h"
+#include "engine/core/parallel.h"
+#include "engine/core/scalar.h"
+#include "engine/ops/computed.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/integer.h"
 
 namespace opscope::engine {
 namespace {
@@ -16,7 +21,7 @@ void require_depth(const Context& context, int64_t a_depth, int64_t b_depth) {
 }
 
 Product matmul_problem(const Context& context) {
-    context.expect_dtype(DType::F32);
+    context.expect_dtype(context.in(0).dtype);
     Shape a = context.in(0).shape;
     Shape b = context.in(1).shape;
     require(!a.empty() && !b.empty(), "cannot multiply a scalar");
@@ -32,7 +37,8 @@ Product matmul_problem(const Context& context) {
             .columns = b[rank - 1],
             .a_batch = {a.begin(), a.end() - 2},
             .b_batch = {b.begin(), b.end() - 2},
-            .weights = context.constant(1)};
+            .weights = context.constant(1),
+            .operands = context.in(0).dtype};
 }
 
 Types infer_matmul(const Context& context) {
@@ -44,25 +50,84 @@ Types infer_matmul(const Context& context) {
     if (context.in(1).rank() > 1) {
         shape.push_back(problem.columns);
     }
-    return {{DType::F32, shape}};
+    return {{sum_type(problem.operands), shape}};
 }
 
-Kernel product_kernel(const Context& context, const Product& problem) {
+Kernel float_kernel(const Context& context, const Product& problem) {
     if (problem.depth == 0) {
         return {.implementation = "zeros",
                 .run = [count = context.out().count()](const Buffers& io) {
                     std::fill_n(io.out<float>(), count, 0.0F);
                 }};
     }
-    return backend_of(context.options().backend).product(problem, context.index());
+    return product_kernel(problem, context.options());
+}
+
+// For f64 and integers, with operands of one batch shape.
+template <typename T, typename Index>
+void multiply_rows(const Product& problem, const Buffers& io, Share rows) {
+    const auto depth = static_cast<Index>(problem.depth);
+    const auto columns = static_cast<Index>(problem.columns);
+    for (auto row = static_cast<Index>(rows.begin); row < rows.end; ++row) {
+        const T* b = io.in<T>(1) + row / static_cast<Index>(problem.rows) * depth * columns;
+        T* out = io.out<T>() + row * columns;
+        std::fill_n(out, columns, T{});
+        for (Index k = 0; k < depth; ++k) {
+            const T a = io.in<T>(0)[row * depth + k];
+            for (Index i = 0; i < columns; ++i) {
+                out[i] = Plus{}(out[i], Times{}(a, b[k * columns + i]));
+            }
+        }
+    }
 }
 
 Kernel prepare_matmul(const Context& context) {
-    return product_kernel(context, matmul_problem(context));
+    const Product problem = matmul_problem(context);
+    if (context.out().dtype == DType::F32) {
+        return float_kernel(context, problem);
+    }
+    return indexed_kernel(context, "loop:product", [&]<typename Index>(Index) {
+        const auto multiply = problem.operands == DType::F64 ? multiply_rows<double, Index>
+                                                             : multiply_rows<int64_t, Index>;
+        return [=, rows = context.out().count() / problem.columns](const Buffers& io) {
+            parallel_for(rows, problem.depth * problem.columns,
+                         [&](Share share) { multiply(problem, io, share); });
+        };
+    });
+}
+
+Symbols expand_matmul(const Expansion& node) {
+    const Symbol& a = node.in(0);
+    const Symbol& b = node.in(1);
+    if (b.rank() > 1 && is_integer_pair(a, b, -1)) {
+        return {integer_matmul(*a.quantized(), *b.quantized(), {})};
+    }
+    if (a.dtype() == DType::F32 || a.dtype() != b.dtype()) {
+        return {};
+    }
+    const auto batch_of = [](const Symbol& x) {
+        return Shape(x.shape().begin(), x.shape().end() - std::min(x.rank(), 2));
+    };
+    const DType wide = a.dtype() == DType::F64 ? DType::F64 : DType::I64;
+    if (a.dtype() != wide) {
+        return {matmul(a.cast(wide), b.cast(wide)).cast(a.dtype())};
+    }
+    if (batch_of(a) == batch_of(b)) {
+        return {};
+    }
+    Shape full = broadcast_shapes(batch_of(a), batch_of(b));
+    full.insert(full.end(), {1, 1});
+    const Symbol product =
+        matmul(a.expand(full), (b.rank() == 1 ? b.unsqueeze(1) : b).expand(full));
+    if (a.rank() == 1 || b.rank() == 1) {
+        return {product.squeeze(a.rank() == 1 ? -2 : -1)};
+    }
+    return {product};
 }
 
 Product gemm_problem(const Context& context) {
-    context.expect_dtype(DType::F32);
+    context.expect_dtype(DType::F32, kBias);
+    require(context.in(0).dtype == context.in(1).dtype, "its operands differ in type");
     const Shape& a = context.in(0).shape;
     const Shape& b = context.in(1).shape;
     require(a.size() == 2 && b.size() == 2, "takes matrices, not {} and {}", context.in(0).text(),
@@ -75,7 +140,8 @@ Product gemm_problem(const Context& context) {
             .columns = b[b_transposed ? 0 : 1],
             .a_transposed = a_transposed,
             .b_transposed = b_transposed,
-            .weights = context.constant(1)};
+            .weights = context.constant(1),
+            .operands = context.in(0).dtype};
 }
 
 Types infer_gemm(const Context& context) {
@@ -89,7 +155,7 @@ Types infer_gemm(const Context& context) {
 // The general form. The usual one, with constant weights, becomes a Dense node.
 Kernel prepare_gemm(const Context& context) {
     const Product problem = gemm_problem(context);
-    Kernel kernel = product_kernel(context, problem);
+    Kernel kernel = float_kernel(context, problem);
     kernel.run = [product = kernel.run, rows = problem.rows, columns = problem.columns,
                   alpha = context.attributes().get("alpha", 1.0F),
                   beta = context.attributes().get("beta", 1.0F),
@@ -117,13 +183,13 @@ Types infer_dense(const Context& context) {
 
 Kernel prepare_dense(const Context& context) {
     const int64_t columns = context.out().shape.back();
-    Kernel kernel =
-        product_kernel(context, {.rows = context.out().count() / columns,
-                                 .depth = context.in(kData).shape.back(),
-                                 .columns = columns,
-                                 .b_transposed = context.attributes().flag("transposed"),
-                                 .weights = context.constant(kWeights),
-                                 .epilogue = epilogue_of(context.node())});
+    Kernel kernel = float_kernel(context, {.rows = context.out().count() / columns,
+                                           .depth = context.in(kData).shape.back(),
+                                           .columns = columns,
+                                           .b_transposed = context.attributes().flag("transposed"),
+                                           .weights = context.constant(kWeights),
+                                           .epilogue = epilogue_of(context.node()),
+                                           .operands = context.in(kData).dtype});
     kernel.keys.emplace_back("quant");
     return kernel;
 }
@@ -137,11 +203,76 @@ Cost gemm_cost(const Context& context) {
     return product_cost(context, gemm_problem(context).depth);
 }
 
+Symbols expand_gemm(const Expansion& node) {
+    const Attributes& given = node.attributes();
+    const bool integers = is_integer_pair(node.in(0), node.in(1), given.flag("transB") ? 0 : 1);
+    if (!integers && node.in(0).dtype() == DType::F32) {
+        return {};
+    }
+    const auto upright = [&](const Symbol& x, std::string_view flag) {
+        return x.transpose(given.flag(flag) ? Shape{1, 0} : Shape{0, 1});
+    };
+    const auto levels = [&](size_t input, std::string_view flag) {
+        const Quantized& origin = *node.in(input).quantized();
+        return Quantized{upright(origin.levels, flag), origin.scale, origin.zero};
+    };
+    const Symbol product =
+        integers ? integer_matmul(levels(0, "transA"), levels(1, "transB"), {})
+                 : matmul(upright(node.in(0), "transA"), upright(node.in(1), "transB"));
+    return {product * given.get("alpha", 1.0F) +
+            (node.has(2) ? node.in(2) * given.get("beta", 1.0F) : Symbol())};
+}
+
+Types infer_determinant(const Context& context) {
+    const TensorType& input = context.in(0);
+    require(is_float(input.dtype) && input.rank() >= 2 &&
+                input.shape.back() == input.shape[input.rank() - 2],
+            "takes square matrices of floats, not {}", input.text());
+    return {{input.dtype, {input.shape.begin(), input.shape.end() - 2}}};
+}
+
+// By elimination, with the largest pivot of each column.
+double determinant_of(double* matrix, int64_t size) {
+    double product = 1;
+    for (int64_t column = 0; column < size && product != 0; ++column) {
+        double* top = matrix + column * size;
+        double* pivot = top;
+        for (double* row = top; row < matrix + size * size; row += size) {
+            pivot = std::abs(row[column]) > std::abs(pivot[column]) ? row : pivot;
+        }
+        if (pivot != top) {
+            std::swap_ranges(top, top + size, pivot);
+            product = -product;
+        }
+        product *= top[column];
+        for (double* row = top + size; row < matrix + size * size; row += size) {
+            const double factor = row[column] / top[column];
+            std::transform(row, row + size, top, row,
+                           [=](double own, double above) { return own - factor * above; });
+        }
+    }
+    return product;
+}
+
+Computation determinants(const Context& context) {
+    return [type = infer_determinant(context)[0]](const std::vector<Tensor>& in) {
+        std::vector<double> elements = in[0].to_doubles();
+        const int64_t size = in[0].shape().back();
+        std::vector<double> results(type.count());
+        for (int64_t i = 0; i < std::ssize(results); ++i) {
+            results[i] = determinant_of(elements.data() + i * size * size, size);
+        }
+        return std::vector{cast(Tensor::doubles(type.shape, results), type.dtype)};
+    };
+}
+
 constexpr auto kRows = std::to_array<Operator>({
-    {kDense, 2, 4, "", infer_dense, prepare_dense, dense_cost, LayoutRule::Plain, nullptr,
-     /*internal=*/true},
-    {"Gemm", 2, 3, "alpha beta transA transB broadcast", infer_gemm, prepare_gemm, gemm_cost},
-    {"MatMul", 2, 2, "", infer_matmul, prepare_matmul, dense_cost},
+    Operator{kDense, 2, 4, "", infer_dense, prepare_dense, dense_cost}.hidden(),
+    computed_row<determinants, infer_determinant>("Det", 1, 1, ""),
+    Operator{"Gemm", 2, 3, "alpha beta transA transB broadcast", infer_gemm, prepare_gemm,
+             gemm_cost}
+        .with(expand_gemm),
+    Operator{"MatMul", 2, 2, "", infer_matmul, prepare_matmul, dense_cost}.with(expand_matmul),
 });
 
 }  // namespace

@@ -27,7 +27,7 @@ Kernel prepare_quantize(const Context& context) {
                             simd::quantize(in, scale, shift, io.out<uint8_t>() + share.begin,
                                            length);
                         } else {
-                            simd::quantize(in, scale, io.out<int8_t>() + share.begin, length);
+                            simd::quantize(in, scale, 0, io.out<int8_t>() + share.begin, length);
                         }
                     });
                 },

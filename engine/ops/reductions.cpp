@@ -1,4 +1,4 @@
-// Sums, means and extremes along axes.
+// Sums, products, means, norms and extremes along axes.
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -24,6 +24,12 @@ struct Sum {
 
 struct Mean : Sum {};
 
+struct Product {
+    using Combine = Times;
+    template <typename T>
+    static constexpr Total<T> kStart = 1;
+};
+
 struct Maximum {
     using Combine = Greatest;
     template <typename T>
@@ -38,6 +44,11 @@ struct Minimum {
     static constexpr Total<T> kStart =
         std::is_floating_point_v<T> ? std::numeric_limits<Total<T>>::infinity()
                                     : std::numeric_limits<T>::max();
+};
+
+// The least of booleans.
+struct All : Product {
+    using Combine = Least;
 };
 
 constexpr int64_t kWidth = 64;
@@ -70,16 +81,9 @@ void reduce_columns(const void* from, int64_t length, int64_t stride, int64_t wi
     for (int64_t i = 0; i < width; ++i) {
         const Total<T> total =
             std::is_same_v<How, Mean> ? Over{}(totals[i], convert<Total<T>>(length)) : totals[i];
-        static_cast<T*>(to)[i] = static_cast<T>(total);
+        static_cast<T*>(to)[i] = convert<T>(total);
     }
 }
-
-// The input as it lies in memory: (outer, length, inner), with the middle axis reduced.
-struct Extent {
-    int64_t outer = 1;
-    int64_t length = 1;
-    int64_t inner = 1;
-};
 
 using Columns = void (*)(const void*, int64_t, int64_t, int64_t, void*);
 
@@ -111,7 +115,8 @@ std::optional<Extent> direct_extent(const TensorType& input, const std::vector<b
         if (reduced[axis] ? extent.inner != 1 : axis < std::exchange(last_kept, axis)) {
             return std::nullopt;
         }
-        (reduced[axis] ? extent.length : extent.length == 1 ? extent.outer : extent.inner) *= size;
+        int64_t& kept = extent.length == 1 ? extent.outer : extent.inner;
+        (reduced[axis] ? extent.length : kept) *= size;
     }
     return extent;
 }
@@ -181,6 +186,9 @@ Types infer_reduction(const Context& context) {
 
 template <typename How, Axes Which>
 Kernel prepare_reduction(const Context& context) {
+    if (std::is_same_v<How, Minimum> && context.in(0).dtype == DType::Bool) {
+        return reduction_kernel(context, Which(context), reduce_columns<uint8_t, All>);
+    }
     return reduction_kernel(
         context, Which(context),
         visit_dtype(context.in(0).dtype, []<typename T>(T) { return &reduce_columns<T, How>; }));
@@ -214,13 +222,68 @@ constexpr Operator global_pool_row(std::string_view name) {
             LayoutRule::ReadsAny};
 }
 
+using Reducer = std::function<Symbol(const char*, const Symbol&)>;
+
+// A function of each element, their sum, and a function of that.
+template <Symbol (*Formula)(const Symbol&, const Reducer&)>
+Symbols expand_norm(const Expansion& node) {
+    const Symbol& given = node.in(0);
+    const bool exact =
+        is_float(given.dtype()) || node.op() == "ReduceL1" || node.op() == "ReduceSumSquare";
+    Shape axes = node.integers("axes", 1).value_or(Shape{});
+    if (axes.empty() && !node.attributes().flag("noop_with_empty_axes")) {
+        axes = counting(0, given.rank());
+    }
+    const Symbol result =
+        Formula(exact ? given : given.cast(DType::F64), [&](const char* op, const Symbol& x) {
+            return x.reduce(op, axes);
+        }).cast(given.dtype());
+    const bool keep = axes.empty() || node.attributes().flag("keepdims", true);
+    return {keep ? result : result.map("Squeeze", {{"axes", axes}})};
+}
+
+Symbol sum_of_magnitudes(const Symbol& x, const Reducer& by) {
+    return by("ReduceSum", x.map("Abs"));
+}
+
+Symbol sum_of_squares(const Symbol& x, const Reducer& by) {
+    return by("ReduceSum", x * x);
+}
+
+Symbol length(const Symbol& x, const Reducer& by) {
+    return sum_of_squares(x, by).map("Sqrt");
+}
+
+Symbol log_of_sum(const Symbol& x, const Reducer& by) {
+    return by("ReduceSum", x).map("Log");
+}
+
+// The greatest element is taken out first, so that nothing overflows.
+Symbol log_of_exponentials(const Symbol& x, const Reducer& by) {
+    const Symbol top = by("ReduceMax", x);
+    const Symbol shift = where(top.map("IsInf"), x.scalar(0), top);
+    return log_of_sum((x - shift).map("Exp"), by) + shift;
+}
+
+template <Symbol (*Formula)(const Symbol&, const Reducer&)>
+constexpr Operator norm_row(std::string_view name) {
+    return composite(name, 1, 2, "axes keepdims noop_with_empty_axes", expand_norm<Formula>,
+                     Takes::WideTypes);
+}
+
 constexpr auto kRows = std::to_array<Operator>({
     global_pool_row<Mean>("GlobalAveragePool"),
     global_pool_row<Maximum>("GlobalMaxPool"),
+    norm_row<sum_of_magnitudes>("ReduceL1"),
+    norm_row<length>("ReduceL2"),
+    norm_row<log_of_sum>("ReduceLogSum"),
+    norm_row<log_of_exponentials>("ReduceLogSumExp"),
     reduce_row<Maximum>("ReduceMax"),
     reduce_row<Mean>("ReduceMean"),
     reduce_row<Minimum>("ReduceMin"),
+    reduce_row<Product>("ReduceProd"),
     reduce_row<Sum>("ReduceSum"),
+    norm_row<sum_of_squares>("ReduceSumSquare"),
 });
 
 }  // namespace

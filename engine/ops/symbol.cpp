@@ -204,8 +204,9 @@ Symbol Symbol::slice(int64_t along, int64_t start, int64_t end, int64_t step) co
 }
 
 Symbol Symbol::pick(int64_t along, int64_t position) const {
-    require(position >= 0 && position < size(along), "'{}' is {}, and has no position {} on axis {}",
-            name(), type().text(), position, along);
+    require(position >= 0 && position < size(along),
+            "'{}' is {}, and has no position {} on axis {}", name(), type().text(), position,
+            along);
     return slice(along, position, position + 1).squeeze(along);
 }
 

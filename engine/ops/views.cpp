@@ -1,7 +1,6 @@
 // Operators that give their input's memory a new shape, and move no bytes.
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "common/text.h"
 #include "engine/ops/families.h"
@@ -13,16 +12,11 @@ Types infer_identity(const Context& context) {
     return {context.in(0)};
 }
 
-Types infer_dropout(const Context& context) {
-    require(!context.has(2) || context.known(2).to_integers() == Shape{0},
-            "training mode is not supported; export the model for inference");
-    return {context.in(0),
-            {context.opset() < 10 ? context.in(0).dtype : DType::Bool, context.in(0).shape}};
-}
-
 Types infer_reshape(const Context& context) {
     const TensorType& input = context.in(0);
-    const Shape wanted = context.known(1).to_integers();
+    const Shape wanted = context.attributes().has("shape")
+                             ? context.attributes().get<Shape>("shape")
+                             : context.known(1).to_integers();
     require(std::ranges::count(wanted, -1) <= 1, "the shape has more than one -1");
     Shape shape = wanted;
     int64_t* open = nullptr;
@@ -85,31 +79,23 @@ Kernel prepare_view(const Context& /*context*/) {
     return {.implementation = "view"};
 }
 
-Kernel prepare_dropout(const Context& context) {
-    if (!context.has_output(1)) {
-        return prepare_view(context);
-    }
-    return visit_dtype(context.out(1).dtype, [&]<typename T>(T) -> Kernel {
-        return {.implementation = "copy_and_mask",
-                .run = [bytes = context.out().bytes(),
-                        count = context.out().count()](const Buffers& io) {
-                    std::memcpy(io.out(), io.in(0), bytes);
-                    std::fill_n(io.out<T>(1), count, T{1});
-                }};
-    });
+Symbols expand_identity(const Expansion& node) {
+    return node.in(0).is_tensor() ? Symbols{} : node.inputs();
 }
 
-Cost no_cost(const Context& /*context*/) {
-    return {};
+constexpr Operator view_row(std::string_view name, int max_inputs, std::string_view attributes,
+                            Types (*infer)(const Context&)) {
+    return Operator{
+        name, 1, max_inputs, attributes, infer, prepare_view, [](const Context&) { return Cost{}; }}
+        .with(Takes::AnyType);
 }
 
 constexpr auto kRows = std::to_array<Operator>({
-    {"Dropout", 1, 3, "ratio seed is_test", infer_dropout, prepare_dropout, no_cost},
-    {"Flatten", 1, 1, "axis", infer_flatten, prepare_view, no_cost},
-    {"Identity", 1, 1, "", infer_identity, prepare_view, no_cost, LayoutRule::Follows},
-    {"Reshape", 2, 2, "allowzero", infer_reshape, prepare_view, no_cost},
-    {"Squeeze", 1, 2, "axes", infer_squeeze, prepare_view, no_cost},
-    {"Unsqueeze", 1, 2, "axes", infer_unsqueeze, prepare_view, no_cost},
+    view_row("Flatten", 1, "axis", infer_flatten),
+    view_row("Identity", 1, "", infer_identity).with(LayoutRule::Follows).with(expand_identity),
+    view_row("Reshape", 2, "allowzero shape", infer_reshape),
+    view_row("Squeeze", 2, "axes", infer_squeeze),
+    view_row("Unsqueeze", 2, "axes", infer_unsqueeze),
 });
 
 }  // namespace

@@ -7,8 +7,9 @@
 namespace opscope::engine {
 
 void fuse(Graph& graph, const Options& options) {
-    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish, fuse_layer_norm,
-                                fuse_batch_norm, fuse_addition,   fuse_activation};
+    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish,    fuse_swish,
+                                fuse_layer_norm, fuse_batch_norm,    fuse_addition,
+                                fuse_activation, fuse_requantization};
     Rewriter rewriter(graph, options);
     for (Node& node : graph.nodes) {
         // A fused node takes the place of its last part, and may fuse again from there.

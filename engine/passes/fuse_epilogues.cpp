@@ -9,9 +9,10 @@ namespace {
 
 // The product or convolution that makes `value`, if no activation has closed its epilogue.
 Node* open_producer(const Rewriter& rewriter, ValueId value) {
-    for (const char* op : {kDense, "Conv", kFusedConv}) {
+    for (const char* op : {kDense, "Conv", kFusedConv, kIntegerDense, kIntegerConv}) {
         Node* node = rewriter.producer(value, op);
-        if (node != nullptr && epilogue_of(*node).activation.kind == Activation::Kind::None) {
+        if (node != nullptr && rewriter.graph().type(value).dtype == DType::F32 &&
+            epilogue_of(*node).activation.kind == Activation::Kind::None) {
             return node;
         }
     }
@@ -21,9 +22,9 @@ Node* open_producer(const Rewriter& rewriter, ValueId value) {
 // A copy of the node that has room for a whole epilogue.
 Node extended(const Node& node) {
     Node copy = node;
-    copy.inputs.resize(kResidual + 1, kAbsent);
+    copy.inputs.resize(std::max<size_t>(copy.inputs.size(), kResidual + 1), kAbsent);
     if (copy.op == "Conv") {
-        copy.shown_as = std::exchange(copy.op, kFusedConv);
+        copy.op = kFusedConv;
     }
     return copy;
 }
@@ -32,7 +33,7 @@ Node extended(const Node& node) {
 bool is_bias(const Graph& graph, const Node& producer, ValueId addend) {
     const TensorType& output = graph.type(producer.outputs[0]);
     const TensorType& type = graph.type(addend);
-    const int axis = producer.op == kDense ? output.rank() - 1 : 1;
+    const int axis = producer.op == kDense || producer.op == kIntegerDense ? output.rank() - 1 : 1;
     const int own_axis = axis - output.rank() + type.rank();
     return graph.is_constant(addend) && own_axis >= 0 && type.count() == output.shape[axis] &&
            type.shape[own_axis] == type.count();
@@ -44,8 +45,8 @@ bool fuse_batch_norm(Rewriter& rewriter, Node& last) {
     Graph& graph = rewriter.graph();
     Node* conv =
         last.op == "BatchNormalization" ? open_producer(rewriter, last.inputs[0]) : nullptr;
-    if (conv == nullptr || conv->op == kDense || epilogue_of(*conv).residual ||
-        !rewriter.is_private({conv, &last})) {
+    if (conv == nullptr || (conv->op != "Conv" && conv->op != kFusedConv) ||
+        epilogue_of(*conv).residual || !rewriter.is_private({conv, &last})) {
         return false;
     }
     for (const ValueId id : {conv->input(kWeights), conv->input(kBias), last.inputs[1],
@@ -113,6 +114,26 @@ bool fuse_activation(Rewriter& rewriter, Node& last) {
     Node fused = extended(*producer);
     set_activation(fused, *activation);
     return rewriter.replace({producer, &last}, std::move(fused));
+}
+
+bool fuse_requantization(Rewriter& rewriter, Node& last) {
+    const Graph& graph = rewriter.graph();
+    if (last.op != kToLevels || !is_int8(graph.type(last.outputs[0]).dtype)) {
+        return false;
+    }
+    const std::optional<float> scale = rewriter.scalar(last.inputs[1]);
+    const std::optional<float> zero = rewriter.scalar(last.inputs[2]);
+    for (const char* op : {kIntegerDense, kIntegerConv}) {
+        if (Node* producer = rewriter.producer(last.inputs[0], op);
+            producer != nullptr && scale && zero) {
+            Node fused = *producer;
+            fused.attributes.values["to"] = last.attributes.get<int64_t>("to");
+            fused.attributes.values["output_scale"] = *scale;
+            fused.attributes.values["output_zero"] = *zero;
+            return rewriter.replace({producer, &last}, std::move(fused));
+        }
+    }
+    return false;
 }
 
 }  // namespace opscope::engine

@@ -101,6 +101,17 @@ bool fuse_hard_swish(Rewriter& rewriter, Node& last) {
     return false;
 }
 
+bool fuse_swish(Rewriter& rewriter, Node& last) {
+    for (int side = 0; last.op == "Mul" && side < 2; ++side) {
+        Node* gate = rewriter.producer(last.inputs[side], "Sigmoid");
+        if (gate != nullptr && gate->inputs[0] == last.inputs[1 - side]) {
+            return rewriter.replace({gate, &last},
+                                    {.op = "Swish", .name = gate->name, .inputs = gate->inputs});
+        }
+    }
+    return false;
+}
+
 // (x - mean x) / sqrt(mean (x - mean x)^2 + epsilon) x scale + bias
 bool fuse_layer_norm(Rewriter& rewriter, Node& last) {
     const Graph& graph = rewriter.graph();
@@ -124,11 +135,13 @@ bool fuse_layer_norm(Rewriter& rewriter, Node& last) {
     const ValueId x = centred->inputs[0];
     Node* mean = last_axis_mean(rewriter, centred->inputs[1]);
     Node* variance = last_axis_mean(rewriter, padded->inputs[0]);
-    Node* square = variance == nullptr ? nullptr : rewriter.producer(variance->inputs[0], "Pow");
+    Node* square = variance == nullptr ? nullptr
+                                       : rewriter.producer(variance->inputs[0],
+                                                           "Mul");  // a power of 2 has become one
     const std::optional<float> epsilon = rewriter.scalar(padded->inputs[1]);
     if (mean == nullptr || square == nullptr || !epsilon || mean->inputs[0] != x ||
         graph.type(x) != type || square->inputs[0] != centred->outputs[0] ||
-        rewriter.scalar(square->inputs[1]) != 2.0F) {
+        square->inputs[1] != centred->outputs[0]) {
         return false;
     }
     return rewriter.replace({mean, centred, square, variance, padded, root, unit, scaled, &last},

@@ -8,11 +8,13 @@ namespace opscope::engine {
 // Functions that older exporters spell out in several nodes.
 bool fuse_gelu(Rewriter& rewriter, Node& last);
 bool fuse_hard_swish(Rewriter& rewriter, Node& last);
+bool fuse_swish(Rewriter& rewriter, Node& last);
 bool fuse_layer_norm(Rewriter& rewriter, Node& last);
 
 // What can become part of the product or the convolution before it.
 bool fuse_batch_norm(Rewriter& rewriter, Node& last);
 bool fuse_addition(Rewriter& rewriter, Node& last);
 bool fuse_activation(Rewriter& rewriter, Node& last);
+bool fuse_requantization(Rewriter& rewriter, Node& last);
 
 }  // namespace opscope::engine

@@ -11,17 +11,29 @@ public:
     explicit LayoutChooser(Graph& graph) : graph_(&graph) {}
 
     void run() {
-        std::map<ValueId, Node> last_writers;
-        for (Node& node : graph_->nodes) {
+        for (Node& node : std::exchange(graph_->nodes, {})) {
             place(node);
-            last_writers[node.outputs[0]] = {.name = node.name, .sources = node.sources};
-            nodes_.push_back(std::move(node));
+            graph_->nodes.push_back(std::move(node));
+        }
+    }
+
+    void convert_outputs(std::span<const Node> earlier) {
+        std::map<ValueId, Node> writers;
+        for (const auto nodes : {earlier, std::span<const Node>(graph_->nodes)}) {
+            for (const Node& node : nodes) {
+                if (graph_->type(node.outputs[0]).layout != Layout::Plain) {
+                    writers[node.outputs[0]] = {.name = node.name, .sources = node.sources};
+                }
+                if (node.op == kReorder) {
+                    other_layout_[node.inputs[0]] = node.outputs[0];
+                }
+            }
         }
         for (GraphOutput& output : graph_->outputs) {
-            output.value = converted(output.value, Layout::Plain, last_writers[output.value]);
+            if (output.value != kAbsent) {
+                output.value = converted(output.value, Layout::Plain, writers[output.value]);
+            }
         }
-        graph_->nodes = std::move(nodes_);
-        prune(*graph_);
     }
 
 private:
@@ -60,17 +72,17 @@ private:
         if (is_new) {
             type.layout = layout;
             entry->second = graph_->add_value(graph_->values[value].name, type);
-            nodes_.push_back({.op = kReorder,
-                              .name = owner.name,
-                              .inputs = {value},
-                              .outputs = {entry->second},
-                              .sources = owner.sources});
+            graph_->nodes.push_back({.op = kReorder,
+                                     .name = owner.name,
+                                     .inputs = {value},
+                                     .outputs = {entry->second},
+                                     .sources = owner.sources,
+                                     .conversion = true});
         }
         return entry->second;
     }
 
     Graph* graph_;
-    std::vector<Node> nodes_;
     std::map<ValueId, ValueId> other_layout_;
 };
 
@@ -78,6 +90,10 @@ private:
 
 void choose_layouts(Graph& graph) {
     LayoutChooser(graph).run();
+}
+
+void make_outputs_plain(Graph& graph, std::span<const Node> earlier) {
+    LayoutChooser(graph).convert_outputs(earlier);
 }
 
 }  // namespace opscope::engine

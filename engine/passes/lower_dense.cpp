@@ -9,7 +9,7 @@ Tensor scaled(const Tensor& tensor, float factor) {
         return tensor;
     }
     const Tensor result(tensor.type());
-    float* to = result.data<float>();
+    auto* to = result.data<float>();
     for (const float value : tensor.span<float>()) {
         *to++ = value * factor;
     }
@@ -48,8 +48,9 @@ void lower_dense(Graph& graph) {
             continue;
         }
         const Value weights = graph.values[node.inputs[kWeights]];
-        if (weights.type.rank() != 2 || weights.type.count() == 0 ||
-            node.attributes.flag("transA") || !lower_bias(graph, node)) {
+        if (weights.type.dtype != DType::F32 || weights.type.rank() != 2 ||
+            weights.type.count() == 0 || node.attributes.flag("transA") ||
+            !lower_bias(graph, node)) {
             continue;
         }
         if (const float alpha = node.attributes.get("alpha", 1.0F); alpha != 1) {
@@ -57,7 +58,7 @@ void lower_dense(Graph& graph) {
                 graph.add_constant(weights.name, scaled(weights.constant, alpha));
         }
         node.attributes = {{{"transposed", node.attributes.integer("transB", 0)}}};
-        node.shown_as = std::exchange(node.op, kDense);
+        node.op = kDense;
     }
     prune(graph);
 }

@@ -1,4 +1,4 @@
-// The rewrites between reading a graph and planning it, in the order in which they run.
+// The rewrites between tracing a graph and planning it, in the order in which they run.
 #pragma once
 
 #include <map>
@@ -9,10 +9,6 @@
 #include "engine/graph/graph.h"
 
 namespace opscope::engine {
-
-/// Infers every type from those of the inputs, and computes what does not depend on their
-/// elements. Under `index=32`, it refuses a tensor that is too large before allocating it.
-void infer_and_fold(Graph& graph, const Options& options);
 
 /// Turns each MatMul and Gemm with constant weights into a Dense node.
 void lower_dense(Graph& graph);
@@ -27,10 +23,16 @@ struct Range {
 /// By tensor name. A tensor that held a value that is not finite has no entry.
 using Ranges = std::map<std::string, Range>;
 
-/// Puts every Dense node on int8. `options.weight_bits` is 7 or 8. Returns warnings.
-std::vector<std::string> quantize(Graph& graph, const Options& options, const Ranges& ranges);
+/// Puts every Dense node on int8. `options.weight_bits` is 7 or 8.
+void quantize(Graph& graph, const Options& options, const Ranges& ranges);
+
+/// Gives the f32 products and convolutions operands of the type `options.precision`.
+void narrow_products(Graph& graph, const Options& options);
 
 /// Keeps images channels-last between the operators that like them so, and adds the conversions.
 void choose_layouts(Graph& graph);
+
+/// Converts the outputs that are channels-last. Some may come from `earlier` nodes.
+void make_outputs_plain(Graph& graph, std::span<const Node> earlier);
 
 }  // namespace opscope::engine

@@ -91,8 +91,8 @@ Layer quantize_layer(const Tensor& weights, std::span<const float> extents,
         int8_t* levels = layer.weights.data<int8_t>() + k * columns;
         simd::arithmetic(simd::Arithmetic::Mul, weights.data<float>() + k * columns, 1,
                          scales.data(), 1, row.data(), columns);
-        simd::quantize(row.data(), 1, levels, columns);
-        std::transform(sums.begin(), sums.end(), levels, sums.begin(), std::plus{});
+        simd::quantize(row.data(), 1, 0, levels, columns);
+        std::ranges::transform(sums, std::span(levels, columns), sums.begin(), std::plus{});
     }
     for (int64_t n = 0; n < columns; ++n) {
         const double both = double{input.scale} * scales[n];
@@ -108,7 +108,7 @@ public:
     Quantizer(Graph& graph, const Options& options, const Ranges& ranges)
         : graph_(&graph), options_(&options), ranges_(&ranges), uses_(count_uses(graph)) {}
 
-    std::vector<std::string> run() {
+    void run() {
         for (Node& node : graph_->nodes) {
             if (node.op == kDense) {
                 convert(node);
@@ -117,11 +117,6 @@ public:
         }
         graph_->nodes = std::move(nodes_);
         prune(*graph_);
-        if (quantized_.empty()) {
-            warnings_.emplace_back(
-                "nothing was quantized: quant applies to MatMul and Gemm with constant weights");
-        }
-        return warnings_;
     }
 
 private:
@@ -137,7 +132,9 @@ private:
         const auto finite = [](float value) { return std::isfinite(value); };
         if (range == ranges_->end() || !std::ranges::all_of(extents, finite) ||
             !std::ranges::all_of(bias, finite)) {
-            warn(node, "stays in f32: its input or its weights hold values that are not finite");
+            warn(node,
+                 "stays in f32: it meets values that are not finite, or calibration did not reach "
+                 "it");
             return;
         }
         if (weights.shape()[0] > kMaxDepth) {
@@ -174,14 +171,15 @@ private:
                               .attributes = {{{"to", static_cast<int64_t>(scale.dtype)},
                                               {"scale", scale.scale},
                                               {"shift", int64_t{scale.shift}}}},
-                              .sources = layer.sources});
+                              .sources = layer.sources,
+                              .conversion = true});
             infer_node(*graph_, nodes_.back(), *options_);
         }
         return entry->second;
     }
 
     void warn(const Node& node, std::string_view what) {
-        warnings_.push_back(fmt::format("{} {}", node.label(), what));
+        graph_->warn(fmt::format("{} {}", node.label(), what));
     }
 
     Graph* graph_;
@@ -190,13 +188,12 @@ private:
     std::vector<int> uses_;
     std::vector<Node> nodes_;
     std::map<ValueId, ValueId> quantized_;
-    std::vector<std::string> warnings_;
 };
 
 }  // namespace
 
-std::vector<std::string> quantize(Graph& graph, const Options& options, const Ranges& ranges) {
-    return Quantizer(graph, options, ranges).run();
+void quantize(Graph& graph, const Options& options, const Ranges& ranges) {
+    Quantizer(graph, options, ranges).run();
 }
 
 }  // namespace opscope::engine

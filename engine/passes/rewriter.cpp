@@ -51,7 +51,7 @@ bool Rewriter::replace(const std::vector<Node*>& group, Node replacement) {
     Node& last = *group.back();
     replacement.outputs = {last.outputs[0]};
     const Types types = operator_of(replacement).infer(Context(*graph_, replacement, *options_));
-    if (types[0] != graph_->type(last.outputs[0])) {
+    if (TensorType{types[0].dtype, types[0].shape} != graph_->type(last.outputs[0])) {
         return false;
     }
     uses_.resize(graph_->values.size());

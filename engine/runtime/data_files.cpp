@@ -40,11 +40,15 @@ Tensors batch_of(Tensors stacked, int64_t number, int64_t count) {
 
 }  // namespace
 
-Tensors read_data(const fs::path& path) {
+Tensors read_data(const Graph& graph, const fs::path& path) {
+    const auto declared = [&](size_t i) {
+        return i < graph.inputs.size() ? graph.inputs[i] : GraphInput{};
+    };
     if (fs::is_directory(path)) {
         Tensors tensors;
         while (fs::exists(numbered_input(path, tensors.size()))) {
-            tensors.push_back(read_onnx_tensor(numbered_input(path, tensors.size())));
+            tensors.push_back(
+                read_onnx_value(numbered_input(path, tensors.size()), declared(tensors.size())));
         }
         require(!tensors.empty(), "{}: the folder holds no input_0.pb", path.string());
         return tensors;
@@ -55,7 +59,7 @@ Tensors read_data(const fs::path& path) {
         return read_npz(path);
     }
     if (kind.empty() && extension == ".pb") {
-        return {read_onnx_tensor(path)};
+        return {read_onnx_value(path, declared(0))};
     }
     require(kind.starts_with("a NumPy"),
             "{}: is not input data{}; give an .npy or .npz file, or a folder with input_0.pb",
@@ -77,7 +81,7 @@ std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, cons
     }
     std::vector<Tensors> batches;
     for (const fs::path& set : sets) {
-        const Tensors stacked = read_data(set);
+        const Tensors stacked = read_data(graph, set);
         const int64_t count = count_batches(stacked, usual);
         try {
             for (int64_t number = 0; number < count; ++number) {

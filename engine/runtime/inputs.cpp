@@ -4,8 +4,8 @@
 #include <set>
 
 #include "common/text.h"
-#include "engine/core/random.h"
-#include "engine/core/scalar.h"
+#include "engine/core/conversion.h"
+#include "engine/runtime/seeding.h"
 
 namespace opscope::engine {
 namespace {
@@ -44,9 +44,8 @@ void check_shape(const GraphInput& input, const std::string& name, const Shape& 
     bool fits = shape.size() == input.shape->size();
     for (const Dimension& axis : *input.shape) {
         fits = fits && (!axis.size || *axis.size == shape[declared.size()]);
-        declared.push_back(axis.size           ? std::to_string(*axis.size)
-                           : axis.name.empty() ? "?"
-                                               : axis.name);
+        const std::string open = axis.name.empty() ? "?" : axis.name;
+        declared.push_back(axis.size ? std::to_string(*axis.size) : open);
     }
     require(fits, "input '{}' cannot have shape {}; the model takes [{}]", name, shape_text(shape),
             join(declared, ", "));
@@ -62,26 +61,51 @@ Tensor with_dtype(const Tensor& given, DType dtype, const std::string& name) {
     if (given.type().dtype == dtype) {
         return given;
     }
-    require(is_float(dtype) || !is_float(given.type().dtype),
-            "input '{}' takes {}, and the data is {}; save it as integers", name, name_of(dtype),
-            name_of(given.type().dtype));
-    const Tensor result({dtype, given.shape()});
-    visit_dtype(dtype, [&]<typename T>(T) {
-        if constexpr (std::is_floating_point_v<T>) {
-            std::ranges::transform(given.to_doubles(), result.data<T>(), convert<T, double>);
-        } else {
-            std::ranges::transform(given.to_integers(), result.data<T>(), [&](int64_t value) {
-                require(std::in_range<T>(value) && (dtype != DType::Bool || value <= 1),
-                        "input '{}' takes {}, and the data holds {}", name, name_of(dtype), value);
-                return static_cast<T>(value);
-            });
+    const DType held = given.type().dtype;
+    const auto is_whole = [](DType type) { return is_integer(type) || type == DType::Bool; };
+    require(is_whole(held) ? is_whole(dtype) || is_float(dtype) : is_float(held) && is_float(dtype),
+            "input '{}' takes {}, and the data is {}; save it as {}", name, name_of(dtype),
+            name_of(held), is_whole(dtype) ? "integers" : name_of(dtype));
+    Tensor result = cast(given, dtype);
+    if (is_whole(dtype)) {
+        const std::vector<double> values = given.to_doubles();
+        const auto changed = std::ranges::mismatch(values, result.to_doubles()).in1;
+        if (changed != values.end()) {
+            reject("input '{}' takes {}, and the data holds {}", name, name_of(dtype), *changed);
         }
-    });
+    }
     return result;
 }
 
-// In the graph's order, with a tensor that does not exist for each input that is not given.
-Tensors arrange(const Graph& graph, const Tensors& given, Sizes& sizes) {
+// Gathers the tensors named x[0], x[1] and so on, where the model has a sequence x.
+Tensors with_sequences(const Graph& graph, Tensors given) {
+    for (const GraphInput& input : graph.inputs) {
+        NamedTensor whole{.name = graph.values[input.value].name,
+                          .sequence = {std::vector<Tensor>()}};
+        while (input.sequence) {
+            const auto item =
+                std::ranges::find(given, fmt::format("{}[{}]", whole.name, whole.sequence->size()),
+                                  &NamedTensor::name);
+            if (item == given.end()) {
+                break;
+            }
+            whole.sequence->push_back(item->tensor);
+            given.erase(item);
+        }
+        if (!whole.sequence->empty()) {
+            given.push_back(std::move(whole));
+        }
+    }
+    return given;
+}
+
+bool is_given(const NamedTensor& value) {
+    return value.tensor.exists() || value.sequence || value.optional;
+}
+
+// In the graph's order, with an empty entry for each input that is not given.
+Tensors arrange(const Graph& graph, const Tensors& data, Sizes& sizes) {
+    const Tensors given = with_sequences(graph, data);
     const std::vector<std::string> names = input_names(graph);
     const bool by_position =
         given.size() == names.size() && std::ranges::none_of(given, [&](const NamedTensor& input) {
@@ -94,8 +118,18 @@ Tensors arrange(const Graph& graph, const Tensors& given, Sizes& sizes) {
     for (size_t i = 0; i < given.size(); ++i) {
         const size_t position = by_position ? i : position_of(names, given[i].name);
         const GraphInput& input = graph.inputs[position];
-        check_shape(input, names[position], given[i].tensor.shape(), sizes);
-        arranged[position].tensor = with_dtype(given[i].tensor, input.dtype, names[position]);
+        NamedTensor& value = arranged[position] = given[i];
+        value.name = names[position];
+        if (value.tensor.exists()) {
+            require(!input.sequence,
+                    "input '{0}' is a sequence; name its items {0}[0], {0}[1] and so on",
+                    value.name);
+            check_shape(input, value.name, value.tensor.shape(), sizes);
+            value.tensor = with_dtype(value.tensor, input.dtype, value.name);
+        }
+        for (size_t item = 0; value.sequence && item < value.sequence->size(); ++item) {
+            (*value.sequence)[item] = with_dtype((*value.sequence)[item], input.dtype, value.name);
+        }
     }
     return arranged;
 }
@@ -126,6 +160,13 @@ Sizes resolved_dims(const Graph& graph, Sizes dims) {
     return dims;
 }
 
+// Recurrent states have their batch second: (layers, batch, width), with only that axis open.
+bool is_batch_axis(const std::vector<Dimension>& axes, size_t position) {
+    const bool state = position == 1 && axes.size() == 3 && axes[0].size.value_or(0) > 1 &&
+                       axes[2].size && axes[1].name.empty();
+    return state || to_lower(axes[position].name).starts_with("batch");
+}
+
 Shape default_shape(const GraphInput& input, const std::string& name, Sizes& sizes,
                     std::vector<std::string>& warnings) {
     if (!input.shape) {
@@ -137,7 +178,7 @@ Shape default_shape(const GraphInput& input, const std::string& name, Sizes& siz
             shape.push_back(*axis.size);
         } else if (sizes.contains(axis.name)) {
             shape.push_back(sizes[axis.name]);
-        } else if (shape.empty()) {
+        } else if (shape.empty() || is_batch_axis(*input.shape, shape.size())) {
             shape.push_back(sizes.contains("batch") ? sizes["batch"] : 1);
         } else if (axis.usual > 0) {
             shape.push_back(axis.usual);
@@ -159,48 +200,22 @@ Shape default_shape(const GraphInput& input, const std::string& name, Sizes& siz
     return shape;
 }
 
-// The rows of the smallest constant table that the input's elements index, or 0.
-int64_t indexed_rows(const Graph& graph, ValueId input) {
-    static const std::set<std::string> passing{"Cast",     "Expand",    "Flatten",
-                                               "Identity", "Reshape",   "Slice",
-                                               "Squeeze",  "Transpose", "Unsqueeze"};
-    std::set<ValueId> same{input};
-    int64_t rows = 0;
-    for (const Node& node : graph.nodes) {
-        if (passing.contains(node.op) && same.contains(node.input(0))) {
-            same.insert(node.outputs.begin(), node.outputs.end());
-            same.erase(kAbsent);
-        } else if (node.op == "Gather" && same.contains(node.input(1)) &&
-                   graph.is_constant(node.input(0)) && node.attributes.integer("axis", 0) == 0 &&
-                   graph.type(node.input(0)).rank() > 0) {
-            const int64_t size = graph.type(node.input(0)).shape[0];
-            rows = rows == 0 ? size : std::min(rows, size);
+NamedTensor seeded(const Graph& graph, const GraphInput& input, const Shape& shape, uint64_t seed) {
+    constexpr int kItems = 3;
+    NamedTensor value{graph.values[input.value].name};
+    try {
+        if (!input.sequence) {
+            value.tensor = seeded_input(graph, input, shape, seed);
+            return value;
         }
+        value.sequence.emplace();
+        for (int i = 0; i < kItems; ++i) {
+            value.sequence->push_back(seeded_input(graph, input, shape, seed + i));
+        }
+        return value;
+    } catch (const InputError& error) {
+        reject("input '{}': {}", value.name, error.what());
     }
-    return rows;
-}
-
-Tensor seeded(const Graph& graph, const GraphInput& input, const Shape& shape, uint64_t seed) {
-    const std::string& name = graph.values[input.value].name;
-    seed = seed_for(seed, name);
-    const bool mask = to_lower(name).find("mask") != std::string::npos;
-    if (is_float(input.dtype)) {
-        return with_dtype(random_floats(shape, seed, mask ? 1 : 0, mask ? 0 : 1), input.dtype,
-                          name);
-    }
-    // Ones are valid as masks, lengths and divisors alike.
-    int64_t limit = mask ? 0 : indexed_rows(graph, input.value);
-    if (!mask && limit == 0 && input.dtype == DType::U8) {
-        limit = 256;  // pixels
-    }
-    const int64_t most = visit_dtype(input.dtype, []<typename T>(T) {
-        return convert<int64_t>(static_cast<double>(std::numeric_limits<T>::max()) + 1);
-    });
-    const Tensor values = random_integers(shape, seed, std::clamp<int64_t>(limit, 1, most));
-    if (limit == 0 || input.dtype == DType::Bool) {
-        std::ranges::fill(values.span<int64_t>(), 1);
-    }
-    return with_dtype(values, input.dtype, name);
 }
 
 }  // namespace
@@ -208,7 +223,7 @@ Tensor seeded(const Graph& graph, const GraphInput& input, const Shape& shape, u
 Inputs make_inputs(const Graph& graph, const InputRequest& request) {
     Sizes sizes;
     Inputs inputs;
-    const Tensors data = request.data.empty() ? Tensors{} : read_data(request.data);
+    const Tensors data = request.data.empty() ? Tensors{} : read_data(graph, request.data);
     try {
         inputs.tensors = arrange(graph, data, sizes);
     } catch (const InputError& error) {
@@ -233,17 +248,13 @@ Inputs make_inputs(const Graph& graph, const InputRequest& request) {
     }
 
     for (size_t i = 0; i < names.size(); ++i) {
-        if (inputs.tensors[i].tensor.exists()) {
+        if (is_given(inputs.tensors[i])) {
             continue;
         }
         const Shape shape = shapes.contains(i)
                                 ? shapes[i]
                                 : default_shape(graph.inputs[i], names[i], sizes, inputs.warnings);
-        try {
-            inputs.tensors[i].tensor = seeded(graph, graph.inputs[i], shape, request.seed);
-        } catch (const InputError& error) {
-            reject("input '{}': {}", names[i], error.what());
-        }
+        inputs.tensors[i] = seeded(graph, graph.inputs[i], shape, request.seed);
         if (!request.data.empty()) {
             inputs.warnings.push_back(
                 fmt::format("the data has no input '{}', so it was generated", names[i]));
@@ -255,8 +266,11 @@ Inputs make_inputs(const Graph& graph, const InputRequest& request) {
 Tensors bind_inputs(const Graph& graph, const Tensors& given) {
     Sizes sizes;
     Tensors arranged = arrange(graph, given, sizes);
-    for (const NamedTensor& input : arranged) {
-        require(input.tensor.exists(), "there is no data for input '{}'", input.name);
+    for (size_t i = 0; i < arranged.size(); ++i) {
+        if (!is_given(arranged[i]) && !graph.inputs[i].optional) {
+            require(graph.inputs[i].sequence, "there is no data for input '{}'", arranged[i].name);
+            arranged[i].sequence.emplace();
+        }
     }
     return arranged;
 }

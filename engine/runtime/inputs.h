@@ -28,11 +28,11 @@ struct Inputs {
 Inputs make_inputs(const Graph& graph, const InputRequest& request);
 
 /// Puts tensors in the graph's order, by name or else by position, converts and checks them.
-/// Every input must be there.
+/// Only an optional or a sequence may be missing, and is then empty.
 Tensors bind_inputs(const Graph& graph, const Tensors& given);
 
 /// Reads an .npy or .npz file, or a folder with input_0.pb and so on.
-Tensors read_data(const fs::path& path);
+Tensors read_data(const Graph& graph, const fs::path& path);
 
 /// Calibration data: what `read_data` takes, or a folder of such files or folders. Samples that
 /// are stacked along the first axis are cut into batches of the size that `usual` has.

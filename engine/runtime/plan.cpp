@@ -8,31 +8,18 @@
 
 namespace opscope::engine {
 
-Plan::Plan(Graph graph, const Options& options) : graph_(std::move(graph)) {
-    prepare_steps(options);
+Plan::Plan(Graph graph, std::vector<Step> steps)
+    : graph_(std::move(graph)), steps_(std::move(steps)) {
     place_tensors();
     const auto address = [&](ValueId id) { return id == kAbsent ? nullptr : addresses_[id]; };
     for (size_t i = 0; i < steps_.size(); ++i) {
-        Buffers& buffers = steps_[i].buffers;
-        std::ranges::transform(graph_.nodes[i].inputs, std::back_inserter(buffers.inputs), address);
-        std::ranges::transform(graph_.nodes[i].outputs, std::back_inserter(buffers.outputs),
-                               address);
-    }
-}
-
-void Plan::prepare_steps(const Options& options) {
-    std::vector<int> uses = count_uses(graph_);
-    for (const Node& node : graph_.nodes) {
-        Step step{.kernel = prepare_node(graph_, node, options)};
-        if (step.kernel.run) {
-            step.cost = operator_of(node).cost(Context(graph_, node, options));
+        const Node& node = graph_.nodes[i];
+        Step& step = steps_[i];
+        for (size_t input = 0; input < node.inputs.size(); ++input) {
+            const Memory& constant = step.constants[input];
+            step.buffers.inputs.push_back(constant ? constant.get() : address(node.inputs[input]));
         }
-        for (const int packed : step.kernel.packed_inputs) {
-            if (--uses[node.inputs[packed]] == 0) {
-                graph_.values[node.inputs[packed]].constant = {};
-            }
-        }
-        steps_.push_back(std::move(step));
+        std::ranges::transform(node.outputs, std::back_inserter(step.buffers.outputs), address);
     }
 }
 
@@ -96,7 +83,7 @@ void Plan::run_step(size_t position) try {
         step.kernel.run(step.buffers);
     }
 } catch (const InputError& error) {
-    reject("{}: {}", graph_.nodes[position].label(), error.what());
+    throw NodeError(graph_.nodes[position], error);
 }
 
 void Plan::run() {
@@ -119,9 +106,20 @@ void Plan::run(Observer& observer) {
 Tensors Plan::outputs() const {
     Tensors tensors;
     for (const GraphOutput& output : graph_.outputs) {
-        const TensorType& type = graph_.type(output.value);
-        const auto* bytes = reinterpret_cast<const char*>(addresses_[output.value]);
-        tensors.push_back({output.name, Tensor::from_bytes(type, {bytes, type.bytes()})});
+        Tensor copy;
+        if (output.value != kAbsent) {
+            const TensorType& type = graph_.type(output.value);
+            const auto* bytes = reinterpret_cast<const char*>(addresses_[output.value]);
+            copy = Tensor::from_bytes(type, {bytes, type.bytes()});
+        }
+        if (output.role == GraphOutput::Role::Item) {
+            tensors.back().sequence->push_back(copy);
+            continue;
+        }
+        tensors.push_back({.name = output.name, .tensor = copy, .optional = output.optional});
+        if (output.role == GraphOutput::Role::Sequence) {
+            tensors.back().sequence.emplace();
+        }
     }
     return tensors;
 }

@@ -4,9 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/options.h"
-#include "engine/graph/graph.h"
-#include "engine/ops/operator.h"
+#include "engine/runtime/steps.h"
 
 namespace opscope::engine {
 
@@ -39,18 +37,12 @@ private:
     std::vector<Event> events_;
 };
 
-struct Step {
-    Kernel kernel;
-    Buffers buffers;
-    Cost cost;
-};
-
 class Plan {
 public:
-    /// Takes a graph that has been through the passes. Weights are freed as kernels pack them.
-    Plan(Graph graph, const Options& options);
+    /// Places every tensor, and all scratch memory, in one arena.
+    Plan(Graph graph, std::vector<Step> steps);
 
-    /// Neither allocates nor chooses anything.
+    /// Chooses nothing, and allocates only within the operators of computed.h.
     void run();
     void run(Observer& observer);
 
@@ -62,7 +54,6 @@ public:
     [[nodiscard]] Tensors outputs() const;
 
 private:
-    void prepare_steps(const Options& options);
     void place_tensors();
     void run_step(size_t position);
 

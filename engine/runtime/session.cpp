@@ -4,18 +4,22 @@
 #include <cmath>
 #include <set>
 
+#include "common/text.h"
 #include "engine/core/parallel.h"
 #include "engine/formats/onnx.h"
+#include "engine/mxnet/mxnet.h"
 #include "engine/ops/fused.h"
+#include "engine/passes/trace.h"
 #include "engine/zoo/zoo.h"
 
 namespace opscope::engine {
 namespace {
 
-std::vector<SourceNode> list_sources(const Graph& graph) {
-    std::vector<SourceNode> sources;
-    for (const Node& node : graph.nodes) {
-        SourceNode source{.name = node.name, .type = node.op};
+// NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs
+void list_sources(const Graph& graph, const std::vector<Node>& nodes,
+                  std::vector<SourceNode>& sources) {
+    for (const Node& node : nodes) {
+        SourceNode source{.name = node.name, .type = node.type()};
         for (const ValueId id : node.outputs) {
             if (id != kAbsent) {
                 source.tensors.push_back(graph.values[id].name);
@@ -26,9 +30,15 @@ std::vector<SourceNode> list_sources(const Graph& graph) {
                 source.tensors.push_back(graph.values[id].name);
             }
         }
-        sources.push_back(std::move(source));
+        const size_t number = node.sources.front();
+        sources.resize(std::max(sources.size(), number + 1));
+        sources[number] = std::move(source);
+        for (const auto& [name, attribute] : node.attributes.values) {
+            if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
+                list_sources(graph, (*body)->nodes, sources);
+            }
+        }
     }
-    return sources;
 }
 
 class RangeCollector final : public Observer {
@@ -70,45 +80,67 @@ Graph load_model(const std::string& model) {
     if (model.starts_with(kZooPrefix)) {
         return zoo_model(model.substr(kZooPrefix.size()));
     }
-    return read_onnx(model);
+    const std::string extension = to_lower(fs::path(model).extension().string());
+    return extension == ".json" || extension == ".params" ? read_mxnet(model) : read_onnx(model);
 }
 
 Session::Session(Graph graph, const Options& options, const Tensors& inputs, const Ranges& ranges)
-    : options_(options),
-      sources_(list_sources(graph)),
-      plan_(rewritten(std::move(graph), inputs, ranges), options) {}
+    : options_(options), plan_(planned(std::move(graph), inputs, ranges)) {}
 
-Graph Session::rewritten(Graph graph, const Tensors& inputs, const Ranges& ranges) {
+Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges) {
     configure_threads(options_.threads, options_.cpus);
-    for (size_t i = 0; i < graph.inputs.size(); ++i) {
-        const Tensor& given = inputs.at(i).tensor;
-        Value& value = graph.values[graph.inputs[i].value];
-        value.type = given.type();
-        value.fed = Tensor::from_bytes(given.type(), given.span<char>());
+    list_sources(graph, graph.nodes, sources_);
+    resolve_weight_bits(graph);
+    StepList steps;
+    const auto shapes = trace(graph, options_, inputs, [&](ValueId wanted) {
+        was_cut_ = true;
+        rewrite(graph, ranges);
+        steps.take(graph, options_);
+        return steps.compute(graph, wanted);
+    });
+    for (const auto& [number, shape] : shapes) {
+        sources_[number].shape = shape;
     }
-    infer_and_fold(graph, options_);
-    for (const Node& node : graph.nodes) {
-        sources_[node.sources.front()].shape = graph.type(node.outputs[0]).shape;
+    rewrite(graph, ranges);
+    make_outputs_plain(graph, steps.nodes());
+    steps.take(graph, options_);
+
+    if (options_.quant != Quantization::None &&
+        std::ranges::count(steps.nodes(), kQuantizedDense, &Node::op) == 0) {
+        graph.warn("nothing was quantized: quant applies to MatMul and Gemm with constant weights");
     }
+    std::vector<Step> all = steps.finish(graph);
+    return {std::move(graph), std::move(all)};
+}
+
+void Session::resolve_weight_bits(Graph& graph) {
+    if (options_.quant == Quantization::None) {
+        return;
+    }
+    const bool saturates = integer_product_saturates(
+        options_.backend, options_.quant == Quantization::Signed ? DType::I8 : DType::U8);
+    if (options_.weight_bits == 0) {
+        options_.weight_bits = saturates ? 7 : 8;
+    }
+    if (saturates && options_.weight_bits == 8) {
+        graph.warn(
+            "this processor's int8 product can saturate with weight-bits=8; weight-bits=auto is "
+            "exact");
+    }
+}
+
+void Session::rewrite(Graph& graph, const Ranges& ranges) const {
     lower_dense(graph);
     if (options_.fusion) {
         fuse(graph, options_);
     }
     if (options_.quant != Quantization::None) {
-        const bool saturates = integer_product_saturates(
-            options_.backend, options_.quant == Quantization::Signed ? DType::I8 : DType::U8);
-        if (options_.weight_bits == 0) {
-            options_.weight_bits = saturates ? 7 : 8;
-        }
-        warnings_ = quantize(graph, options_, ranges);
-        if (saturates && options_.weight_bits == 8) {
-            warnings_.emplace_back(
-                "this processor's int8 product can saturate with weight-bits=8; weight-bits=auto "
-                "is exact");
-        }
+        quantize(graph, options_, ranges);
+    }
+    if (options_.precision != DType::F32) {
+        narrow_products(graph, options_);
     }
     choose_layouts(graph);
-    return graph;
 }
 
 bool Session::feed(const Tensors& inputs) {
@@ -116,8 +148,8 @@ bool Session::feed(const Tensors& inputs) {
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
         const Value& value = graph.values[graph.inputs[i].value];
         const Tensor& given = inputs.at(i).tensor;
-        if (given.type() != value.type ||
-            (value.shapes_plan &&
+        if (!given.exists() || !value.fed.exists() || given.type() != value.type ||
+            ((was_cut_ || value.shapes_plan) &&
              !std::ranges::equal(given.span<char>(), value.fed.span<char>()))) {
             return false;
         }
@@ -131,6 +163,7 @@ bool Session::feed(const Tensors& inputs) {
 
 Ranges calibrate(const Graph& graph, Options options, const std::vector<Tensors>& batches) {
     options.quant = Quantization::None;
+    options.precision = DType::F32;
     RangeCollector collector;
     std::optional<Session> session;
     for (const Tensors& batch : batches) {

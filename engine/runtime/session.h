@@ -9,7 +9,7 @@
 
 namespace opscope::engine {
 
-/// `model` is the path of an ONNX file, or `zoo:NAME`.
+/// `model` is the path of an ONNX file or an MXNet symbol, or `zoo:NAME`.
 Graph load_model(const std::string& model);
 
 /// A node of the model as it was read. `Node::sources` holds positions in the list of these.
@@ -30,17 +30,21 @@ public:
     /// With the weight bits resolved.
     [[nodiscard]] const Options& options() const { return options_; }
     [[nodiscard]] const std::vector<SourceNode>& sources() const { return sources_; }
-    [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+    [[nodiscard]] const std::vector<std::string>& warnings() const {
+        return plan_.graph().warnings;
+    }
 
     /// Puts other inputs in place. Returns false, and does nothing, if they need another plan.
     bool feed(const Tensors& inputs);
 
 private:
-    Graph rewritten(Graph graph, const Tensors& inputs, const Ranges& ranges);
+    Plan planned(Graph graph, const Tensors& inputs, const Ranges& ranges);
+    void resolve_weight_bits(Graph& graph);
+    void rewrite(Graph& graph, const Ranges& ranges) const;
 
     Options options_;
     std::vector<SourceNode> sources_;
-    std::vector<std::string> warnings_;
+    bool was_cut_ = false;  ///< whether the plan depends on elements that a run computed
     Plan plan_;
 };
 

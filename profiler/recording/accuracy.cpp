@@ -6,6 +6,26 @@
 #include "engine/formats/npy.h"
 
 namespace opscope::profiler {
+namespace {
+
+// Strings and complex numbers are equal or have no figure.
+storage::OutputError error_between(const engine::Tensor& expected, const engine::Tensor& actual) {
+    const auto is_real = [](const engine::Tensor& tensor) {
+        const engine::DType dtype = tensor.type().dtype;
+        return is_float(dtype) || is_integer(dtype) || dtype == engine::DType::Bool;
+    };
+    if (expected.shape() != actual.shape()) {
+        return {};
+    }
+    if (is_real(expected) && is_real(actual)) {
+        return measure_error(expected.to_doubles(), actual.to_doubles());
+    }
+    return std::ranges::equal(expected.span<char>(), actual.span<char>())
+               ? storage::OutputError{.max_abs = 0}
+               : storage::OutputError{};
+}
+
+}  // namespace
 
 storage::OutputError measure_error(std::span<const double> reference,
                                    std::span<const double> values) {
@@ -55,9 +75,7 @@ std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>
         }
         const engine::Tensor expected = engine::read_npy(reference[position].path);
         const engine::Tensor actual = engine::read_npy(outputs[i].path);
-        errors.push_back(expected.shape() == actual.shape()
-                             ? measure_error(expected.to_doubles(), actual.to_doubles())
-                             : storage::OutputError{});
+        errors.push_back(error_between(expected, actual));
         errors.back().name = outputs[i].name;
     }
     return errors;

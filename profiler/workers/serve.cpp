@@ -7,7 +7,6 @@
 #include "common/clock.h"
 #include "engine/backends/backend.h"
 #include "engine/formats/npy.h"
-#include "engine/ops/fused.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 #include "profiler/workers/protocol.h"
@@ -28,12 +27,19 @@ std::vector<storage::TensorInfo> describe_tensors(const engine::Graph& graph,
     return tensors;
 }
 
+// A node that is one part of its source node says which.
+std::string implementation_of(const engine::Node& node, const engine::Kernel& kernel) {
+    const bool whole = node.type() == node.op || engine::operator_of(node).internal;
+    return whole ? kernel.implementation : fmt::format("{}/{}", node.op, kernel.implementation);
+}
+
 Json save_tensors(const engine::Tensors& tensors, const fs::path& folder) {
     Json files = Json::array();
-    for (const auto& [name, tensor] : tensors) {
+    for (const engine::NamedTensor& entry : engine::flattened(tensors)) {
+        const engine::Tensor& tensor = entry.tensor;
         const fs::path path = folder / fmt::format("{}.npy", files.size());
         write_file(path, engine::encode_npy(tensor), /*force=*/false);
-        files.push_back({{"name", name},
+        files.push_back({{"name", entry.name},
                          {"path", path.string()},
                          {"dtype", name_of(tensor.type().dtype)},
                          {"shape", tensor.shape()}});
@@ -151,8 +157,8 @@ private:
             operators.push_back({
                 .name = node.name.empty() ? fmt::format("#{}", node.sources.front()) : node.name,
                 .type = node.type(),
-                .implementation = step.kernel.implementation,
-                .conversion = node.op == engine::kReorder || node.op == engine::kQuantize,
+                .implementation = implementation_of(node, step.kernel),
+                .conversion = node.conversion,
                 .nodes = node.sources,
                 .inputs = describe_tensors(graph, node.inputs),
                 .outputs = describe_tensors(graph, node.outputs),

@@ -101,7 +101,7 @@ TEST(Simd, QuantizeRoundsTiesToEvenAndSaturates) {
     const std::vector<float> in{0.5F, 1.5F, 2.5F, -2.5F, 127.5F, -127.5F, 1e30F, -INFINITY, NAN};
     on_every_target([&] {
         std::vector<int8_t> narrow(in.size());
-        simd::quantize(in.data(), 1, narrow.data(), in.size());
+        simd::quantize(in.data(), 1, 0, narrow.data(), in.size());
         EXPECT_THAT(narrow, ElementsAre(0, 2, 2, -2, 127, -128, 127, -128, 0));
         std::vector<uint8_t> shifted(in.size());
         simd::quantize(in.data(), 1, 101, shifted.data(), in.size());

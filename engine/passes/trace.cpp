@@ -1,0 +1,349 @@
+#include "engine/passes/trace.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <unordered_map>
+
+#include "engine/ops/expansion.h"
+#include "engine/passes/fold.h"
+
+namespace opscope::engine {
+namespace {
+
+// Marks a wanted output of a node that an expansion makes.
+constexpr ValueId kUnnamed = -2;
+constexpr int kMaxCuts = 10'000;
+// A source node takes a few operations, most of which fold.
+constexpr int64_t kMaxOperations = int64_t{10} * kMaxNodes;
+
+// NOLINTBEGIN(misc-no-recursion): operators expand into simpler ones, and readers bound nesting
+class Tracer final : public Emitter {
+public:
+    Tracer(Graph& graph, const Options& options, const Cut& cut)
+        : graph_(&graph), options_(&options), cut_(&cut), scope_(graph.values.size()) {}
+
+    std::map<int, Shape> run(const Tensors& inputs) {
+        prune(*graph_);
+        Body whole{.nodes = std::exchange(graph_->nodes, {})};
+        const std::vector<GraphOutput> outputs = graph_->outputs;
+        for (const GraphOutput& output : outputs) {
+            whole.outputs.push_back(output.value);
+        }
+        for (ValueId id = 0; id < std::ssize(scope_); ++id) {
+            if (graph_->is_constant(id) || graph_->values[id].open) {
+                scope_[id] = Symbol(*this, id);
+            }
+        }
+        Symbols fed;
+        for (const GraphInput& input : graph_->inputs) {
+            whole.inputs.push_back(input.value);
+            fed.push_back(feed(input.value, inputs.at(fed.size())));
+        }
+        const Symbols results = call(whole, std::move(fed));
+        graph_->outputs.clear();
+        for (size_t i = 0; i < results.size(); ++i) {
+            add_output(outputs[i], results[i]);
+        }
+        finished_ = true;
+        prune(*graph_);
+        return std::move(shapes_);
+    }
+
+    Symbols add(std::string_view op, Symbols inputs, AttributeMap attributes,
+                size_t outputs) override {
+        if (op == "Constant") {
+            return {Symbol(*this, graph_->add_constant(next_name(),
+                                                       std::get<Tensor>(attributes.at("value"))))};
+        }
+        return apply({.op = std::string(op),
+                      .outputs = std::vector(outputs, kUnnamed),
+                      .attributes = {std::move(attributes)}},
+                     std::move(inputs));
+    }
+
+    Symbols call(const Body& body, Symbols inputs) override {
+        require(inputs.size() == body.inputs.size(), "its body takes {} inputs, and is given {}",
+                body.inputs.size(), inputs.size());
+        count_operation();
+        for (size_t i = 0; i < inputs.size(); ++i) {
+            scope_[body.inputs[i]] = std::move(inputs[i]);
+        }
+        // What a body captures stays until the node that holds the body is done.
+        std::unordered_map<ValueId, int> uses;
+        for (const auto* ids : {&body.captured, &body.outputs}) {
+            std::ranges::for_each(*ids, [&](ValueId id) { ++uses[id]; });
+        }
+        for (const Node& node : body.nodes) {
+            std::ranges::for_each(values_read(node), [&](ValueId id) { ++uses[id]; });
+        }
+        const auto drop = [&](ValueId id) {
+            if (--uses[id] == 0) {
+                scope_[id] = {};
+            }
+        };
+        for (const Node& node : body.nodes) {
+            visit(node, uses);
+            std::ranges::for_each(values_read(node), drop);
+        }
+        Symbols results = look_up(body.outputs);
+        std::ranges::for_each(body.outputs, drop);
+        return results;
+    }
+
+    Tensor elements(ValueId id) override {
+        try {
+            return known_elements(*graph_, id);
+        } catch (const ElementsNeeded&) {
+            compute(id);
+        }
+        return graph_->values[id].computed;
+    }
+
+    Graph& graph() override { return *graph_; }
+
+    void hold(ValueId id) override {
+        holds_.resize(graph_->values.size());
+        ++holds_[id].symbols;
+    }
+
+    void release(ValueId id) noexcept override {
+        if (--holds_[id].symbols == 0 && !holds_[id].read && !finished_) {
+            graph_->values[id].constant = {};
+        }
+    }
+
+    int64_t next_serial() override { return serial_++; }
+
+private:
+    struct Holds {
+        int symbols = 0;
+        bool read = false;  // by a node that has been emitted
+    };
+
+    // The source node that is being traced, and how many values have been made for it.
+    struct Origin {
+        const Node* node = nullptr;
+        std::string name;
+        int values = 0;
+    };
+
+    Symbol feed(ValueId id, const NamedTensor& given) {
+        const auto fed = [&](ValueId target, const Tensor& tensor) {
+            graph_->values[target].type = tensor.type();
+            graph_->values[target].fed = Tensor::from_bytes(tensor.type(), tensor.span<char>());
+            require_addressable(target);
+            return Symbol(*this, target);
+        };
+        if (!given.sequence) {
+            return given.tensor.exists() ? fed(id, given.tensor) : Symbol::none();
+        }
+        Symbols items;
+        for (const NamedTensor& item : flattened({given})) {
+            items.push_back(fed(graph_->add_value(item.name), item.tensor));
+        }
+        return Symbol::sequence(std::move(items));
+    }
+
+    void add_output(const GraphOutput& declared, const Symbol& result) {
+        using Role = GraphOutput::Role;
+        graph_->outputs.push_back({declared.name, result.is_tensor() ? result.id() : kAbsent,
+                                   declared.optional,
+                                   result.is_sequence() ? Role::Sequence : Role::Whole});
+        for (const Symbol& item : result.is_sequence() ? result.items() : Symbols{}) {
+            graph_->outputs.push_back({declared.name, item.id(), false, Role::Item});
+        }
+    }
+
+    [[nodiscard]] Symbols look_up(const std::vector<ValueId>& ids) const {
+        Symbols symbols;
+        for (const ValueId id : ids) {
+            symbols.push_back(id == kAbsent ? Symbol() : scope_[id]);
+        }
+        return symbols;
+    }
+
+    void visit(const Node& source, const std::unordered_map<ValueId, int>& uses) try {
+        Node node = source;
+        for (ValueId& output : node.outputs) {
+            output = uses.contains(output) ? output : kAbsent;
+        }
+        const auto named = std::ranges::find_if(source.outputs, [](ValueId id) { return id >= 0; });
+        const Origin outer = std::exchange(origin_, {&source, graph_->values[*named].name});
+        const auto first_new = static_cast<ValueId>(graph_->values.size());
+        const Symbols results = apply(node, look_up(source.inputs));
+        origin_ = outer;
+        for (size_t i = 0; i < node.outputs.size(); ++i) {
+            if (node.outputs[i] == kAbsent) {
+                continue;
+            }
+            require(i < results.size() && results[i], "has no output {}", i);
+            const Symbol& result = scope_[node.outputs[i]] = results[i];
+            if (!result.is_tensor() || result.is_open()) {
+                continue;
+            }
+            shapes_.try_emplace(source.sources.front(), result.shape());
+            // Once a value has run, calibration knows it by its name.
+            if (result.id() >= std::max(first_new, first_uncut_)) {
+                graph_->values[result.id()].name = graph_->values[node.outputs[i]].name;
+            }
+        }
+    } catch (const NodeError&) {
+        throw;
+    } catch (const InputError& error) {
+        throw NodeError(source, error);
+    }
+
+    Symbols apply(const Node& node, Symbols inputs) {
+        count_operation();
+        const Operator& row = operator_of(node);
+        check_signature(row, inputs.size(), node.attributes);
+        const std::optional<DType> narrow = promote(row, inputs);
+        Symbols results;
+        if (row.expand != nullptr) {
+            results = row.expand(Expansion(*this, node, inputs));
+        }
+        if (results.empty()) {
+            require(row.infer != nullptr, "has no result");
+            results = emit(node, inputs);
+        }
+        for (Symbol& result : results) {
+            if (narrow && result.is_tensor() && result.dtype() == DType::F32) {
+                result = converted(result, *narrow);
+            }
+        }
+        return results;
+    }
+
+    // Converts the inputs that the operator does not take. Returns the first one's type, if it
+    // was among them.
+    std::optional<DType> promote(const Operator& row, Symbols& inputs) {
+        std::optional<DType> first;
+        for (Symbol& input : inputs) {
+            if (row.takes == Takes::AnyType || !input.is_tensor() || input.is_open()) {
+                continue;
+            }
+            const DType dtype = input.dtype();
+            if (is_narrow_float(dtype) || (dtype == DType::F64 && row.takes == Takes::OnlyF32)) {
+                graph_->warn(dtype == DType::F64
+                                 ? fmt::format("{} computes in f32, also where the model has f64",
+                                               origin_.node->type())
+                                 : fmt::format("the model's {} arithmetic is emulated: each "
+                                               "operator computes in f32, and rounds its result",
+                                               name_of(dtype)));
+                first = &input == inputs.data() ? dtype : first;
+                input = converted(input, DType::F32);
+            }
+        }
+        return first;
+    }
+
+    Symbol converted(const Symbol& symbol, DType dtype) {
+        return emit({.op = "Cast",
+                     .outputs = {kUnnamed},
+                     .attributes = {{{"to", code_of(dtype)}}},
+                     .conversion = true},
+                    {symbol})[0];
+    }
+
+    Symbols emit(Node node, const Symbols& inputs) {
+        node.name = origin_.node->name;
+        node.sources = origin_.node->sources;
+        node.shown_as = node.conversion ? "" : origin_.node->type();
+        node.inputs.clear();
+        for (const Symbol& input : inputs) {
+            node.inputs.push_back(input ? input.id() : kAbsent);
+            require_addressable(node.inputs.back());
+        }
+        for (size_t i = 0; i < node.outputs.size(); ++i) {
+            if (i == 0 || node.outputs[i] != kAbsent) {
+                const ValueId source = node.outputs[i];
+                node.outputs[i] =
+                    graph_->add_value(source >= 0 ? graph_->values[source].name : next_name());
+            }
+        }
+        while (!try_to_infer(node)) {
+        }
+        Symbols results;
+        for (const ValueId output : node.outputs) {
+            require_addressable(output);
+            results.push_back(output == kAbsent ? Symbol() : Symbol(*this, output));
+        }
+        if (!try_to_fold(*graph_, node, *options_)) {
+            require(++emitted_ <= kMaxNodes, "unrolls to more than the limit of {} nodes",
+                    kMaxNodes);
+            std::ranges::for_each(values_read(node), [&](ValueId id) { holds_[id].read = true; });
+            graph_->nodes.push_back(std::move(node));
+        }
+        return results;
+    }
+
+    bool try_to_infer(const Node& node) {
+        try {
+            infer_node(*graph_, node, *options_);
+            return true;
+        } catch (const ElementsNeeded& needed) {
+            compute(needed.value);
+            return false;
+        }
+    }
+
+    void compute(ValueId wanted) {
+        require(++cuts_ <= kMaxCuts,
+                "more than the limit of {} shapes and branches depend on computed values",
+                kMaxCuts);
+        graph_->outputs.clear();
+        for (ValueId id = 0; id < std::ssize(holds_); ++id) {
+            holds_[id].read = false;
+            if (holds_[id].symbols > 0) {
+                graph_->outputs.push_back({.value = id});
+            }
+        }
+        prune(*graph_);
+        Tensor elements = (*cut_)(wanted);
+        graph_->values[wanted].computed = std::move(elements);
+        first_uncut_ = static_cast<ValueId>(graph_->values.size());
+    }
+
+    void require_addressable(ValueId id) const {
+        constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+        if (id != kAbsent && options_->index == IndexWidth::Bits32 &&
+            graph_->type(id).count() > kMost) {
+            reject(
+                "tensor '{}' ({}) has {} elements, and index=32 addresses at most {}; use "
+                "index=64",
+                graph_->values[id].name, graph_->type(id).text(), graph_->type(id).count(), kMost);
+        }
+    }
+
+    void count_operation() {
+        require(++operations_ <= kMaxOperations, "unrolls to more than the limit of {} nodes",
+                kMaxNodes);
+    }
+
+    std::string next_name() { return fmt::format("{}#{}", origin_.name, ++origin_.values); }
+
+    Graph* graph_;
+    const Options* options_;
+    const Cut* cut_;
+    std::vector<Holds> holds_;
+    bool finished_ = false;
+    Symbols scope_;  // by the ids of the source graph; last, because symbols report their end
+    Origin origin_;
+    std::map<int, Shape> shapes_;
+    ValueId first_uncut_ = 0;
+    int64_t serial_ = 0;
+    int64_t operations_ = 0;
+    int emitted_ = 0;
+    int cuts_ = 0;
+};
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace
+
+std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
+                           const Cut& cut) {
+    return Tracer(graph, options, cut).run(inputs);
+}
+
+}  // namespace opscope::engine

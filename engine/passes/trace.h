@@ -1,0 +1,24 @@
+// Tracing: a model and its inputs become a flat list of typed nodes that all have kernels.
+#pragma once
+
+#include <functional>
+
+#include "engine/core/options.h"
+#include "engine/graph/graph.h"
+
+namespace opscope::engine {
+
+/// Takes away the graph's nodes, runs them, and gives the elements of `value`. The graph's outputs
+/// are then the values that later nodes may read.
+using Cut = std::function<Tensor(ValueId value)>;
+
+/// Rewrites `graph` in place. It infers every type, computes what does not depend on the elements
+/// of the inputs, expands composite operators, takes the branches that these inputs take, unrolls
+/// loops and dissolves sequences. Where any of that depends on computed elements, it calls `cut`.
+/// Under `index=32`, it refuses a tensor that is too large before allocating it.
+///
+/// Returns the shape of each source node's first output, by the node's number.
+std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
+                           const Cut& cut);
+
+}  // namespace opscope::engine

@@ -1,0 +1,10 @@
+// Seeded values for a model's input that are valid: indices in range, and masks of ones.
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace opscope::engine {
+
+Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& shape, uint64_t seed);
+
+}  // namespace opscope::engine

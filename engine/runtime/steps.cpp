@@ -1,0 +1,124 @@
+#include "engine/runtime/steps.h"
+
+#include <algorithm>
+
+#include "engine/backends/backend.h"
+#include "engine/kernels/strided.h"
+
+namespace opscope::engine {
+namespace {
+
+Memory constant_memory(const Graph& graph, ValueId id) {
+    return id == kAbsent ? nullptr : graph.values[id].constant.memory();
+}
+
+}  // namespace
+
+bool StepList::is_same(const Graph& graph, const Node& node, const Packer& packer) const {
+    const Node& other = nodes_[packer.step];
+    const auto alike = [&](ValueId a, ValueId b) {
+        return a == kAbsent || b == kAbsent ? a == b : graph.type(a) == graph.type(b);
+    };
+    return node.op == other.op && node.attributes.values == other.attributes.values &&
+           std::ranges::equal(node.inputs, other.inputs, alike) &&
+           std::ranges::equal(node.outputs, other.outputs, alike) &&
+           packer.weights.lock() == constant_memory(graph, node.inputs[kWeights]);
+}
+
+// The turns of an unrolled loop share one kernel, and so one packed copy of their weights.
+Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& options) {
+    const Memory weights = constant_memory(graph, node.input(kWeights));
+    for (auto [entry, end] = packers_.equal_range(weights.get()); entry != end; ++entry) {
+        if (is_same(graph, node, entry->second)) {
+            return steps_[entry->second.step].kernel;
+        }
+    }
+    Kernel kernel = prepare_node(graph, node, options);
+    if (kernel.packed_inputs == std::vector<int>{kWeights}) {
+        packers_.emplace(weights.get(), Packer{steps_.size(), weights});
+    }
+    return kernel;
+}
+
+void StepList::take(Graph& graph, const Options& options) {
+    std::vector<int> uses = count_uses(graph);
+    for (const Node& node : std::exchange(graph.nodes, {})) {
+        Step step{.kernel = kernel_for(graph, node, options)};
+        if (step.kernel.run) {
+            step.cost = operator_of(node).cost(Context(graph, node, options));
+        }
+        for (const ValueId id : node.inputs) {
+            const bool packed =
+                std::ranges::count(step.kernel.packed_inputs, std::ssize(step.constants)) > 0;
+            step.constants.push_back(packed ? nullptr : constant_memory(graph, id));
+        }
+        for (const ValueId id : values_read(node)) {
+            if (--uses[id] == 0) {
+                graph.values[id].constant = {};
+            }
+        }
+        steps_.push_back(std::move(step));
+        nodes_.push_back(node);
+    }
+}
+
+void StepList::run_once(const Graph& graph, size_t position) try {
+    const Node& node = nodes_[position];
+    const Step& step = steps_[position];
+    std::vector<Memory> inputs = step.constants;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+        if (const ValueId id = node.inputs[i]; id != kAbsent && !inputs[i]) {
+            inputs[i] = samples_.contains(id) ? samples_[id] : graph.values[id].fed.memory();
+        }
+    }
+    if (!step.kernel.run) {
+        samples_[node.outputs[0]] = inputs[0];
+        return;
+    }
+    const Memory scratch = allocate(step.kernel.scratch_bytes);
+    Buffers buffers{.scratch = scratch.get()};
+    for (const Memory& input : inputs) {
+        buffers.inputs.push_back(input.get());
+    }
+    for (const ValueId id : node.outputs) {
+        buffers.outputs.push_back(
+            id == kAbsent ? nullptr : (samples_[id] = allocate(graph.type(id).bytes())).get());
+    }
+    step.kernel.run(buffers);
+} catch (const InputError& error) {
+    throw NodeError(nodes_[position], error);
+}
+
+Tensor StepList::compute(const Graph& graph, ValueId wanted) {
+    std::vector<int> uses = count_uses(graph);
+    for (size_t i = steps_run_; i < nodes_.size(); ++i) {
+        std::ranges::for_each(values_read(nodes_[i]), [&](ValueId id) { ++uses[id]; });
+    }
+    std::erase_if(samples_, [&](const auto& sample) { return uses[sample.first] == 0; });
+    for (; steps_run_ < nodes_.size(); ++steps_run_) {
+        run_once(graph, steps_run_);
+        for (const ValueId id : values_read(nodes_[steps_run_])) {
+            if (--uses[id] == 0) {
+                samples_.erase(id);
+            }
+        }
+    }
+    const Tensor stored(graph.type(wanted), samples_.at(wanted));
+    if (stored.type().layout == Layout::Plain) {
+        return stored;
+    }
+    const TensorType plain{stored.type().dtype, stored.shape()};
+    return evaluate(copy_kernel(plain, stored.type().strides(), 0, IndexWidth::Bits64), {stored},
+                    plain);
+}
+
+std::vector<Step> StepList::finish(Graph& graph) {
+    samples_.clear();
+    for (Value& value : graph.values) {
+        value.computed = {};
+    }
+    graph.nodes = std::move(nodes_);
+    return std::move(steps_);
+}
+
+}  // namespace opscope::engine
