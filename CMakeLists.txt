@@ -28,7 +28,7 @@ if(OPSCOPE_WERROR)
     add_compile_options(-Werror)
 endif()
 if(OPSCOPE_SANITIZE)
-    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+    add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=address,undefined)
 endif()

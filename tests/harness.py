@@ -1,7 +1,11 @@
 """Runs the built program as a user would, and makes small models for it."""
 
+import contextlib
+import functools
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -10,7 +14,10 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-OPSCOPE = Path(__file__).parents[1] / "build/bin/opscope"
+ROOT = Path(__file__).parents[1]
+OPSCOPE = Path(os.environ.get("OPSCOPE_PROGRAM", ROOT / "build/bin/opscope"))
+PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
+ONNX_CASES = Path(onnx.__file__).parent / "backend/test/data"
 
 
 def opscope(*arguments, status=0, env=None, cwd=None):
@@ -41,6 +48,12 @@ def report(*arguments):
     return json.loads(opscope("compare", *arguments, "--format", "json").stdout)
 
 
+def query(profile, statement):
+    with contextlib.closing(sqlite3.connect(profile)) as database:
+        return database.execute(statement).fetchall()
+
+
+@functools.cache
 def backends():
     return json.loads(opscope("info", "--format", "json").stdout)["backends"]
 
@@ -56,15 +69,33 @@ def saved_outputs(folder):
     ]
 
 
+def saved_values(folder, declared):
+    """Outputs that may be sequences or optionals, which only the model's declarations tell."""
+    kinds = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }
+    values = []
+    for i, output in enumerate(declared):
+        message, convert = kinds[output.type.WhichOneof("value") or "tensor_type"]
+        values.append(convert(message.FromString((folder / f"output_{i}.pb").read_bytes())))
+    return values
+
+
 def run(model, inputs, folder, *flags, **options):
     np.savez(folder / "inputs.npz", **inputs)
-    flags = ("--data", folder / "inputs.npz", "--save", folder / "out", "--force", *flags)
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    flags = ("--data", folder / "inputs.npz", "--save", folder / "out", *flags)
     opscope("run", model, *flags, **options)
     return saved_outputs(folder / "out")
 
 
 def oracle(model, inputs):
-    return onnxruntime.InferenceSession(model).run(None, inputs)
+    """ONNX Runtime's outputs, on the graph as it is written."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options).run(None, inputs)
 
 
 def relative_error(outputs, expected):

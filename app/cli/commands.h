@@ -27,6 +27,7 @@ struct Flags {
     int threads = 0;
     size_t rows = 10;
     bool force = false;
+    bool operators = false;
 };
 
 int demo(const Flags& flags);

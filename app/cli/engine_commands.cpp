@@ -3,6 +3,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/operator_list.h"
 #include "common/text.h"
 #include "engine/backends/backend.h"
 #include "engine/formats/onnx.h"
@@ -103,6 +104,13 @@ int zoo(const Flags& flags) {
 }
 
 int info(const Flags& flags) {
+    if (flags.operators) {
+        print_result(operator_list());
+        return kDone;
+    }
+    std::vector<std::string_view> operators;
+    std::ranges::transform(engine::public_operators(), std::back_inserter(operators),
+                           &engine::Operator::name);
     std::vector<std::string> backends;
     std::vector<std::string> saturating;
     for (const char* name : {"onednn", "openblas"}) {
@@ -122,7 +130,7 @@ int info(const Flags& flags) {
                                        {"backends", backends},
                                        {"backends_whose_int8_saturates", saturating},
                                        {"build_keys", profiler::build_keys()},
-                                       {"operators", engine::operator_names()}};
+                                       {"operators", operators}};
     if (flags.format == "json") {
         print_result(facts.dump(1) + '\n');
         return kDone;

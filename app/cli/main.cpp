@@ -147,7 +147,9 @@ private:
         listing.add_option("-o,--output", flags_.output, "The ONNX file");
         add_force(listing);
 
-        add_format(command("info", "Describe this installation and this machine", info));
+        CLI::App& describing = command("info", "Describe this installation and this machine", info);
+        add_format(describing);
+        describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
     }
 
     CLI::App app_{

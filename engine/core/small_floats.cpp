@@ -23,7 +23,7 @@ Format format_of(DType dtype) {
         case DType::F8E4M3FNUZ: return {3, 8};
         case DType::F8E5M2: return {2, 15, 0x80, 0x7B, 0x7E, true};
         case DType::F8E5M2FNUZ: return {2, 16};
-        default: return {1, 1, 0x8, 0x7, 0x7};  // f4e2m1, where NaN becomes the largest value
+        default: return {1, 1, 0x8, 0x7, 0x7};  // f4e2m1, which has no NaN and always saturates
     }
 }
 
@@ -69,7 +69,8 @@ uint32_t encode_small_float(DType dtype, double value, Rounding rounding) {
     const Format format = format_of(dtype);
     const uint32_t sign = std::signbit(value) ? format.sign : 0;
     if (std::isnan(value)) {
-        return format.nan | sign;
+        // For f4e2m1, ONNX's reference gives a zero of the other sign.
+        return dtype == DType::F4E2M1 ? sign ^ format.sign : format.nan | sign;
     }
     const double size = std::min(std::abs(value), 0x1p200);
     const int exponent = size == 0 ? 1 : std::max(std::ilogb(size) + format.bias, 1);

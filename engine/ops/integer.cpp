@@ -54,7 +54,8 @@ public:
 
     // Scratch memory holds the sums, a row for each thread, and then the products' own.
     [[nodiscard]] Kernel describe() const {
-        Kernel kernel = products_.empty() ? Kernel{"simd:int8_depthwise"} : products_[0];
+        Kernel kernel = products_.empty() ? Kernel{"simd:depthwise"} : products_[0];
+        kernel.implementation.insert(0, "int8:");
         kernel.scratch_bytes =
             aligned_size(sums_bytes_ + thread_count() * row_bytes_ + kernel.scratch_bytes);
         return kernel;

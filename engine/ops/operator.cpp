@@ -116,14 +116,14 @@ const Operator& operator_of(const Node& node) {
     return *table().at(node.op);
 }
 
-std::vector<std::string> operator_names() {
-    std::vector<std::string> names;
+std::vector<const Operator*> public_operators() {
+    std::vector<const Operator*> rows;
     for (const auto& [name, row] : table()) {
         if (!row->internal) {
-            names.emplace_back(name);
+            rows.push_back(row);
         }
     }
-    return names;
+    return rows;
 }
 
 void check_signature(const Operator& row, size_t input_count, const Attributes& attributes) {

@@ -149,7 +149,7 @@ const Operator* find_operator(std::string_view name);
 const Operator& operator_of(const Node& node);
 
 /// The operators that models may use, in alphabetical order.
-std::vector<std::string> operator_names();
+std::vector<const Operator*> public_operators();
 
 /// Checks the number of inputs and the names of the attributes.
 void check_signature(const Operator& row, size_t input_count, const Attributes& attributes);

@@ -90,7 +90,11 @@ double source_of(const std::string& mapping, const ResizedAxis& axis, int64_t po
     const auto input = static_cast<double>(axis.input);
     const auto output = static_cast<double>(axis.output);
     const double exact = std::abs(axis.scale * input - output) < 1e-6 ? output : axis.scale * input;
-    const double centred = (x + 0.5) / axis.scale - 0.5;
+    // In f32, as ONNX Runtime and PyTorch have it.
+    const auto unscaled = [&](double at) {
+        return static_cast<float>(at) / static_cast<float>(axis.scale);
+    };
+    const double centred = unscaled(x + 0.5) - 0.5F;
     if (mapping == "half_pixel" || mapping == "pytorch_half_pixel") {
         return mapping != "half_pixel" && axis.output == 1 ? 0 : centred;
     }
@@ -106,7 +110,7 @@ double source_of(const std::string& mapping, const ResizedAxis& axis, int64_t po
     }
     require(mapping == "asymmetric" || mapping == "tf_half_pixel_for_nn",
             "coordinate_transformation_mode='{}' is not valid", mapping);
-    return mapping == "asymmetric" ? x / axis.scale : centred + 0.5;
+    return mapping == "asymmetric" ? unscaled(x) : unscaled(x + 0.5);
 }
 
 int64_t inside(double position, const ResizedAxis& axis) {

@@ -112,10 +112,11 @@ Process::~Process() {
     wait_for(id_, WEXITED);
 }
 
+// The worker stops before its children do: within vfork it cannot stop until its child goes on.
 void Process::pause() const {
-    kill(-id_, SIGSTOP);
     kill(id_, SIGSTOP);
     wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
+    kill(-id_, SIGSTOP);
 }
 
 void Process::resume() const {

@@ -1,62 +1,79 @@
-"""ONNX's own test cases, for every case that uses only operators which the engine has."""
+"""ONNX's own backend cases, at both index widths and on both back ends."""
 
-import json
+import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from harness import every_build, opscope, saved_outputs
+from harness import ONNX_CASES, backends, opscope, saved_values
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-OPERATORS = set(json.loads(opscope("info", "--format", "json").stdout)["operators"])
-
-
-def read_refusals():
-    lines = Path(__file__).with_name("refused.txt").read_text().splitlines()
-    return dict(line.split(maxsplit=1) for line in lines if not line.startswith("#"))
-
-
-def is_covered(case):
-    graph = onnx.load(case / "model.onnx").graph
-    if not all(node.op_type in OPERATORS and not node.domain for node in graph.node):
-        return False
-    types = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
-    types += [a.i for node in graph.node for a in node.attribute if a.name == "to"]
-    return set(types) <= {1, 2, 3, 4, 5, 6, 7, 9, 11, 12, 13}
-
-
-REFUSALS = read_refusals()
 CASES = {
     case.name: case
     for suite in ("node", "pytorch-converted", "pytorch-operator", "simple")
-    for case in sorted((DATA / suite).iterdir())
-    if is_covered(case)
+    for case in sorted((ONNX_CASES / suite).iterdir())
 }
-BUILDS = every_build()
+BUILDS = [f"index=64,backend={backends()[0]}", f"index=32,backend={backends()[-1]}"]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(name, tmp_path):
-    data = CASES[name] / "test_data_set_0"
-    flags = ["--data", data] if (data / "input_0.pb").exists() else []
-    command = ["run", CASES[name] / "model.onnx", *flags, "--save", tmp_path, "--force"]
-    if name in REFUSALS:
-        assert REFUSALS[name] in opscope(*command, status=2).stderr
+def read_exceptions():
+    """Each name stands under a comment that gives the reason."""
+    lines = Path(__file__).with_name("exceptions.txt").read_text().splitlines()
+    return {line for line in lines if line and not line.startswith("#")}
+
+
+EXCEPTIONS = read_exceptions()
+
+
+def assert_same(actual, expected):
+    if expected is None or isinstance(expected, list):
+        assert type(actual) is type(expected)
+        for pair in zip(actual or [], expected or [], strict=True):
+            assert_same(*pair)
         return
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind in "Obiu":
+        np.testing.assert_array_equal(actual, expected)
+    else:  # with the tolerances of ONNX's own runner
+        wide = [array.astype(np.float64) for array in (actual, expected)]
+        np.testing.assert_allclose(*wide, rtol=1e-3, atol=1e-7)
+
+
+def check(case, folder):
+    outputs = onnx.load(case / "model.onnx").graph.output
+    data = case / "test_data_set_0"
+    flags = ["--data", data] if (data / "input_0.pb").exists() else []
     for build in BUILDS:
-        opscope(*command, "--build", build)
-        for actual, expected in zip(saved_outputs(tmp_path), saved_outputs(data), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            # These are the tolerances of ONNX's own runner.
-            np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7, err_msg=build)
+        opscope("run", case / "model.onnx", *flags, "--build", build, "--save", folder / build)
+        assert_same(saved_values(folder / build, outputs), saved_values(data, outputs))
 
 
-def test_the_list_of_refusals_is_current():
-    assert set(REFUSALS) <= set(CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in EXCEPTIONS])
+def test_case(name, tmp_path):
+    check(CASES[name], tmp_path)
 
 
-def test_every_operator_has_a_case_that_passes():
-    passing = (case for name, case in CASES.items() if name not in REFUSALS)
-    tried = {node.op_type for case in passing for node in onnx.load(case / "model.onnx").graph.node}
-    assert tried == OPERATORS
+@pytest.mark.parametrize("name", sorted(EXCEPTIONS))
+def test_an_exception_is_still_needed(name, tmp_path):
+    case = CASES[name]
+    with pytest.raises(AssertionError):
+        check(case, tmp_path)
+
+
+def test_the_table_holds_the_default_domain_with_every_attribute():
+    table = opscope("info", "--operators").stdout.split("## ")[1]
+    rows = dict(re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", table, re.MULTILINE))
+    versions = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain:
+            versions.setdefault(schema.name, {})[schema.since_version] = set(schema.attributes)
+    assert set(versions) - set(rows) == {"ImageDecoder"}
+    for name in set(versions) & set(rows):
+        oldest = max([version for version in versions[name] if version <= 6], default=0)
+        wanted = [names for version, names in versions[name].items() if version >= oldest]
+        assert set().union(*wanted) - {"consumed_inputs"} <= set(rows[name].split()), name
+
+
+def test_the_manual_lists_the_table():
+    page = Path(__file__).parents[2] / "docs/operators.md"
+    assert page.read_text() == opscope("info", "--operators").stdout

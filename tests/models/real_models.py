@@ -74,3 +74,101 @@ def bert() -> Path:
         )
 
     return _cached("bert_base", export)
+
+
+class _Outputs(torch.nn.Module):  # type: ignore[misc]
+    """Gives a model plain tensors for its inputs and outputs."""
+
+    def __init__(self, model: Any, call: Callable[..., tuple[Any, ...]]) -> None:
+        super().__init__()
+        self.model = model
+        self.call = call
+
+    def forward(self, *inputs: Any) -> tuple[Any, ...]:
+        return self.call(self.model, *inputs)
+
+
+def _pretrained(
+    name: str, load: Callable[[], Any], call: Callable[..., tuple[Any, ...]], inputs: dict[str, Any]
+) -> Path:
+    def export(path: Path) -> None:
+        wrapped = _Outputs(load(), call).eval()
+        torch.onnx.export(wrapped, tuple(inputs.values()), path, input_names=list(inputs))
+
+    return _cached(name, export)
+
+
+def distilgpt2() -> Path:
+    """Three new tokens after 20 in the key-value cache, which comes back extended."""
+
+    def call(model: Any, ids: Any, mask: Any, *past: Any) -> tuple[Any, ...]:
+        cache = transformers.DynamicCache()
+        for layer in range(6):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        result = model(input_ids=ids, attention_mask=mask, past_key_values=cache, use_cache=True)
+        layers = result.past_key_values.layers
+        return result.logits, *(part for layer in layers for part in (layer.keys, layer.values))
+
+    inputs = {
+        "input_ids": torch.ones(1, 3, dtype=torch.int64),
+        "attention_mask": torch.ones(1, 23, dtype=torch.int64),
+    } | {f"past_{i}": torch.randn(1, 12, 20, 64) for i in range(12)}
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    return _pretrained("distilgpt2", lambda: load("distilbert/distilgpt2"), call, inputs)
+
+
+def vit() -> Path:
+    load = transformers.AutoModelForImageClassification.from_pretrained
+    return _pretrained(
+        "vit_base",
+        lambda: load("google/vit-base-patch16-224"),
+        lambda model, images: (model(images).logits,),
+        {"images": torch.randn(1, 3, 224, 224)},
+    )
+
+
+def whisper() -> Path:
+    """The encoder on 30 seconds of sound, and the decoder on four tokens."""
+    load = transformers.WhisperForConditionalGeneration.from_pretrained
+    return _pretrained(
+        "whisper_tiny",
+        lambda: load("openai/whisper-tiny"),
+        lambda model, sound, ids: (model(sound, decoder_input_ids=ids, use_cache=False).logits,),
+        {"features": torch.randn(1, 80, 3000), "input_ids": torch.ones(1, 4, dtype=torch.int64)},
+    )
+
+
+def detr() -> Path:
+    load = transformers.DetrForObjectDetection.from_pretrained
+    return _pretrained(
+        "detr_resnet50",
+        lambda: load("facebook/detr-resnet-50"),
+        lambda model, images: model(images).to_tuple()[:2],
+        {"images": torch.randn(1, 3, 224, 224)},
+    )
+
+
+def mask_rcnn() -> Path:
+    """With seeded weights. Its boxes, and so its shapes and its loops, depend on the image."""
+
+    def export(path: Path) -> None:
+        model = torchvision.models.detection.maskrcnn_resnet50_fpn(
+            weights_backbone=None,
+            num_classes=5,
+            min_size=256,
+            max_size=320,
+            rpn_post_nms_top_n_test=100,
+            box_detections_per_img=20,
+        )
+        image = torch.rand(3, 224, 224)
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = None
+            # Weak branches, as after training. Otherwise a random network is chaotic.
+            if isinstance(module, torchvision.models.resnet.Bottleneck):
+                torch.nn.init.constant_(module.bn3.weight, 0.1)
+        with torch.no_grad():
+            model.backbone(model.transform([image])[0].tensors)
+        torch.onnx.export(model.eval(), ([image],), path, input_names=["image"], dynamo=False)
+
+    return _cached("mask_rcnn", export)

@@ -80,6 +80,17 @@ TEST(Worker, FailuresAreToldInWords) {
                 HasSubstr("speaks protocol 2"));
 }
 
+TEST(Worker, PausesEvenWhileItStartsChildren) {
+    const std::atomic<bool> cancel{false};
+    Worker worker({"sh", "-c",
+                   R"(echo '{"protocol": 1}' >&3
+                      while read request <&3; do echo '{"done": 1}' >&3; sh -c :; done)"},
+                  {}, cancel);
+    for (int request = 0; request < 300; ++request) {
+        ASSERT_EQ(worker.ask({{"request", "memory"}}).at("done"), 1);
+    }
+}
+
 TEST(Recorder, CancellingKeepsTheFinishedTrials) {
     engine::Builder net;
     const engine::ValueId x = engine::fixed_input(net, "x", {4, 8});

@@ -1,0 +1,59 @@
+"""precision=f16 and bf16, against products of rounded operands."""
+
+import harness
+import ml_dtypes
+import numpy as np
+import pytest
+from graphs import assert_close, floats, operators, recorded, save, save_node
+from onnx import helper
+
+TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
+FORMS = {
+    "MatMul": ([(2, 9, 40), (40, 21)], {}),
+    "Gemm": ([(9, 40), (21, 40), (21,)], {"transB": 1}),
+    "Conv": ([(2, 6, 7, 7), (8, 3, 3, 3), (8,)], {"group": 2}),
+}
+
+
+@pytest.mark.parametrize("fed", [1, 3])
+@pytest.mark.parametrize("op", FORMS)
+@pytest.mark.parametrize("precision", TYPES)
+def test_operands_are_rounded_and_summed_in_f32(precision, op, fed, tmp_path):
+    shapes, attributes = FORMS[op]
+    arrays = [floats(np.random.default_rng(seed), *shape) for seed, shape in enumerate(shapes)]
+    rounded = [array.astype(TYPES[precision]).astype(np.float32) for array in arrays[:2]]
+    expected = harness.oracle(*save_node(tmp_path, op, [*rounded, *arrays[2:]], **attributes))
+    model, inputs = save_node(tmp_path, op, arrays, fed=fed, **attributes)
+    assert harness.relative_error(harness.oracle(model, inputs), expected) > 1e-4
+    for backend in harness.backends():
+        build = f"precision={precision},backend={backend}"
+        assert_close(harness.run(model, inputs, tmp_path, "--build", build), expected, 1e-5)
+
+
+@pytest.mark.parametrize("precision", TYPES)
+def test_the_report_says_where_it_is_emulated(precision, tmp_path):
+    random = np.random.default_rng(0)
+    model, inputs = save_node(tmp_path, "MatMul", [floats(random, 9, 40), floats(random, 40, 8)])
+    build = f"precision={precision},backend=openblas"
+    assert operators(model, inputs, build)[-1] == ("MatMul", f"openblas:sgemm:emulated_{precision}")
+    report = recorded(model, inputs, "--build", "default", "--build", build)
+    assert any(f"precision={precision} is emulated" in text for text in report["warnings"])
+    assert 40 < report["comparisons"][0]["outputs"][0]["sqnr_db"] < 90
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz]
+)
+def test_rounding_is_to_nearest_even_everywhere(dtype, tmp_path):
+    patterns = np.arange(2**19, dtype=np.uint32) << 13
+    x = np.concatenate([patterns, patterns + 0x1000, patterns + 1]).view(np.float32)
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    nodes = [
+        helper.make_node("Cast", "x", "n", to=to, saturate=0),
+        helper.make_node("Cast", "n", "y", to=1),
+    ]
+    with np.errstate(all="ignore"):
+        expected = x.astype(dtype).astype(np.float32)
+    np.testing.assert_array_equal(
+        harness.run(save(tmp_path, nodes, {"x": x}, "y"), {"x": x}, tmp_path)[0], expected
+    )
