@@ -55,29 +55,43 @@ int64_t side_after(const FileNode& node, int64_t side) {
     return room < 1 ? 0 : (room - 1 + (full ? stride - 1 : 0)) / stride + 1;
 }
 
-// Whether images of this side pass every window, and fill the first dense layer's weights.
-bool fits(const SymbolFile& file, const Weights& weights, const Chain& chain, int64_t side) {
-    int64_t channels = 0;
-    for (const FileNode* node : chain) {
-        if (is_convolution(*node) || is_pooling(*node)) {
-            side = std::min<int64_t>(side_after(*node, side), 1 << 15);
-            channels = node->settings().integer("num_filter", channels);
-        } else if (node->op == "FullyConnected") {
-            const Shape matrix = weight_shape(file, weights, *node);
-            return channels == 0 || matrix.size() != 2 || matrix[1] <= 0 ||
-                   matrix[1] == channels * side * side;
-        } else if (!keeps_shape(*node) && node->op != "Flatten") {
-            channels = 0;
+// Whether images of this side pass every window, and fill the weights of the dense layers.
+bool fits(const SymbolFile& file, const Weights& weights, size_t input, int64_t side) {
+    struct Image {
+        int64_t side = 0;  // both are 0 where they are not known
+        int64_t channels = 0;
+    };
+    std::vector<Image> images(file.nodes.size());
+    images[input].side = side;
+    for (size_t i = input + 1; i < images.size(); ++i) {
+        const FileNode& node = file.nodes[i];
+        const Image in = node.inputs.empty() ? Image{} : images[node.inputs[0].node];
+        if (in.side == 0) {
+            continue;
         }
-        if (side == 0) {
-            return false;
+        if (is_convolution(node) || is_pooling(node)) {
+            images[i] = {std::min<int64_t>(side_after(node, in.side), 1 << 15),
+                         node.settings().integer("num_filter", in.channels)};
+            if (images[i].side == 0) {
+                return false;
+            }
+        } else if (node.op == "FullyConnected" && in.channels != 0) {
+            const Shape matrix = weight_shape(file, weights, node);
+            if (matrix.size() == 2 && matrix[1] > 0 &&
+                matrix[1] != in.channels * in.side * in.side) {
+                return false;
+            }
+        } else if (keeps_shape(node) || node.op == "Flatten") {
+            images[i] = in;
+        } else if (node.op == "Concat") {
+            images[i].side = in.side;
         }
     }
     return true;
 }
 
-// `chain` leads from an input to an output.
-std::optional<Dimensions> image_shape(const SymbolFile& file, const Weights& weights,
+// `chain` leads from the input to an output.
+std::optional<Dimensions> image_shape(const SymbolFile& file, const Weights& weights, size_t input,
                                       const Chain& chain) {
     const auto first =
         std::ranges::find_if(chain, [](const FileNode* node) { return !keeps_shape(*node); });
@@ -92,7 +106,7 @@ std::optional<Dimensions> image_shape(const SymbolFile& file, const Weights& wei
         shape[1].usual = filters[1] * (*first)->settings().positive("num_group", 1);
     }
     const auto* side = std::ranges::find_if(
-        kUsualSides, [&](int candidate) { return fits(file, weights, chain, candidate); });
+        kUsualSides, [&](int candidate) { return fits(file, weights, input, candidate); });
     if (side == kUsualSides.end()) {
         return std::nullopt;
     }
@@ -143,7 +157,7 @@ std::map<size_t, Dimensions> input_shapes(const SymbolFile& file, const Weights&
     }
     std::ranges::reverse(chain);
     try {
-        if (const auto shape = image_shape(file, weights, chain)) {
+        if (const auto shape = image_shape(file, weights, source, chain)) {
             shapes[source] = *shape;
         }
     } catch (const InputError&) {

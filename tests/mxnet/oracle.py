@@ -2,6 +2,7 @@
 
 usage: oracle.py run FOLDER...       m-symbol.json on inputs.npz; writes expected.npz or error.txt
        oracle.py quantize FOLDER...  the same, after replacing the model with its int8 form
+       oracle.py export FOLDER...    exports the Gluon network that the folder is named after
 
 Weights that m-0000.params lacks are drawn first, and saved there.
 """
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import mxnet as mx
 import numpy as np
+from mxnet.gluon import nn, rnn
+from mxnet.gluon.model_zoo import vision
 
 
 def draw(random, name, shape):
@@ -75,10 +78,45 @@ def run(folder):
     np.savez(folder / "expected.npz", *[output.asnumpy() for output in bound.forward(False)])
 
 
+def numpy_style():
+    class Attention(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.dense = nn.LayerNorm(), nn.Dense(8, "tanh", flatten=False)
+
+        def hybrid_forward(self, f, x):
+            y = self.dense(self.norm(x))
+            scores = f.npx.softmax(f.npx.batch_dot(y, f.np.swapaxes(y, 1, 2)) / 3)
+            mixed = f.np.concatenate([f.np.matmul(scores, y), 1 - x], -1)
+            return f.np.mean(f.npx.reshape(mixed, (-5, -1)), 0)
+
+    mx.npx.set_np()
+    return Attention()
+
+
+def recurrent():
+    network = nn.HybridSequential()
+    network.add(rnn.LSTM(6, 2, "NTC", bidirectional=True), rnn.GRU(5, layout="NTC"), nn.Dense(4))
+    return network
+
+
+def export(folder):
+    own = {"numpy_style": numpy_style, "recurrent": recurrent}
+    network = own[folder.name]() if folder.name in own else vision.get_model(folder.name)
+    mx.random.seed(0)
+    network.initialize(mx.init.Xavier(magnitude=4))
+    network.hybridize()
+    array = mx.np.array if mx.npx.is_np_array() else mx.nd.array
+    np.savez(
+        folder / "expected.npz", network(array(np.load(folder / "inputs.npz")["data"])).asnumpy()
+    )
+    network.export(str(folder / "m"))
+
+
 for path in map(Path, sys.argv[2:]):
     try:
         if sys.argv[1] == "quantize":
             quantize(path)
-        run(path)
+        (export if sys.argv[1] == "export" else run)(path)
     except mx.MXNetError as error:
         (path / "error.txt").write_text(str(error))

@@ -10,15 +10,27 @@ import harness
 import numpy as np
 import pytest
 from operator_cases import CASES
-from symbols import DATA, PUBLISHED, Draw, Model, assert_close, needs_data, shape_of
+from symbols import (
+    DATA,
+    PUBLISHED,
+    Draw,
+    Model,
+    assert_close,
+    needs_data,
+    params_file,
+    shape_of,
+    single,
+)
+from test_mxnet_files import RECORDS, W
 
 PYTHON = os.environ.get("OPSCOPE_MXNET_PYTHON")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="OPSCOPE_MXNET_PYTHON is not set")
 
 
-def ask_mxnet(command, *folders):
+def ask_mxnet(command, *folders, onednn=True):
     script = Path(__file__).with_name("oracle.py")
     env = os.environ | {"MXNET_SUBGRAPH_BACKEND": "NONE"}  # each node runs as the file has it
+    env["MXNET_MKLDNN_ENABLED"] = str(int(onednn))
     done = subprocess.run([PYTHON, script, command, *folders], capture_output=True, env=env)
     assert done.returncode == 0, done.stderr
 
@@ -50,7 +62,8 @@ def test_published_model(name, tmp_path):
     shape = shape_of(name)
     inputs = {"data": Draw().whole(0, 10000, *shape) if "lstm" in name else Draw()(*shape)}
     np.savez(tmp_path / "inputs.npz", **inputs)
-    ask_mxnet("run", tmp_path)
+    # With oneDNN, SoftmaxOutput of an image takes the last axis, against MXNet's own definition.
+    ask_mxnet("run", tmp_path, onednn=name != "vgg16_reduced")
     for backend in harness.backends():
         outputs = harness.run(symbol, inputs, tmp_path, "--build", f"backend={backend}")
         error = harness.relative_error(outputs, expected_in(tmp_path))
@@ -69,6 +82,36 @@ def test_published_int8_model_has_the_same_outputs(name, tmp_path):
     ask_mxnet("run", tmp_path)
     ours, theirs = harness.run(symbol, inputs, tmp_path), expected_in(tmp_path)
     assert [(a.shape, a.dtype) for a in ours] == [(a.shape, a.dtype) for a in theirs]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("mobilenetv2_0.25", (2, 3, 64, 64)),
+        ("densenet121", (1, 3, 224, 224)),
+        ("recurrent", (2, 7, 3)),
+        ("numpy_style", (2, 5, 8)),
+    ],
+)
+def test_network_that_gluon_exported(name, shape, tmp_path):
+    folder, inputs = tmp_path / name, {"data": Draw()(*shape)}
+    folder.mkdir()
+    np.savez(folder / "inputs.npz", **inputs)
+    ask_mxnet("export", folder)
+    assert_close(harness.run(folder / "m-symbol.json", inputs, folder), expected_in(folder))
+    (folder / "m-0000.params").unlink()
+    (seeded,) = harness.run(folder / "m-symbol.json", inputs, folder)
+    assert 0.01 < seeded.std() < 100
+
+
+def test_mxnet_reads_the_records_that_the_tests_write(tmp_path):
+    layouts = ("legacy", "v1", "v2", "row_sparse", "csr")
+    for layout in layouts:
+        single("elemwise_add", W, weights=[W]).save(tmp_path / layout)
+        (tmp_path / layout / "m-0000.params").write_bytes(params_file({"arg:w0": RECORDS[layout]}))
+    ask_mxnet("run", *[tmp_path / layout for layout in layouts])
+    for layout in layouts:
+        assert_close(expected_in(tmp_path / layout), [2 * W])
 
 
 def small_network():

@@ -29,6 +29,12 @@ def test_records_without_a_shape(name, tmp_path):
     assert expected in harness.opscope("compare", profile).stdout
 
 
+def test_a_guessed_side_fits_the_windows_of_every_branch(tmp_path):
+    symbol = DATA / "ssd300_vgg16_int8-symbol.json"
+    harness.opscope("run", symbol, "--save", tmp_path / "out")
+    assert harness.saved_outputs(tmp_path / "out")[2].shape == (1, 100, 4)
+
+
 def test_upstream_params_of_the_oldest_layout_are_read_to_their_end(tmp_path):
     (tmp_path / "m.params").symlink_to(DATA / "legacy_ndarray_v0.params")
     (tmp_path / "m-symbol.json").symlink_to(DATA / "lenet-symbol.json")
