@@ -87,7 +87,8 @@ RecordDialog::RecordDialog(const QStringList& models, QWidget* parent)
 
     auto* form = new QFormLayout(form_);
     form->setContentsMargins({});
-    add_path_row(form, tr("Model"), model_, model_->lineEdit(), tr("ONNX models (*.onnx)"));
+    add_path_row(form, tr("Model"), model_, model_->lineEdit(),
+                 tr("Models (*.onnx *-symbol.json *.params)"));
     form->addRow(tr("Builds"), builds_);
     form->addRow(QString(), keys);
     form->addRow(tr("Input shapes"), shapes_);

@@ -8,6 +8,23 @@
 #include "engine/kernels/simd.h"
 
 namespace opscope::engine {
+namespace {
+
+bool sums_exactly(BackendKind kind, DType activations, int64_t depth) {
+    constexpr int64_t kSide = 64;
+    constexpr int kWeight = 127;
+    const int value = activations == DType::U8 ? 255 : 127;
+    const Tensor rows({activations, {kSide, depth}});
+    const Tensor weights({DType::I8, {depth, kSide}});
+    std::ranges::fill(rows.span<uint8_t>(), value);
+    std::ranges::fill(weights.span<int8_t>(), kWeight);
+    const Tensor sums = evaluate(backend_of(kind).integer_product({kSide, activations, weights}),
+                                 {rows}, {DType::I32, {kSide, kSide}});
+    return std::ranges::all_of(sums.span<int32_t>(),
+                               [&](int32_t sum) { return sum == depth * value * kWeight; });
+}
+
+}  // namespace
 
 void Epilogue::apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const {
     for (int64_t row = begin; row < end; ++row) {
@@ -44,26 +61,16 @@ const Backend& backend_of([[maybe_unused]] BackendKind kind) {
 }
 
 bool integer_product_saturates(BackendKind kind, DType activations) {
-    constexpr int64_t kSide = 64;
-    constexpr int kWeight = 127;
-    const int value = activations == DType::U8 ? 255 : 127;
-    const Tensor rows({activations, {kSide, kSide}});
-    const Tensor weights({DType::I8, {kSide, kSide}});
-    std::ranges::fill(rows.span<uint8_t>(), value);
-    std::ranges::fill(weights.span<int8_t>(), kWeight);
-    const Tensor sums = evaluate(backend_of(kind).integer_product({kSide, activations, weights}),
-                                 {rows}, {DType::I32, {kSide, kSide}});
-    return std::ranges::any_of(sums.span<int32_t>(),
-                               [&](int32_t sum) { return sum != kSide * value * kWeight; });
+    return !sums_exactly(kind, activations, 64);
 }
 
+// At this depth the sums are odd and over 2^24, which shows a detour through f32 too.
 Kernel exact_integer_product(const IntegerProduct& problem, BackendKind kind) {
-    const auto saturates = [](BackendKind tried) {
-        return integer_product_saturates(tried, DType::U8) ||
-               integer_product_saturates(tried, DType::I8);
-    };
-    static const bool inexact = saturates(Options{}.backend);
-    return inexact ? panel_integer_product(problem) : backend_of(kind).integer_product(problem);
+    constexpr int64_t kDepth = 1101;
+    static const bool unsigned_exact = sums_exactly(Options{}.backend, DType::U8, kDepth);
+    static const bool signed_exact = sums_exactly(Options{}.backend, DType::I8, kDepth);
+    const bool exact = problem.activations == DType::U8 ? unsigned_exact : signed_exact;
+    return exact ? backend_of(kind).integer_product(problem) : panel_integer_product(problem);
 }
 
 std::map<std::string, std::string> library_versions() {

@@ -39,9 +39,17 @@ template <typename Problem>
 Kernel at_any_precision(Kernel (*make)(const Problem&, IndexWidth), Problem problem,
                         const Options& options, int64_t data_count, int64_t weight_count) {
     Kernel kernel;
-    if (const DType narrow = problem.operands; backend_of(options.backend).has_type(narrow)) {
-        kernel = make(problem, options.index);
-    } else {
+    const DType narrow = problem.operands;
+    try {
+        if (backend_of(options.backend).has_type(narrow)) {
+            kernel = make(problem, options.index);
+        }
+    } catch (const std::exception&) {
+        if (narrow == DType::F32) {  // a library may lack a rare form in 16 bits alone
+            throw;
+        }
+    }
+    if (!kernel.run) {
         problem.operands = DType::F32;
         if (problem.weights.exists()) {
             problem.weights = cast(problem.weights, DType::F32);

@@ -145,9 +145,10 @@ Symbols expand_clip(const Expansion& node) {
         return node.attributes().has(name) ? node.in(0).scalar(node.attributes().get<float>(name))
                                            : Symbol();
     };
-    return node.attributes().values.empty()
-               ? Symbols{}
-               : node.again({node.in(0), bound("min"), bound("max")}, {});
+    if (node.attributes().values.empty()) {
+        return {};
+    }
+    return node.again({node.in(0), bound("min"), bound("max")}, {});
 }
 
 Symbols expand_celu(const Expansion& node) {

@@ -28,7 +28,7 @@ void binary_row(const Row& row) {
             out[i] = convert<Out>(Function{}(a[i * a_step], b[i * b_step]));
         }
     };
-    if constexpr (std::is_same_v<In, float>) {
+    if constexpr (std::is_same_v<In, float> || std::is_same_v<In, uint8_t>) {
         if (row.step[1] == 1 && row.step[2] <= 1) {
             return row.step[2] == 1 ? loop(StepOne{}, StepOne{}) : loop(StepOne{}, StepZero{});
         }

@@ -11,6 +11,9 @@
 namespace opscope::engine {
 namespace {
 
+// Only a box far larger than any image would need more for a bin along an axis.
+constexpr int64_t kMostSamples = 1024;
+
 struct Regions {
     Shape image;  // which lies channels-last
     int64_t rows = 1;
@@ -36,6 +39,7 @@ Regions regions_of(const Context& context) {
         "pooled_shape", Shape{given.integer("output_height", 1), given.integer("output_width", 1)});
     const TensorType& image = context.in(0);
     const TensorType& boxes = context.in(1);
+    require(given.integer("sampling_ratio", 0) <= kMostSamples, "sampling_ratio is out of range");
     require(pooled.size() == 2 && element_count(pooled) > 0, "the output's size is not valid");
     require(image.dtype == DType::F32 && image.rank() == 4 && image.count(1, 4) > 0 &&
                 boxes.dtype == DType::F32 && boxes.rank() == 2 &&
@@ -69,7 +73,6 @@ struct Aligner : Regions {
     bool average = true;
 
     [[nodiscard]] Bin bin(float low, float high, int64_t number, int64_t count) const {
-        constexpr int64_t kMostSamples = 1024;  // more only for a box far larger than any image
         const float start = low * scale - (half_pixel ? 0.5F : 0);
         const float extent = high * scale - (half_pixel ? 0.5F : 0) - start;
         const float size =

@@ -186,14 +186,18 @@ Symbols expand_power(const Expansion& node) {
         (exponent.number() == 2 || exponent.number() == 3)) {
         return {exponent.number() == 2 ? base * base : base * base * base};
     }
-    return exponent.dtype() == base.dtype() ? Symbols{}
-                                            : node.again({base, exponent.cast(base.dtype())}, {});
+    if (exponent.dtype() == base.dtype()) {
+        return {};
+    }
+    return node.again({base, exponent.cast(base.dtype())}, {});
 }
 
+// Before opset 7, a vector of slopes lay along the channels.
 Symbols expand_prelu(const Expansion& node) {
-    const bool per_channel = node.opset() < 7 && node.in(1).rank() == 1 && node.in(0).rank() > 2;
-    return per_channel ? node.again({node.in(0), node.in(1).along(1, node.in(0).rank())}, {})
-                       : Symbols{};
+    if (node.opset() >= 7 || node.in(1).rank() != 1 || node.in(0).rank() <= 2) {
+        return {};
+    }
+    return node.again({node.in(0), node.in(1).along(1, node.in(0).rank())}, {});
 }
 
 Symbol chained(std::string_view op, const Expansion& node) {

@@ -2,6 +2,7 @@
 // offset arithmetic are separate: indices are first checked and converted to that width.
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
@@ -41,7 +42,11 @@ void tuple_offsets(const Picking& picking, const Stored* indices, int64_t tuples
 // Calls `visit(offset in the data, offset in the grid)` for some of the grid's blocks.
 template <typename Index, typename Visit>
 void for_each_block(const Picking& picking, const Index* offsets, Share cells, const Visit& visit) {
-    for (auto cell = static_cast<Index>(cells.begin); cell < cells.end; ++cell) {
+    const auto block = static_cast<Index>(picking.block);
+    const auto row = static_cast<Index>(picking.grid.back());
+    const auto data_step = static_cast<Index>(picking.data_steps.back());
+    const auto tuple_step = static_cast<Index>(picking.tuple_steps.back());
+    for (auto cell = static_cast<Index>(cells.begin); cell < cells.end;) {
         Index rest = cell;
         Index from = 0;
         Index tuple = 0;
@@ -51,7 +56,10 @@ void for_each_block(const Picking& picking, const Index* offsets, Share cells, c
             tuple += rest % size * static_cast<Index>(picking.tuple_steps[axis]);
             rest /= size;
         }
-        visit(from + offsets[tuple], cell * static_cast<Index>(picking.block));
+        const Index count = std::min<Index>(row - cell % row, cells.end - cell);
+        for (Index i = 0; i < count; ++i, ++cell) {
+            visit(from + i * data_step + offsets[tuple + i * tuple_step], cell * block);
+        }
     }
 }
 
@@ -83,7 +91,11 @@ Kernel prepare_gather(const Context& context) {
             context, "gather", picking, [picking](const Buffers& io, const auto* offsets) {
                 parallel_for(element_count(picking.grid), picking.block, [&](Share share) {
                     for_each_block(picking, offsets, share, [&](auto data, auto cell) {
-                        std::copy_n(io.in<T>(0) + data, picking.block, io.out<T>() + cell);
+                        if (picking.block == 1) {
+                            io.out<T>()[cell] = io.in<T>(0)[data];
+                        } else {
+                            std::copy_n(io.in<T>(0) + data, picking.block, io.out<T>() + cell);
+                        }
                     });
                 });
             });
@@ -111,9 +123,13 @@ Merge merge_of(const Context& context) {
         case 3: return merging<Greatest>(dtype);
         case 4: return merging<Least>(dtype);
         default:
-            return [](std::byte* into, const std::byte* from, size_t bytes) {
-                std::copy_n(from, bytes, into);
-            };
+            return visit_size(dtype, []<typename T>(T) -> Merge {
+                return [](std::byte* into, const std::byte* from, size_t bytes) {
+                    // A size that the compiler knows needs no call.
+                    bytes == sizeof(T) ? std::memcpy(into, from, sizeof(T))
+                                       : std::memcpy(into, from, bytes);
+                };
+            });
     }
 }
 

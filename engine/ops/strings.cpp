@@ -23,9 +23,10 @@ Types infer_like_input(const Context& context) {
 
 Symbols expand_concat(const Expansion& node) {
     const Shape shape = broadcast_shapes(node.in(0).shape(), node.in(1).shape());
-    return node.in(0).shape() == node.in(1).shape()
-               ? Symbols{}
-               : node.again({node.in(0).expand(shape), node.in(1).expand(shape)}, {});
+    if (node.in(0).shape() == node.in(1).shape()) {
+        return {};
+    }
+    return node.again({node.in(0).expand(shape), node.in(1).expand(shape)}, {});
 }
 
 Computation concatenate(const Context& context) {
