@@ -20,6 +20,7 @@ dependencies:
   - libsqlite=3
   - nlohmann_json=3.12
   - libzip=1
+  - re2=2025.11
   - zlib=1
   - cli11=2.7
   - fmt=12

@@ -59,6 +59,8 @@ def main(tidy: str, build: Path, cache: Path) -> int:
         flags = [
             f"--gcc-install-dir={Path(library.strip()).parent}",
             f"--sysroot={sysroot or '/'}",
+            f"-idirafter{Path(compiler).parents[1] / 'include'}",
+            f"-idirafter{Path(library.strip()).parent / 'include'}",  # for omp.h
             "-Wno-unknown-warning-option",
         ]
         done = subprocess.run(

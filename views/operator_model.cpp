@@ -68,8 +68,8 @@ QVariant OperatorModel::data(const QModelIndex& index, int role) const {
         case kSortRole: return sort_key(row, index.column());
         case kRowRole: return index.row();
         case Qt::TextAlignmentRole:
-            return int(Qt::AlignVCenter |
-                       (is_figure(index.column()) ? Qt::AlignRight : Qt::AlignLeft));
+            return static_cast<int>(Qt::AlignVCenter |
+                                    (is_figure(index.column()) ? Qt::AlignRight : Qt::AlignLeft));
         case Qt::ForegroundRole:
             return index.column() == kVerdict ? QVariant(verdict_color(row.change.verdict))
                                               : QVariant();

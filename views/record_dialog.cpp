@@ -179,7 +179,7 @@ void RecordDialog::start() {
     cancel_ = false;
     set_running(true);
     thread_ = std::thread([this, request] {
-        const auto post = [this](auto work) {
+        const auto post = [this](const auto& work) {
             QMetaObject::invokeMethod(this, work, Qt::QueuedConnection);
         };
         try {

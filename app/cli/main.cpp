@@ -25,6 +25,7 @@ public:
     int execute(int argc, char** argv) {
         if (argc > 1 && argv[1][0] != '-' && !actions_.contains(argv[1])) {
             std::vector<std::string> names;
+            names.reserve(actions_.size());
             for (const auto& [name, action] : actions_) {
                 names.push_back(name);
             }

@@ -2,6 +2,7 @@
 #include <QApplication>
 #include <QBuffer>
 #include <QCommandLineParser>
+#include <QLoggingCategory>
 #include <iostream>
 
 #include "app/gui/main_window.h"
@@ -40,6 +41,8 @@ int run(int argc, char** argv) {
         require(parser.isSet("screenshot"),
                 "there is no display; use `opscope compare`, or --screenshot OUT.png");
         qputenv("QT_QPA_PLATFORM", "offscreen");
+        // That platform warns of each window feature that it lacks.
+        QLoggingCategory::setFilterRules("default.warning=false");
     }
 
     int own_arguments = 1;

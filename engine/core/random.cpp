@@ -1,6 +1,6 @@
 #include "engine/core/random.h"
 
-#include <cmath>
+#include <numbers>
 
 #include "engine/core/parallel.h"
 
@@ -29,7 +29,7 @@ Tensor random_floats(const Shape& shape, uint64_t seed, float mean, float deviat
     auto* values = tensor.data<float>();
     // The sum of four uniform 16-bit numbers has this mean, and a deviation of 2^16 / sqrt(3).
     constexpr int kCentre = 2 * 0xFFFF;
-    const float scale = deviation * std::sqrt(3.0F) / 65536.0F;
+    const float scale = deviation * std::numbers::sqrt3_v<float> / 65536.0F;
     parallel_for(tensor.type().count(), 1, [=](Share share) {
         for (int64_t i = share.begin; i < share.end; ++i) {
             const uint64_t bits = draw(seed, i);

@@ -32,7 +32,7 @@ struct Attributes {
         return std::get<T>(found->second);
     }
     template <typename T>
-    [[nodiscard]] T get(std::string_view name, T fallback) const {
+    [[nodiscard]] T get(std::string_view name, const T& fallback) const {
         return has(name) ? get<T>(name) : fallback;
     }
     [[nodiscard]] int64_t integer(std::string_view name, int64_t fallback) const {

@@ -111,7 +111,8 @@ std::optional<Extent> direct_extent(const TensorType& input, const std::vector<b
         if (reduced[axis] ? extent.inner != 1 : axis < std::exchange(last_kept, axis)) {
             return std::nullopt;
         }
-        (reduced[axis] ? extent.length : extent.length == 1 ? extent.outer : extent.inner) *= size;
+        int64_t& kept = extent.length == 1 ? extent.outer : extent.inner;
+        (reduced[axis] ? extent.length : kept) *= size;
     }
     return extent;
 }

@@ -27,7 +27,7 @@ Shape window_list(const Context& context, std::string_view name, size_t count, i
 
 void size_output(WindowAxis& axis, const std::string& auto_pad, bool round_up) {
     const int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
-    require(axis.kernel >= 1 && reach <= kLargest, "the window's size is out of range");
+    require(reach <= kLargest, "the window's size is out of range");
     if (auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER") {
         const int64_t steps = (axis.input - 1) / axis.stride;
         const int64_t padding = std::max<int64_t>(0, steps * axis.stride + reach - axis.input);
@@ -61,7 +61,7 @@ Window read_window(const Context& context, const Shape& kernel) {
     const auto auto_pad = context.attributes().get<std::string>("auto_pad", "NOTSET");
     Window window{.rank = static_cast<int>(rank)};
     for (size_t i = 0; i < rank; ++i) {
-        require(kernel[i] <= kLargest, "the window's size is out of range");
+        require(kernel[i] >= 1 && kernel[i] <= kLargest, "the window's size is out of range");
         require(context.index() == IndexWidth::Bits64 ||
                     input[i + 2] <= std::numeric_limits<int32_t>::max() - 4 * kLargest,
                 "an axis of {} is too long for index=32; use index=64", input[i + 2]);

@@ -9,7 +9,7 @@ Tensor scaled(const Tensor& tensor, float factor) {
         return tensor;
     }
     const Tensor result(tensor.type());
-    float* to = result.data<float>();
+    auto* to = result.data<float>();
     for (const float value : tensor.span<float>()) {
         *to++ = value * factor;
     }

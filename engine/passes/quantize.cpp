@@ -92,7 +92,7 @@ Layer quantize_layer(const Tensor& weights, std::span<const float> extents,
         simd::arithmetic(simd::Arithmetic::Mul, weights.data<float>() + k * columns, 1,
                          scales.data(), 1, row.data(), columns);
         simd::quantize(row.data(), 1, levels, columns);
-        std::transform(sums.begin(), sums.end(), levels, sums.begin(), std::plus{});
+        std::ranges::transform(sums, std::span(levels, columns), sums.begin(), std::plus{});
     }
     for (int64_t n = 0; n < columns; ++n) {
         const double both = double{input.scale} * scales[n];

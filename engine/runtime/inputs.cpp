@@ -44,9 +44,8 @@ void check_shape(const GraphInput& input, const std::string& name, const Shape& 
     bool fits = shape.size() == input.shape->size();
     for (const Dimension& axis : *input.shape) {
         fits = fits && (!axis.size || *axis.size == shape[declared.size()]);
-        declared.push_back(axis.size           ? std::to_string(*axis.size)
-                           : axis.name.empty() ? "?"
-                                               : axis.name);
+        const std::string open = axis.name.empty() ? "?" : axis.name;
+        declared.push_back(axis.size ? std::to_string(*axis.size) : open);
     }
     require(fits, "input '{}' cannot have shape {}; the model takes [{}]", name, shape_text(shape),
             join(declared, ", "));

@@ -152,7 +152,8 @@ std::string time_words(std::optional<double> ms) {
         return "–";
     }
     const auto in = [](double value, std::string_view unit) {
-        return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, unit);
+        const int decimals = (value < 9.995 ? 1 : 0) + (value < 99.95 ? 1 : 0);
+        return fmt::format("{:.{}f} {}", value, decimals, unit);
     };
     if (*ms >= 999.5) {
         return in(*ms / 1000, "s");

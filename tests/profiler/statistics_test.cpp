@@ -113,7 +113,8 @@ TEST(Coverage, TheIntervalHoldsTheTruthWithTheStoppingRuleIncluded) {
             estimate_paired(trial_log_ratios(builds[0], latency_of, builds[1], latency_of))
                 .interval.value_or(Interval{0, 0});
         covered += interval.low <= truth && truth <= interval.high ? 1 : 0;
-        ++endings[count == kPilotTrials ? "pilot" : count == 32 ? "budget" : "rule"];
+        const char* later = count == 32 ? "budget" : "rule";
+        ++endings[count == kPilotTrials ? "pilot" : later];
     }
     std::cout << fmt::format(
         "covered {} of {}; ended by the pilot {}, the rule {}, the budget {}\n", covered,

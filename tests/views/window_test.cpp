@@ -240,7 +240,9 @@ void WindowTest::the_dialog_records_and_opens() {
     QTRY_COMPARE_WITH_TIMEOUT(label(*window_, "subject"), "m.onnx, x 4x64", kPatienceMs);
     QCOMPARE(column_of(child<OperatorTable>(*window_), OperatorModel::kType),
              QStringList{"Quantize + QMatMul"});
-    QVERIFY(child<QPlainTextEdit>(*window_, "notes")->toPlainText().contains("against f32: SQNR"));
+    const QString notes = child<QPlainTextEdit>(*window_, "notes")->toPlainText();
+    QCOMPARE(notes.count("SQNR"), 1);  // the baseline is the f32 build, so one line says both
+    QVERIFY(notes.contains("against plain: SQNR"));
     QCOMPARE(child<Timeline>(*window_)->tracks()[1].slices.size(), 2U);
 }
 
