@@ -9,6 +9,8 @@ find_package(hwy REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
+# CMake 4 wants a new name for this target, which Debian 12 and SQLiteCpp do not know.
+set_property(TARGET SQLite::SQLite3 PROPERTY DEPRECATION)
 find_package(SQLiteCpp REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
