@@ -126,8 +126,11 @@ public:
                  splits[i],
                  columns[1][i] != 0,
                  {{{columns[2][i], columns[3][i] != 0}, {columns[4][i], columns[5][i] != 0}}}});
-            while (modes[i] == kMember && member != members.end() && !std::isnan(*member++)) {
-                forks_.back().members.push_back(member[-1]);
+            if (modes[i] == kMember) {  // NaN ends each set
+                const auto end =
+                    std::find_if(member, members.end(), [](double x) { return std::isnan(x); });
+                forks_.back().members.assign(member, end);
+                member = end == members.end() ? end : end + 1;
             }
         }
     }
@@ -178,7 +181,8 @@ private:
             const std::array tests{x <= fork.split, x<fork.split, x >= fork.split, x> fork.split,
                                    x == fork.split, x != fork.split,
                                    std::ranges::count(fork.members, x) > 0};
-            at = fork.branches[(std::isnan(x) ? fork.missing_is_true : tests[fork.mode]) ? 1 : 0];
+            const bool holds = std::isnan(x) ? fork.missing_is_true : tests[fork.mode];
+            at = fork.branches[holds ? 1 : 0];
         }
         require(at.id >= 0 && at.id < std::ssize(leaf_weights_), "leaf {} is out of range", at.id);
         return at.id;

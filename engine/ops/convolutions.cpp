@@ -208,7 +208,7 @@ Symbols expand_transposed(const Expansion& node) {
 // For each tap and each output pixel, the coordinates that a plain convolution would read.
 Tensor tap_coordinates(const Window& window) {
     Tensor coordinates({DType::F32, {window.taps(), window.output_pixels(), window.rank}});
-    float* next = coordinates.data<float>();
+    auto* next = coordinates.data<float>();
     for (int64_t i = 0; i < window.taps() * window.output_pixels(); ++i, next += window.rank) {
         int64_t tap = i / window.output_pixels();
         int64_t pixel = i % window.output_pixels();

@@ -88,7 +88,7 @@ struct Aligner : Regions {
                     float* out) const {
         const auto height = static_cast<float>(image[2]);
         const auto width = static_cast<float>(image[3]);
-        if (!(y >= -1 && y <= height && x >= -1 && x <= width)) {
+        if (std::isunordered(y, x) || y < -1 || y > height || x < -1 || x > width) {
             y = x = share = 0;
         }
         y = std::clamp(y, 0.0F, height - 1);

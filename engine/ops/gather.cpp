@@ -109,8 +109,9 @@ Merge merging(DType dtype) {
     return visit_dtype(dtype, []<typename T>(T) -> Merge {
         return [](std::byte* into, const std::byte* from, size_t bytes) {
             auto* first = reinterpret_cast<T*>(into);
-            std::transform(first, first + bytes / sizeof(T), reinterpret_cast<const T*>(from),
-                           first, Combine{});
+            const size_t count = bytes / sizeof(T);
+            std::transform(first, first + count, reinterpret_cast<const T*>(from), first,
+                           Combine{});
         };
     });
 }

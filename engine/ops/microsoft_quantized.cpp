@@ -119,11 +119,11 @@ void widen_blocks(const Buffers& io, int64_t first, int64_t count, int64_t block
 Kernel prepare_packed(const Context& context) {
     const int64_t bits = context.attributes().get<int64_t>("bits");
     const Shape& packed = context.in(1).shape;
-    const int64_t columns = packed[0];
+    const int64_t width = packed[0];
     const int64_t blocks = packed[1];
     const int64_t block = packed[2] * 8 / bits;
     const int64_t depth = context.in(0).shape.back();
-    const int64_t rows = context.out().count() / columns;
+    const int64_t rows = context.out().count() / width;
     const int64_t tile = rows == 1 ? 8 : 64;
     const size_t floats_bytes = aligned_size(tile * blocks * block * sizeof(float));
     const size_t slot = floats_bytes + aligned_size(tile * blocks * block);
@@ -131,17 +131,17 @@ Kernel prepare_packed(const Context& context) {
     return {.implementation = fmt::format("openblas:int{}_weights", bits),
             .run =
                 [=](const Buffers& io) {
-                    parallel_for((columns + tile - 1) / tile, tile * depth, [&](Share share) {
+                    parallel_for((width + tile - 1) / tile, tile * depth, [&](Share share) {
                         std::byte* own = io.scratch + share.slot * slot;
                         auto* weights = reinterpret_cast<float*>(own);
                         for (int64_t first = share.begin * tile; first < share.end * tile;
                              first += tile) {
-                            const int64_t count = std::min(tile, columns - first);
+                            const int64_t count = std::min(tile, width - first);
                             widen(io, first * blocks, count * blocks, block,
                                   reinterpret_cast<uint8_t*>(own + floats_bytes), weights);
                             openblas::multiply(rows, depth, count, {io.in<float>(0), depth},
                                                {weights, blocks * block, true},
-                                               io.out<float>() + first, columns);
+                                               io.out<float>() + first, width);
                         }
                     });
                 },

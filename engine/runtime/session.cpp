@@ -84,8 +84,8 @@ Graph load_model(const std::string& model) {
     return extension == ".json" || extension == ".params" ? read_mxnet(model) : read_onnx(model);
 }
 
-Session::Session(Graph graph, const Options& options, const Tensors& inputs, const Ranges& ranges)
-    : options_(options), plan_(planned(std::move(graph), inputs, ranges)) {}
+Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges)
+    : options_(std::move(options)), plan_(planned(std::move(graph), inputs, ranges)) {}
 
 Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges) {
     configure_threads(options_.threads, options_.cpus);

@@ -23,7 +23,7 @@ struct SourceNode {
 class Session {
 public:
     /// `inputs` are in the graph's order. A quantized build needs the `ranges` of `calibrate`.
-    Session(Graph graph, const Options& options, const Tensors& inputs, const Ranges& ranges = {});
+    Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges = {});
 
     [[nodiscard]] Plan& plan() { return plan_; }
     [[nodiscard]] const Plan& plan() const { return plan_; }

@@ -103,7 +103,7 @@ Tensor StepList::compute(const Graph& graph, ValueId wanted) {
             }
         }
     }
-    const Tensor stored(graph.type(wanted), samples_.at(wanted));
+    Tensor stored(graph.type(wanted), samples_.at(wanted));
     if (stored.type().layout == Layout::Plain) {
         return stored;
     }

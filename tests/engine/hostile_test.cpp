@@ -33,7 +33,7 @@ public:
 
 private:
     template <typename List>
-    typename List::value_type& any_of(List& list) {
+    auto& any_of(List& list) {
         return list[dice_.between(0, std::ssize(list) - 1)];
     }
 
