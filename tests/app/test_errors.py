@@ -16,7 +16,7 @@ def folder(tmp_path, model):
     (tmp_path / "lfs.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
     np.savez(tmp_path / "other.npz", a=np.zeros(1), b=np.zeros(1))
     np.save(tmp_path / "narrow.npy", np.zeros((2, 31), np.float32))
-    np.save(tmp_path / "half.npy", np.zeros((2, 32), np.float16))
+    np.save(tmp_path / "dates.npy", np.zeros((2, 32), "datetime64[D]"))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "narrow.npy").read_bytes()[:200])
     (tmp_path / "cut.npz").write_bytes((tmp_path / "other.npz").read_bytes()[:200])
     return tmp_path
@@ -54,7 +54,7 @@ def refusal(folder, command):
         ("model.onnx --dim length=3", "no open dimension 'length'"),
         ("zoo:bert_small --dim sequence=600", "node 'embeddings.add_position' (Add)"),
         ("model.onnx --data narrow.npy", "narrow.npy: input 'x' cannot have shape 2x31"),
-        ("model.onnx --data half.npy", "half.npy: has element type '<f2'"),
+        ("model.onnx --data dates.npy", "dates.npy: has element type '<M8[D]'"),
         ("model.onnx --data cut.npy", "cut.npy: is truncated"),
         ("model.onnx --data cut.npz", "cut.npz: is truncated"),
         ("model.onnx --data other.npz", "there is no input 'a'"),

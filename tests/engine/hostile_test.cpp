@@ -33,7 +33,7 @@ public:
 
 private:
     template <typename List>
-    auto& any_of(List& list) {
+    List::value_type& any_of(List& list) {
         return list[dice_.between(0, std::ssize(list) - 1)];
     }
 
