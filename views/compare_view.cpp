@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <QAbstractTextDocumentLayout>
 #include <QBoxLayout>
 #include <QComboBox>
 #include <QLabel>
@@ -77,6 +78,13 @@ CompareView::CompareView(std::vector<profiler::OpenProfile> files,
     notes_->setFrameShape(QFrame::NoFrame);
     notes_->viewport()->setAutoFillBackground(false);
     notes_->document()->setDocumentMargin(0);
+    notes_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    // The height of a plain document counts its lines, wrapped ones too.
+    connect(notes_->document()->documentLayout(), &QAbstractTextDocumentLayout::documentSizeChanged,
+            this, [this](const QSizeF& size) {
+                notes_->setFixedHeight(
+                    std::min(qRound(size.height()), 8) * (fontMetrics().lineSpacing() + 1) + 4);
+            });
 
     auto* layout = new QVBoxLayout(this);
     layout->addLayout(make_choosers());
@@ -253,8 +261,7 @@ void CompareView::show_choice() {
     verdict_->setPalette(colors);
     subject_->setText(qs(profiler::case_words(*first.side.model_case)));
     notes_->setPlainText(qs(join(lines, "\n")));
-    notes_->setFixedHeight(
-        std::min(static_cast<int>(lines.size()), 8) * (fontMetrics().lineSpacing() + 1) + 4);
+
     show_runs();
 }
 

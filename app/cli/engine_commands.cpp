@@ -32,7 +32,8 @@ std::string type_text(const engine::NamedTensor& value) {
 // The outputs' types are part of a valid file, and inference gives them.
 engine::Graph with_output_types(engine::Graph graph) {
     engine::Graph traced = graph;
-    engine::trace(traced, {}, engine::make_inputs(graph, {}).tensors, {});
+    engine::DerivedConstants derived;
+    engine::trace(traced, {}, engine::make_inputs(graph, {}).tensors, derived, {});
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
         graph.values[graph.outputs[i].value].type = traced.type(traced.outputs[i].value);
     }

@@ -155,8 +155,12 @@ private:
         require(scopes_.back().ids.emplace(name, id).second, "tensor '{}' is defined twice", name);
     }
 
+    // Subgraphs may use each other's names, but calibration needs a name for each tensor.
     ValueId define(const std::string& name) {
-        const ValueId id = graph_.add_value(scopes_.back().prefix + name);
+        const std::string full = scopes_.back().prefix + name;
+        const int earlier = definitions_[full]++;
+        const ValueId id =
+            graph_.add_value(earlier == 0 ? full : fmt::format("{}~{}", full, earlier));
         bind(name, id);
         return id;
     }
@@ -304,6 +308,7 @@ private:
     Functions functions_;
     Graph graph_;
     std::vector<Scope> scopes_;
+    std::unordered_map<std::string, int> definitions_;
     int node_count_ = 0;
 };
 // NOLINTEND(misc-no-recursion)

@@ -37,7 +37,6 @@ void collect(Symbols& results, size_t first, std::vector<Symbols>& lists) {
 
 Symbols expand_loop(const Expansion& node) {
     const Body& body = body_of(node);
-    require(node.has(0) || node.has(1), "has neither a count nor a condition, so it never ends");
     const int64_t limit = node.has(0) ? node.in(0).integer() : INT64_MAX;
     // The condition, and then the values that are carried from turn to turn.
     Symbols state{node.has(1) ? node.in(1) : node.integer(1).cast(DType::Bool)};

@@ -162,7 +162,8 @@ Window transposed_window(const Expansion& node) {
     const Symbol& x = node.in(kData);
     const Symbol& weights = node.in(kWeights);
     const int rank = x.rank() - 2;
-    require(rank >= 1 && rank <= 3 && weights.rank() == x.rank() && weights.count() > 0,
+    require(rank >= 1 && rank <= 3, "only one to three spatial axes are supported");
+    require(weights.rank() == x.rank() && weights.count() > 0,
             "an input of {} does not fit weights of {}", x.type().text(), weights.type().text());
     const Shape strides = window_list(given, "strides", rank, 1);
     const Shape dilations = window_list(given, "dilations", rank, 1);

@@ -82,7 +82,8 @@ Shape image_shape(int64_t batch, int64_t channels, const Window& window) {
 
 Convolution read_convolution(const Attributes& attributes, const TensorType& input,
                              const Shape& weights, IndexWidth width) {
-    require(weights.size() > 2 && element_count(weights) > 0, "the weights are {}",
+    require(weights.size() > 2 && element_count(weights) > 0,
+            "the weights are {}, and need at least three axes, none of them empty",
             shape_text(weights));
     const Shape kernel(weights.begin() + 2, weights.end());
     require(attributes.get("kernel_shape", kernel) == kernel,

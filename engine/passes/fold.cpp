@@ -26,30 +26,49 @@ bool should_fold(const Graph& graph, const Node& node) {
            graph.type(node.outputs[0]).bytes() <= std::max(kWidening * read, kLarge);
 }
 
-}  // namespace
-
-bool try_to_fold(Graph& graph, const Node& node, const Options& options) {
-    if (!should_fold(graph, node)) {
-        return false;
-    }
+std::vector<Tensor> results_of(Graph& graph, const Node& node, const std::vector<Tensor>& inputs,
+                               const Options& options) {
     const Kernel kernel = prepare_node(graph, node, options);
     if (!kernel.run) {
-        Value& view = graph.values[node.outputs[0]];
-        view.constant = {view.type, graph.values[node.inputs[0]].constant.memory()};
-        return true;
+        return {{graph.type(node.outputs[0]), inputs[0].memory()}};
     }
     const Memory scratch = allocate(kernel.scratch_bytes);
     Buffers buffers{.scratch = scratch.get()};
-    for (const ValueId id : node.inputs) {
-        buffers.inputs.push_back(id == kAbsent ? nullptr : graph.values[id].constant.data());
+    for (const Tensor& input : inputs) {
+        buffers.inputs.push_back(input.data());
     }
+    std::vector<Tensor> results;
     for (const ValueId id : node.outputs) {
-        if (id != kAbsent) {
-            graph.values[id].constant = Tensor(graph.type(id));
-        }
-        buffers.outputs.push_back(id == kAbsent ? nullptr : graph.values[id].constant.data());
+        results.push_back(id == kAbsent ? Tensor() : Tensor(graph.type(id)));
+        buffers.outputs.push_back(results.back().data());
     }
     kernel.run(buffers);
+    return results;
+}
+
+}  // namespace
+
+bool try_to_fold(Graph& graph, const Node& node, const Options& options,
+                 DerivedConstants& derived) {
+    if (!should_fold(graph, node)) {
+        return false;
+    }
+    std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const ValueId id : node.inputs) {
+        inputs.push_back(id == kAbsent ? Tensor() : graph.values[id].constant);
+    }
+    std::string wanted;
+    for (const ValueId id : node.outputs) {
+        wanted += id == kAbsent ? "," : graph.type(id).text() + ",";
+    }
+    const std::vector<Tensor> results =
+        derived.get(node, wanted, inputs, [&] { return results_of(graph, node, inputs, options); });
+    for (size_t i = 0; i < results.size(); ++i) {
+        if (node.outputs[i] != kAbsent) {
+            graph.values[node.outputs[i]].constant = results[i];
+        }
+    }
     return true;
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "engine/core/options.h"
-#include "engine/graph/graph.h"
+#include "engine/passes/derived.h"
 
 namespace opscope::engine {
 
 /// Makes the outputs of an inferred node constant, or returns false if it must run with the rest.
-bool try_to_fold(Graph& graph, const Node& node, const Options& options);
+bool try_to_fold(Graph& graph, const Node& node, const Options& options, DerivedConstants& derived);
 
 }  // namespace opscope::engine

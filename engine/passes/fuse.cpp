@@ -6,11 +6,11 @@
 
 namespace opscope::engine {
 
-void fuse(Graph& graph, const Options& options) {
+void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
     constexpr std::array kRules{fuse_gelu,       fuse_hard_swish,    fuse_swish,
                                 fuse_layer_norm, fuse_batch_norm,    fuse_addition,
                                 fuse_activation, fuse_requantization};
-    Rewriter rewriter(graph, options);
+    Rewriter rewriter(graph, options, derived);
     for (Node& node : graph.nodes) {
         // A fused node takes the place of its last part, and may fuse again from there.
         while (std::ranges::any_of(kRules, [&](auto rule) { return rule(rewriter, node); })) {

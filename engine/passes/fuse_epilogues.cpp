@@ -39,6 +39,25 @@ bool is_bias(const Graph& graph, const Node& producer, ValueId addend) {
            type.shape[own_axis] == type.count();
 }
 
+// From the weights, the bias if any, and a BatchNormalization's scale, shift, mean and variance:
+// the weights and the bias that do both.
+std::vector<Tensor> normalised_filters(const std::vector<Tensor>& parts, float epsilon) {
+    const auto data = [&](size_t i) { return parts[i].data<float>(); };
+    const Tensor weights(parts[0].type());
+    const int64_t channels = weights.shape()[0];
+    const int64_t filter = weights.type().count() / channels;
+    const Tensor bias({DType::F32, {channels}});
+    for (int64_t c = 0; c < channels; ++c) {
+        const float scale = data(2)[c] / std::sqrt(data(5)[c] + epsilon);
+        const float* from = data(0) + c * filter;
+        std::transform(from, from + filter, weights.data<float>() + c * filter,
+                       [=](float weight) { return weight * scale; });
+        const float old_bias = parts[1].exists() ? data(1)[c] : 0;
+        bias.data<float>()[c] = (old_bias - data(4)[c]) * scale + data(3)[c];
+    }
+    return {weights, bias};
+}
+
 }  // namespace
 
 bool fuse_batch_norm(Rewriter& rewriter, Node& last) {
@@ -49,30 +68,21 @@ bool fuse_batch_norm(Rewriter& rewriter, Node& last) {
         epilogue_of(*conv).residual || !rewriter.is_private({conv, &last})) {
         return false;
     }
+    std::vector<Tensor> parts;
     for (const ValueId id : {conv->input(kWeights), conv->input(kBias), last.inputs[1],
                              last.inputs[2], last.inputs[3], last.inputs[4]}) {
         if (id != kAbsent && !graph.is_constant(id)) {
             return false;
         }
+        parts.push_back(id == kAbsent ? Tensor() : graph.values[id].constant);
     }
-    const auto data = [&](ValueId id) { return graph.values[id].constant.data<float>(); };
-    const Tensor weights(graph.type(conv->inputs[kWeights]));
-    const int64_t channels = weights.shape()[0];
-    const int64_t filter = weights.type().count() / channels;
-    const Tensor bias({DType::F32, {channels}});
-    const float epsilon = last.attributes.get("epsilon", 1e-5F);
-    for (int64_t c = 0; c < channels; ++c) {
-        const float scale = data(last.inputs[1])[c] / std::sqrt(data(last.inputs[4])[c] + epsilon);
-        const float* from = data(conv->inputs[kWeights]) + c * filter;
-        std::transform(from, from + filter, weights.data<float>() + c * filter,
-                       [=](float weight) { return weight * scale; });
-        const float old_bias = epilogue_of(*conv).bias ? data(conv->inputs[kBias])[c] : 0;
-        bias.data<float>()[c] =
-            (old_bias - data(last.inputs[3])[c]) * scale + data(last.inputs[2])[c];
-    }
+    const std::vector<Tensor> folded = rewriter.derived().get(last, "folded", parts, [&] {
+        return normalised_filters(parts, last.attributes.get("epsilon", 1e-5F));
+    });
     Node fused = extended(*conv);
-    fused.inputs[kWeights] = graph.add_constant(graph.values[conv->inputs[kWeights]].name, weights);
-    fused.inputs[kBias] = graph.add_constant(graph.values[last.inputs[2]].name, bias);
+    fused.inputs[kWeights] =
+        graph.add_constant(graph.values[conv->inputs[kWeights]].name, folded[0]);
+    fused.inputs[kBias] = graph.add_constant(graph.values[last.inputs[2]].name, folded[1]);
     return rewriter.replace({conv, &last}, std::move(fused));
 }
 

@@ -41,7 +41,7 @@ bool lower_bias(Graph& graph, Node& node) {
 
 }  // namespace
 
-void lower_dense(Graph& graph) {
+void lower_dense(Graph& graph, DerivedConstants& derived) {
     for (Node& node : graph.nodes) {
         if ((node.op != "MatMul" && node.op != "Gemm") ||
             !graph.is_constant(node.inputs[kWeights])) {
@@ -54,8 +54,9 @@ void lower_dense(Graph& graph) {
             continue;
         }
         if (const float alpha = node.attributes.get("alpha", 1.0F); alpha != 1) {
-            node.inputs[kWeights] =
-                graph.add_constant(weights.name, scaled(weights.constant, alpha));
+            const auto scale = [&] { return std::vector{scaled(weights.constant, alpha)}; };
+            node.inputs[kWeights] = graph.add_constant(
+                weights.name, derived.get(node, "scaled", {weights.constant}, scale)[0]);
         }
         node.attributes = {{{"transposed", node.attributes.integer("transB", 0)}}};
         node.op = kDense;

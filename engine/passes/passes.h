@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "engine/core/options.h"
-#include "engine/graph/graph.h"
+#include "engine/passes/derived.h"
 
 namespace opscope::engine {
 
 /// Turns each MatMul and Gemm with constant weights into a Dense node.
-void lower_dense(Graph& graph);
+void lower_dense(Graph& graph, DerivedConstants& derived);
 
-void fuse(Graph& graph, const Options& options);
+void fuse(Graph& graph, const Options& options, DerivedConstants& derived);
 
 struct Range {
     float low = 0;
@@ -24,10 +24,11 @@ struct Range {
 using Ranges = std::map<std::string, Range>;
 
 /// Puts every Dense node on int8. `options.weight_bits` is 7 or 8.
-void quantize(Graph& graph, const Options& options, const Ranges& ranges);
+void quantize(Graph& graph, const Options& options, const Ranges& ranges,
+              DerivedConstants& derived);
 
 /// Gives the f32 products and convolutions operands of the type `options.precision`.
-void narrow_products(Graph& graph, const Options& options);
+void narrow_products(Graph& graph, const Options& options, DerivedConstants& derived);
 
 /// Keeps images channels-last between the operators that like them so, and adds the conversions.
 void choose_layouts(Graph& graph);

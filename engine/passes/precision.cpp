@@ -10,13 +10,14 @@ namespace {
 
 class Narrower {
 public:
-    Narrower(Graph& graph, const Options& options)
-        : graph_(&graph), options_(&options), uses_(count_uses(graph)) {}
+    Narrower(Graph& graph, const Options& options, DerivedConstants& derived)
+        : graph_(&graph), options_(&options), derived_(&derived), uses_(count_uses(graph)) {}
 
     void run() {
         static const std::set<std::string> products{kDense, "Gemm", "MatMul", "Conv", kFusedConv};
         for (Node& node : graph_->nodes) {
-            if (products.contains(node.op) &&
+            // The product of an AffineGrid makes coordinates, which 16 bits would move by pixels.
+            if (products.contains(node.op) && node.type() != "AffineGrid" &&
                 graph_->type(node.inputs[kData]).dtype == DType::F32) {
                 node.inputs[kData] = narrowed(node.inputs[kData], node);
                 node.inputs[kWeights] = narrowed(node.inputs[kWeights], node);
@@ -41,8 +42,10 @@ private:
         const std::string name =
             fmt::format("{}:{}", graph_->values[id].name, name_of(options_->precision));
         if (is_new && graph_->is_constant(id)) {
+            const Tensor wide = graph_->values[id].constant;
+            const auto narrow = [&] { return std::vector{cast(wide, options_->precision)}; };
             entry->second =
-                graph_->add_constant(name, cast(graph_->values[id].constant, options_->precision));
+                graph_->add_constant(name, derived_->get(reader, "narrow", {wide}, narrow)[0]);
         } else if (is_new) {
             entry->second = graph_->add_value(name, {options_->precision, graph_->type(id).shape});
             nodes_.push_back({.op = "Cast",
@@ -61,6 +64,7 @@ private:
 
     Graph* graph_;
     const Options* options_;
+    DerivedConstants* derived_;
     std::vector<int> uses_;
     std::vector<Node> nodes_;
     std::map<ValueId, ValueId> narrowed_;
@@ -68,8 +72,8 @@ private:
 
 }  // namespace
 
-void narrow_products(Graph& graph, const Options& options) {
-    Narrower(graph, options).run();
+void narrow_products(Graph& graph, const Options& options, DerivedConstants& derived) {
+    Narrower(graph, options, derived).run();
 }
 
 }  // namespace opscope::engine

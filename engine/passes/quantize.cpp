@@ -105,13 +105,22 @@ Layer quantize_layer(const Tensor& weights, std::span<const float> extents,
 
 class Quantizer {
 public:
-    Quantizer(Graph& graph, const Options& options, const Ranges& ranges)
-        : graph_(&graph), options_(&options), ranges_(&ranges), uses_(count_uses(graph)) {}
+    Quantizer(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived)
+        : graph_(&graph),
+          options_(&options),
+          ranges_(&ranges),
+          derived_(&derived),
+          uses_(count_uses(graph)) {}
 
     void run() {
         for (Node& node : graph_->nodes) {
             if (node.op == kDense) {
                 convert(node);
+            } else if ((node.op == "MatMul" || node.op == "Gemm") &&
+                       graph_->is_constant(node.inputs[kWeights])) {
+                warn(
+                    node,
+                    "is not quantized: only a plain f32 matrix of weights with a constant bias is");
             }
             nodes_.push_back(std::move(node));
         }
@@ -142,18 +151,27 @@ private:
             return;
         }
         const ActivationScale input = activation_scale(range->second, options_->quant);
-        const Layer layer = quantize_layer(weights, extents, bias, input, options_->weight_bits);
-        if (layer.rescaled) {
-            warn(node, "has coarser weights than usual, because its bias would overflow int32");
-        }
+        const std::vector<Tensor> parts = derived_->get(
+            node, fmt::format("int8 {} {}", input.scale, input.shift),
+            {graph_->values[node.inputs[kWeights]].constant,
+             node.input(kBias) == kAbsent ? Tensor() : graph_->values[node.inputs[kBias]].constant},
+            [&] {
+                const Layer layer =
+                    quantize_layer(weights, extents, bias, input, options_->weight_bits);
+                if (layer.rescaled) {
+                    warn(node,
+                         "has coarser weights than usual, because its bias would overflow int32");
+                }
+                return std::vector{layer.weights, layer.bias, layer.scales};
+            });
         Value& stored = graph_->values[node.inputs[kWeights]];
         const std::string name = stored.name;
         if (--uses_[node.inputs[kWeights]] == 0) {
             stored.constant = {};
         }
-        node.inputs = {quantized_input(node, input), graph_->add_constant(name, layer.weights),
-                       graph_->add_constant(name + ":bias", layer.bias), node.input(kResidual),
-                       graph_->add_constant(name + ":scales", layer.scales)};
+        node.inputs = {quantized_input(node, input), graph_->add_constant(name, parts[0]),
+                       graph_->add_constant(name + ":bias", parts[1]), node.input(kResidual),
+                       graph_->add_constant(name + ":scales", parts[2])};
         node.op = kQuantizedDense;
         node.shown_as = "Q" + node.shown_as;
     }
@@ -185,6 +203,7 @@ private:
     Graph* graph_;
     const Options* options_;
     const Ranges* ranges_;
+    DerivedConstants* derived_;
     std::vector<int> uses_;
     std::vector<Node> nodes_;
     std::map<ValueId, ValueId> quantized_;
@@ -192,8 +211,9 @@ private:
 
 }  // namespace
 
-void quantize(Graph& graph, const Options& options, const Ranges& ranges) {
-    Quantizer(graph, options, ranges).run();
+void quantize(Graph& graph, const Options& options, const Ranges& ranges,
+              DerivedConstants& derived) {
+    Quantizer(graph, options, ranges, derived).run();
 }
 
 }  // namespace opscope::engine

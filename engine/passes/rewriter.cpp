@@ -6,8 +6,12 @@
 
 namespace opscope::engine {
 
-Rewriter::Rewriter(Graph& graph, const Options& options)
-    : graph_(&graph), options_(&options), uses_(count_uses(graph)), producers_(uses_.size()) {
+Rewriter::Rewriter(Graph& graph, const Options& options, DerivedConstants& derived)
+    : graph_(&graph),
+      options_(&options),
+      derived_(&derived),
+      uses_(count_uses(graph)),
+      producers_(uses_.size()) {
     for (Node& node : graph.nodes) {
         producers_[node.outputs[0]] = &node;
     }

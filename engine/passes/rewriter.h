@@ -6,16 +6,17 @@
 #include <vector>
 
 #include "engine/core/options.h"
-#include "engine/graph/graph.h"
+#include "engine/passes/derived.h"
 
 namespace opscope::engine {
 
 class Rewriter {
 public:
-    Rewriter(Graph& graph, const Options& options);
+    Rewriter(Graph& graph, const Options& options, DerivedConstants& derived);
 
     [[nodiscard]] Graph& graph() const { return *graph_; }
     [[nodiscard]] const Options& options() const { return *options_; }
+    [[nodiscard]] DerivedConstants& derived() const { return *derived_; }
 
     /// The node that makes `value`, if it is of this operator.
     [[nodiscard]] Node* producer(ValueId value, std::string_view op) const;
@@ -32,6 +33,7 @@ public:
 private:
     Graph* graph_;
     const Options* options_;
+    DerivedConstants* derived_;
     std::vector<int> uses_;
     std::vector<Node*> producers_;
 };

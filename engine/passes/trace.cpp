@@ -20,8 +20,12 @@ constexpr int64_t kMaxOperations = int64_t{10} * kMaxNodes;
 // NOLINTBEGIN(misc-no-recursion): operators expand into simpler ones, and readers bound nesting
 class Tracer final : public Emitter {
 public:
-    Tracer(Graph& graph, const Options& options, const Cut& cut)
-        : graph_(&graph), options_(&options), cut_(&cut), scope_(graph.values.size()) {}
+    Tracer(Graph& graph, const Options& options, DerivedConstants& derived, const Cut& cut)
+        : graph_(&graph),
+          options_(&options),
+          derived_(&derived),
+          cut_(&cut),
+          scope_(graph.values.size()) {}
 
     std::map<int, Shape> run(const Tensors& inputs) {
         prune(*graph_);
@@ -113,7 +117,10 @@ public:
         }
     }
 
-    int64_t next_serial() override { return serial_++; }
+    int64_t next_serial() override {
+        const int source = origin_.node->sources.front();
+        return serials_[source]++ * kMaxNodes + source;
+    }
 
 private:
     struct Holds {
@@ -125,6 +132,7 @@ private:
     struct Origin {
         const Node* node = nullptr;
         std::string name;
+        bool repeated = false;  // whether it lies in a loop
         int values = 0;
     };
 
@@ -169,7 +177,13 @@ private:
             output = uses.contains(output) ? output : kAbsent;
         }
         const auto named = std::ranges::find_if(source.outputs, [](ValueId id) { return id >= 0; });
-        const Origin outer = std::exchange(origin_, {&source, graph_->values[*named].name});
+        const bool repeated =
+            origin_.node != nullptr && (origin_.repeated || origin_.node->op != "If");
+        if (repeated) {
+            derived_->mark_repeated(source.sources.front());
+        }
+        const Origin outer =
+            std::exchange(origin_, {&source, graph_->values[*named].name, repeated});
         const auto first_new = static_cast<ValueId>(graph_->values.size());
         const Symbols results = apply(node, look_up(source.inputs));
         origin_ = outer;
@@ -269,7 +283,7 @@ private:
             require_addressable(output);
             results.push_back(output == kAbsent ? Symbol() : Symbol(*this, output));
         }
-        if (!try_to_fold(*graph_, node, *options_)) {
+        if (!try_to_fold(*graph_, node, *options_, *derived_)) {
             require(++emitted_ <= kMaxNodes, "unrolls to more than the limit of {} nodes",
                     kMaxNodes);
             std::ranges::for_each(values_read(node), [&](ValueId id) { holds_[id].read = true; });
@@ -325,6 +339,7 @@ private:
 
     Graph* graph_;
     const Options* options_;
+    DerivedConstants* derived_;
     const Cut* cut_;
     std::vector<Holds> holds_;
     bool finished_ = false;
@@ -332,7 +347,7 @@ private:
     Origin origin_;
     std::map<int, Shape> shapes_;
     ValueId first_uncut_ = 0;
-    int64_t serial_ = 0;
+    std::map<int, int64_t> serials_;  // by source node, so that another node's turns do not count
     int64_t operations_ = 0;
     int emitted_ = 0;
     int cuts_ = 0;
@@ -342,8 +357,8 @@ private:
 }  // namespace
 
 std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
-                           const Cut& cut) {
-    return Tracer(graph, options, cut).run(inputs);
+                           DerivedConstants& derived, const Cut& cut) {
+    return Tracer(graph, options, derived, cut).run(inputs);
 }
 
 }  // namespace opscope::engine

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "engine/core/options.h"
-#include "engine/graph/graph.h"
+#include "engine/passes/derived.h"
 
 namespace opscope::engine {
 
@@ -19,6 +19,6 @@ using Cut = std::function<Tensor(ValueId value)>;
 ///
 /// Returns the shape of each source node's first output, by the node's number.
 std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
-                           const Cut& cut);
+                           DerivedConstants& derived, const Cut& cut);
 
 }  // namespace opscope::engine

@@ -10,37 +10,67 @@
 namespace opscope::engine {
 namespace {
 
-// The rows of the table that a node looks up by one of the values `ids`, or 0.
-int64_t table_rows(const Graph& graph, const Node& node, const std::set<ValueId>& ids) {
-    ValueId table = kAbsent;
-    if (node.op == "Gather" && ids.contains(node.input(1)) &&
-        node.attributes.integer("axis", 0) == 0) {
-        table = node.input(0);
-    } else if (node.op == "com.microsoft.EmbedLayerNormalization") {
-        table = ids.contains(node.input(0)) ? node.input(2) : table;
-        table = ids.contains(node.input(1)) ? node.input(4) : table;
+// Finds the smallest constant table that an input's elements index.
+class TableFinder {
+public:
+    TableFinder(const Graph& graph, ValueId input) : same_{input} {
+        for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+            note_table(id, graph.values[id].constant);
+        }
+        walk(graph.nodes);
     }
-    return graph.is_constant(table) && graph.type(table).rank() > 0 ? graph.type(table).shape[0]
-                                                                    : 0;
-}
 
-// The rows of the smallest constant table that the input's elements index, or 0.
-int64_t indexed_rows(const Graph& graph, ValueId input) {
-    static const std::set<std::string> passing{"Cast",     "Expand",    "Flatten",
-                                               "Identity", "Reshape",   "Slice",
-                                               "Squeeze",  "Transpose", "Unsqueeze"};
-    std::set<ValueId> same{input};
-    int64_t rows = 0;
-    for (const Node& node : graph.nodes) {
-        if (passing.contains(node.op) && same.contains(node.input(0))) {
-            same.insert(node.outputs.begin(), node.outputs.end());
-            same.erase(kAbsent);
-        } else if (const int64_t size = table_rows(graph, node, same); size > 0) {
-            rows = rows == 0 ? size : std::min(rows, size);
+    /// 0 if there is none.
+    [[nodiscard]] int64_t rows() const { return least_; }
+
+private:
+    void note_table(ValueId id, const Tensor& tensor) {
+        if (tensor.exists() && !tensor.shape().empty()) {
+            rows_[id] = tensor.shape()[0];
         }
     }
-    return rows;
-}
+
+    void look_up(ValueId table, ValueId indices) {
+        if (same_.contains(indices) && rows_.contains(table)) {
+            least_ = least_ == 0 ? rows_[table] : std::min(least_, rows_[table]);
+        }
+    }
+
+    // NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs
+    void walk(const std::vector<Node>& nodes) {
+        static const std::set<std::string> keep_indices{"Cast",     "Expand",    "Flatten",
+                                                        "Identity", "Reshape",   "Slice",
+                                                        "Squeeze",  "Transpose", "Unsqueeze"};
+        static const std::set<std::string> keep_tables{"Cast", "DequantizeLinear", "Identity",
+                                                       "QuantizeLinear"};
+        for (const Node& node : nodes) {
+            const ValueId output = node.outputs.empty() ? kAbsent : node.outputs[0];
+            if (output != kAbsent && keep_indices.contains(node.op) &&
+                same_.contains(node.input(0))) {
+                same_.insert(output);
+            } else if (output != kAbsent && keep_tables.contains(node.op) &&
+                       rows_.contains(node.input(0))) {
+                rows_[output] = rows_[node.input(0)];
+            } else if (node.op == "Gather" && node.attributes.integer("axis", 0) == 0) {
+                look_up(node.input(0), node.input(1));
+            } else if (node.op == "com.microsoft.EmbedLayerNormalization") {
+                look_up(node.input(2), node.input(0));
+                look_up(node.input(4), node.input(1));
+            }
+            for (const auto& [name, attribute] : node.attributes.values) {
+                if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
+                    walk((*body)->nodes);
+                } else if (node.op == "Constant" && std::holds_alternative<Tensor>(attribute)) {
+                    note_table(output, std::get<Tensor>(attribute));
+                }
+            }
+        }
+    }
+
+    std::set<ValueId> same_;           // the values that hold the input's elements
+    std::map<ValueId, int64_t> rows_;  // of the values that are constant
+    int64_t least_ = 0;
+};
 
 Tensor random_words(const Shape& shape, uint64_t seed) {
     std::vector<std::string> words;
@@ -71,7 +101,7 @@ Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& sh
     if (input.dtype == DType::C64 || input.dtype == DType::C128) {
         return random_complex(input.dtype, shape, seed);
     }
-    int64_t limit = mask ? 0 : indexed_rows(graph, input.value);
+    int64_t limit = mask ? 0 : TableFinder(graph, input.value).rows();
     if (!mask && limit == 0 && input.dtype == DType::U8) {
         limit = 256;  // pixels
     }

@@ -92,16 +92,17 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges) 
     list_sources(graph, graph.nodes, sources_);
     resolve_weight_bits(graph);
     StepList steps;
-    const auto shapes = trace(graph, options_, inputs, [&](ValueId wanted) {
+    DerivedConstants derived;
+    const auto shapes = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
         was_cut_ = true;
-        rewrite(graph, ranges);
+        rewrite(graph, ranges, derived);
         steps.take(graph, options_);
         return steps.compute(graph, wanted);
     });
     for (const auto& [number, shape] : shapes) {
         sources_[number].shape = shape;
     }
-    rewrite(graph, ranges);
+    rewrite(graph, ranges, derived);
     make_outputs_plain(graph, steps.nodes());
     steps.take(graph, options_);
 
@@ -129,16 +130,16 @@ void Session::resolve_weight_bits(Graph& graph) {
     }
 }
 
-void Session::rewrite(Graph& graph, const Ranges& ranges) const {
-    lower_dense(graph);
+void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const {
+    lower_dense(graph, derived);
     if (options_.fusion) {
-        fuse(graph, options_);
+        fuse(graph, options_, derived);
     }
     if (options_.quant != Quantization::None) {
-        quantize(graph, options_, ranges);
+        quantize(graph, options_, ranges, derived);
     }
     if (options_.precision != DType::F32) {
-        narrow_products(graph, options_);
+        narrow_products(graph, options_, derived);
     }
     choose_layouts(graph);
 }

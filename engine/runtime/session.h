@@ -40,7 +40,7 @@ public:
 private:
     Plan planned(Graph graph, const Tensors& inputs, const Ranges& ranges);
     void resolve_weight_bits(Graph& graph);
-    void rewrite(Graph& graph, const Ranges& ranges) const;
+    void rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const;
 
     Options options_;
     std::vector<SourceNode> sources_;

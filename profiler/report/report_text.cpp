@@ -80,12 +80,19 @@ std::string builds_text(const CaseReport& entry) {
 void add_conversions(std::vector<Cells>& rows, const storage::Build& build,
                      const std::vector<int>& ids, size_t column) {
     const auto converts = [&](int id) { return build.operators[id].conversion; };
+    if (std::ranges::all_of(ids, converts)) {
+        return;
+    }
+    std::map<std::string, std::vector<int>> by_type;
     for (const int id : ids) {
-        if (converts(id) && !std::ranges::all_of(ids, converts)) {
-            Cells part{"  of which", build.operators[id].type, "", ""};
-            part[column] = time_words(typical_ms(build, operators_of({id})));
-            rows.push_back(part);
+        if (converts(id)) {
+            by_type[build.operators[id].type].push_back(id);
         }
+    }
+    for (const auto& [type, members] : by_type) {
+        Cells part{"  of which", type, "", ""};
+        part[column] = time_words(typical_ms(build, operators_of(members)));
+        rows.push_back(part);
     }
 }
 

@@ -33,7 +33,7 @@ std::pair<std::string, std::string> factor_words(const Estimate& change) {
 
 std::string error_words(const storage::OutputError& error) {
     if (!error.max_abs) {
-        return "cannot be compared (another shape, or values that are not finite)";
+        return "cannot be compared (another shape, other strings, or values that are not finite)";
     }
     if (*error.max_abs == 0) {
         return "identical";

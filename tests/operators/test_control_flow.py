@@ -162,3 +162,95 @@ def test_sequences_strings_and_small_types_record(case, tmp_path):
     )
     outputs = harness.report(tmp_path / "p")["comparisons"][0]["outputs"]
     assert {output["max_abs"] for output in outputs} == {0}
+
+
+def repeated(folder, turns, step, constants):
+    x = np.ones((1, 1, 512), np.float32)
+    nodes = [*step, node("Identity", ["going"], ["more"])]
+    body = graph(nodes, [*TURN, declare("state", x)], ["more", "next"])
+    loop = node("Loop", ["turns", "", "x"], ["y"], body=body)
+    return save(folder, [loop], {"x": x}, ["y"], constants | {"turns": turns}), {"x": x}
+
+
+MATRIX = floats(np.random.default_rng(0), 512, 512) / 23
+PRODUCT = [node("MatMul", ["state", "w"], ["next"])]
+HALVES = [node("Cast", ["h"], ["w"], to=1), *PRODUCT]
+LSTM = [node("LSTM", ["state", "w", "w"], ["", "next"], hidden_size=512)]
+
+
+@pytest.mark.parametrize(
+    ("step", "constants", "build"),
+    [
+        (PRODUCT, {"w": MATRIX}, "default"),
+        (PRODUCT, {"w": MATRIX}, "quant=signed"),
+        (PRODUCT, {"w": MATRIX}, "precision=bf16"),
+        (HALVES, {"h": np.float16(MATRIX)}, "default"),
+        (LSTM, {"w": np.tile(MATRIX, (1, 4, 1))}, "default"),
+    ],
+)
+def test_the_turns_of_a_loop_share_their_weights(step, constants, build, tmp_path):
+    few, many = (
+        recorded(*repeated(tmp_path, turns, step, constants), "--build", build)["builds"][0]
+        for turns in (4, 64)
+    )
+    # A copy for each further turn would take at least a byte for each weight.
+    assert many["peak_bytes"] - few["peak_bytes"] < 60 * MATRIX.size / 2
+
+
+def test_a_report_sums_the_conversions_of_all_turns(tmp_path):
+    recorded(
+        *repeated(tmp_path, 9, PRODUCT, {"w": MATRIX}),
+        "--build",
+        "default",
+        "--build",
+        "quant=signed",
+    )
+    assert harness.opscope("compare", tmp_path / "p.opscope").stdout.count("of which") == 1
+
+
+def always(nodes, result, output):
+    branch = graph(nodes, [], [result])
+    return node("If", ["yes"], [output], then_branch=branch, else_branch=branch)
+
+
+def test_subgraphs_that_share_a_name_are_calibrated_apart(tmp_path):
+    nodes = [
+        always(
+            [node("Mul", ["x", size], ["a"]), node("MatMul", ["a", "w"], ["b"])], "b", size + "_y"
+        )
+        for size in ("small", "large")
+    ]
+    inputs = {"x": floats(np.random.default_rng(0), 4, 512)}
+    constants = {"w": MATRIX, "yes": True, "small": np.float32(1), "large": np.float32(1e4)}
+    model = save(tmp_path, nodes, inputs, ["small_y", "large_y"], constants)
+    actual = harness.run(model, inputs, tmp_path, "--build", "quant=signed")
+    assert harness.sqnr(harness.oracle(model, inputs)[0], actual[0]) > 25
+
+
+def test_generated_indices_fit_a_table_behind_other_nodes(tmp_path):
+    table = onnx.numpy_helper.from_array(np.int8([[0], [1], [2]]))
+    nodes = [
+        node("Constant", [], ["levels"], value=table),
+        node("DequantizeLinear", ["levels", "scale"], ["table"]),
+        always([node("Gather", ["table", "ids"], ["rows"])], "rows", "y"),
+    ]
+    constants = {"yes": True, "scale": np.float32(1)}
+    model = save(tmp_path, nodes, {"ids": np.zeros(50, np.int64)}, ["y"], constants)
+    harness.opscope("run", model, "--save", tmp_path)
+    assert set(harness.saved_outputs(tmp_path)[0].flat) == {0, 1, 2}
+
+
+def test_the_turns_of_one_node_do_not_change_the_draws_of_another(tmp_path):
+    def later_draw(turns):
+        model, inputs = repeated(
+            tmp_path, turns, [node("RandomUniformLike", ["state"], ["next"])], {}
+        )
+        saved = onnx.load(model)
+        saved.graph.node.append(node("RandomUniformLike", ["y"], ["z"]))
+        saved.graph.output.add(name="z")
+        onnx.save(saved, model)
+        return harness.run(model, inputs, tmp_path)
+
+    two, three = later_draw(2), later_draw(3)
+    assert not np.array_equal(two[0], three[0])
+    np.testing.assert_array_equal(two[1], three[1])
