@@ -82,7 +82,7 @@ def test_a_file_from_the_transformer_optimiser(tmp_path):
 
 def test_a_dynamically_quantized_file_is_as_accurate_as_in_onnx_runtime(tmp_path):
     model = tmp_path / "int8.onnx"
-    quantization.quantize_dynamic(real_models.minilm(), model, reduce_range=True)
+    quantization.quantize_dynamic(real_models.minilm(), model, per_channel=True, reduce_range=True)
     inputs = text_inputs(2, 40)
     real = harness.oracle(real_models.minilm(), inputs)[0]
     theirs = harness.sqnr(real, harness.oracle(model, inputs)[0])
