@@ -5,6 +5,7 @@
 #include "engine/core/parallel.h"
 #include "engine/kernels/simd.h"
 #include "engine/ops/families.h"
+#include "engine/ops/fused.h"
 #include "engine/ops/integer.h"
 
 namespace opscope::engine {
@@ -183,12 +184,6 @@ Symbols expand_few_bits(const Expansion& node) {
             node.optional(5)};
 }
 
-Cost packed_cost(const Context& context) {
-    return {2 * static_cast<double>(context.in(0).shape.back()) *
-                static_cast<double>(context.out().count()),
-            touched_bytes(context)};
-}
-
 constexpr auto kRows = std::to_array<Operator>({
     composite("com.microsoft.DynamicQuantizeMatMul", 3, 5, "", expand_dynamic_matmul),
     composite("com.microsoft.MatMulIntegerToFloat", 4, 7, "", expand_to_float, Takes::WideTypes),
@@ -207,7 +202,7 @@ constexpr auto kRows = std::to_array<Operator>({
     composite("com.microsoft.QLinearSigmoid", 4, 5, "", expand_unary),
     composite("com.microsoft.QLinearSoftmax", 4, 5, "axis opset", expand_softmax),
     composite("com.microsoft.QLinearWhere", 9, 9, "", expand_where),
-    Operator{"PackedDense", 4, 4, "", infer_packed, prepare_packed, packed_cost}.hidden(),
+    Operator{"PackedDense", 4, 4, "", infer_packed, prepare_packed, dense_cost}.hidden(),
 });
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
 #include "engine/kernels/strided.h"
+#include "engine/ops/computed.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {
@@ -194,10 +195,6 @@ Kernel prepare_reduction(const Context& context) {
         visit_dtype(context.in(0).dtype, []<typename T>(T) { return &reduce_columns<T, How>; }));
 }
 
-Cost reduction_cost(const Context& context) {
-    return {static_cast<double>(context.in(0).count()), touched_bytes(context)};
-}
-
 template <typename How>
 constexpr Operator reduce_row(std::string_view name) {
     return {name,
@@ -206,7 +203,7 @@ constexpr Operator reduce_row(std::string_view name) {
             "axes keepdims noop_with_empty_axes",
             infer_reduction<named_axes>,
             prepare_reduction<How, named_axes>,
-            reduction_cost,
+            cost_of_reading,
             LayoutRule::ReadsAny};
 }
 
@@ -218,7 +215,7 @@ constexpr Operator global_pool_row(std::string_view name) {
             "",
             infer_reduction<spatial_axes>,
             prepare_reduction<How, spatial_axes>,
-            reduction_cost,
+            cost_of_reading,
             LayoutRule::ReadsAny};
 }
 
