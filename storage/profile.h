@@ -10,6 +10,8 @@
 namespace opscope::storage {
 
 using Properties = std::map<std::string, std::string>;
+/// Measurements by name. docs/profile-format.md lists the names.
+using Figures = std::map<std::string, double>;
 
 struct TensorInfo {
     std::string name;
@@ -42,6 +44,7 @@ struct Operator {
     double flops = 0;
     double bytes = 0;
     std::vector<std::string> keys;  ///< the build keys that can affect it
+    Figures figures;                ///< from runs that were not timed
 
     bool operator==(const Operator&) const = default;
 };
@@ -63,6 +66,8 @@ struct Trial {
     int64_t first_run_ns = 0;
     int64_t peak_bytes = 0;
     std::vector<Burst> bursts;
+    /// The time to get a plan ready, by the occasion: "first size", "new size" or "seen size".
+    std::map<std::string, int64_t> prepare_ns;
 
     bool operator==(const Trial&) const = default;
 };
@@ -94,6 +99,17 @@ struct OutputError {
     bool operator==(const OutputError&) const = default;
 };
 
+/// How far the result of one operator lies from the tensor of that name in a reference.
+struct TensorError {
+    int op = 0;
+    OutputError total;
+    /// The SQNR of the two parts of the error: what the operator adds to the reference's result on
+    /// the same inputs, and what the error of those inputs causes. None where a part is zero.
+    std::optional<double> added_db;
+    std::optional<double> inherited_db;
+    bool operator==(const TensorError&) const = default;
+};
+
 /// The reference that is the build itself without quantization. No build can have this name.
 inline constexpr const char* kFloatReference = "(f32)";
 
@@ -109,6 +125,10 @@ struct Build {
     std::vector<SampledRun> sampled_runs;
     /// By the name of the reference: another build of the case, or `kFloatReference`.
     std::map<std::string, std::vector<OutputError>> errors;
+    std::map<std::string, std::vector<TensorError>> tensor_errors;  ///< likewise, in running order
+    /// By metric, a score from 0 to 1 for each labelled sample.
+    std::map<std::string, std::vector<double>> scores;
+    Figures figures;
 
     bool operator==(const Build&) const = default;
 };
@@ -130,6 +150,7 @@ struct Case {
     bool train = false;
     std::vector<Build> builds;
     std::vector<Conditions> conditions;  ///< by trial
+    std::string label;  ///< what tells it from the others, where its model and inputs do not
 
     bool operator==(const Case&) const = default;
 };

@@ -24,6 +24,7 @@ public:
         (take(fields), ...);
     }
     int integer() { return statement_->getColumn(column_++).getInt(); }
+    std::string text() { return statement_->getColumn(column_++).getString(); }
 
 private:
     template <typename Field>
@@ -77,7 +78,7 @@ auto with_database(const fs::path& path, const Read& read) {
         Database database(fs::absolute(path).string(),
                           interrupted ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY,
                           kBusyTimeoutMs);
-        database.exec("PRAGMA trusted_schema = OFF");
+        database.exec("PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY");
         sqlite3_db_config(database.getHandle(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
         const SQLite::Transaction snapshot(database);
         require(database.execAndGet("PRAGMA application_id").getInt() == kApplicationId,
@@ -86,6 +87,11 @@ auto with_database(const fs::path& path, const Read& read) {
         require(version <= kFormatVersion,
                 "{}: has format version {}, and this Opscope reads up to {}; upgrade Opscope",
                 path.string(), version, kFormatVersion);
+        for (const char* table : kTablesSince2) {
+            if (version < 2) {
+                database.exec(fmt::format("CREATE TEMP TABLE {}", table));
+            }
+        }
         return read(database);
     } catch (const SQLite::Exception& error) {
         require(error.getErrorCode() != SQLITE_BUSY && error.getErrorCode() != SQLITE_READONLY,
@@ -157,22 +163,54 @@ void read_bursts(Database& database, int id, Build& build, Trial& trial) {
     }
 }
 
-Build read_build(Database& database, Row& header) {
-    Build build;
-    const int id = header.integer();
-    header.into(build.name, build.options, build.versions, build.model_hash, build.failure);
-    read_graph(database, id, build);
+void read_figures(Database& database, int id, Build& build) {
+    select(
+        database, "SELECT name, value FROM build_figure WHERE build_id = ?",
+        [&](Row& row) { row.into(build.figures[row.text()]); }, id);
+    select(
+        database, "SELECT op_id, name, value FROM operator_figure WHERE build_id = ?",
+        [&](Row& row) {
+            const int op = row.integer();
+            expect(op >= 0 && op < std::ssize(build.operators), "a figure has no operator");
+            row.into(build.operators[op].figures[row.text()]);
+        },
+        id);
+}
+
+void read_accuracy(Database& database, int id, Build& build) {
     select(
         database,
         "SELECT reference, output, sqnr_db, cosine, max_abs FROM output_error "
         "WHERE build_id = ? ORDER BY rowid",
         [&](Row& row) {
-            std::string reference;
-            OutputError error;
-            row.into(reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
-            build.errors[reference].push_back(error);
+            OutputError& error = build.errors[row.text()].emplace_back();
+            row.into(error.name, error.sqnr_db, error.cosine, error.max_abs);
         },
         id);
+    select(
+        database,
+        "SELECT reference, op_id, tensor, sqnr_db, cosine, max_abs, added_db, inherited_db "
+        "FROM tensor_error WHERE build_id = ? ORDER BY reference, position",
+        [&](Row& row) {
+            auto& [op, total, added_db, inherited_db] =
+                build.tensor_errors[row.text()].emplace_back();
+            row.into(op, total.name, total.sqnr_db, total.cosine, total.max_abs, added_db,
+                     inherited_db);
+            expect(op >= 0 && op < std::ssize(build.operators), "an error has no operator");
+        },
+        id);
+    select(
+        database, "SELECT metric, value FROM score WHERE build_id = ? ORDER BY metric, sample",
+        [&](Row& row) { row.into(build.scores[row.text()].emplace_back()); }, id);
+}
+
+Build read_build(Database& database, Row& header) {
+    Build build;
+    const int id = header.integer();
+    header.into(build.name, build.options, build.versions, build.model_hash, build.failure);
+    read_graph(database, id, build);
+    read_figures(database, id, build);
+    read_accuracy(database, id, build);
     select(
         database,
         "SELECT trial, load_ns, first_run_ns, peak_bytes FROM trial WHERE build_id = ? "
@@ -181,6 +219,10 @@ Build read_build(Database& database, Row& header) {
             Trial& trial = build.trials.emplace_back();
             row.into(trial.number, trial.load_ns, trial.first_run_ns, trial.peak_bytes);
             read_bursts(database, id, build, trial);
+            select(
+                database,
+                "SELECT occasion, duration_ns FROM preparation WHERE build_id = ? AND trial = ?",
+                [&](Row& entry) { entry.into(trial.prepare_ns[entry.text()]); }, id, trial.number);
         },
         id);
     return build;
@@ -195,6 +237,9 @@ Case read_case(Database& database, Row& header) {
         "ORDER BY id",
         [&](Row& row) { result.builds.push_back(read_build(database, row)); }, result.id);
     expect(!result.builds.empty(), "a case has no builds");
+    select(
+        database, "SELECT label FROM case_label WHERE case_id = ?",
+        [&](Row& row) { row.into(result.label); }, result.id);
     select(
         database, "SELECT load, steal FROM conditions WHERE case_id = ? ORDER BY trial",
         [&](Row& row) {

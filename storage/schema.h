@@ -1,12 +1,14 @@
 // The tables and views of the profile file. docs/profile-format.md describes them.
 #pragma once
 
+#include <array>
+
 namespace opscope::storage {
 
 inline constexpr int kApplicationId = 0x4F505343;  // "OPSC"
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
-inline constexpr const char* kSchema = R"sql(
+inline constexpr const char* kTables = R"sql(
 CREATE TABLE profile(complete INTEGER NOT NULL, tolerance REAL NOT NULL,
                      recording TEXT NOT NULL, machine TEXT NOT NULL);
 CREATE TABLE warning(text TEXT NOT NULL UNIQUE);
@@ -39,13 +41,36 @@ CREATE TABLE operator_time(build_id INTEGER REFERENCES build, trial INTEGER, rou
 CREATE TABLE event(build_id INTEGER REFERENCES build, trial INTEGER, run INTEGER, position INTEGER,
                    op_id INTEGER NOT NULL, start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
                    PRIMARY KEY(build_id, trial, run, position)) WITHOUT ROWID;
+)sql";
 
+/// What version 2 added. An older file gets them as temporary tables, and so reads as a new one.
+inline constexpr std::array kTablesSince2{
+    "case_label(case_id INTEGER PRIMARY KEY, label TEXT NOT NULL)",
+    "build_figure(build_id INTEGER, name TEXT, value REAL NOT NULL, "
+    "PRIMARY KEY(build_id, name)) WITHOUT ROWID",
+    "operator_figure(build_id INTEGER, op_id INTEGER, name TEXT, value REAL NOT NULL, "
+    "PRIMARY KEY(build_id, op_id, name)) WITHOUT ROWID",
+    "tensor_error(build_id INTEGER, reference TEXT, position INTEGER, op_id INTEGER NOT NULL, "
+    "tensor TEXT NOT NULL, sqnr_db REAL, cosine REAL, max_abs REAL, added_db REAL, "
+    "inherited_db REAL, PRIMARY KEY(build_id, reference, position)) WITHOUT ROWID",
+    "score(build_id INTEGER, metric TEXT, sample INTEGER, value REAL NOT NULL, "
+    "PRIMARY KEY(build_id, metric, sample)) WITHOUT ROWID",
+    "preparation(build_id INTEGER, trial INTEGER, occasion TEXT, duration_ns INTEGER NOT NULL, "
+    "PRIMARY KEY(build_id, trial, occasion)) WITHOUT ROWID",
+};
+
+inline constexpr const char* kViews = R"sql(
 CREATE VIEW events AS
     SELECT b.case_id, b.name AS build, e.trial, e.run, 'cpu' AS track, e.op_id, 'op' AS kind,
            o.name, e.start_ns, e.duration_ns
     FROM event e JOIN build b ON b.id = e.build_id
-    JOIN operator o ON o.build_id = e.build_id AND o.id = e.op_id;
+    JOIN operator o ON o.build_id = e.build_id AND o.id = e.op_id
+    UNION ALL
+    SELECT b.case_id, b.name, p.trial, NULL, 'cpu', NULL, 'range', 'prepare: ' || p.occasion, 0,
+           p.duration_ns
+    FROM preparation p JOIN build b ON b.id = p.build_id;
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
+CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
 CREATE VIEW builds AS
     SELECT case_id, name AS build, options, versions, model_hash, NULLIF(failure, '') AS failure
     FROM build;
@@ -70,6 +95,19 @@ CREATE VIEW operator_times AS
 CREATE VIEW output_errors AS
     SELECT b.case_id, b.name AS build, e.reference, e.output, e.sqnr_db, e.cosine, e.max_abs
     FROM output_error e JOIN build b ON b.id = e.build_id;
+CREATE VIEW tensor_errors AS
+    SELECT b.case_id, b.name AS build, e.reference, e.op_id, e.tensor, e.sqnr_db, e.cosine,
+           e.max_abs, e.added_db, e.inherited_db
+    FROM tensor_error e JOIN build b ON b.id = e.build_id;
+CREATE VIEW scores AS
+    SELECT b.case_id, b.name AS build, s.metric, s.sample, s.value
+    FROM score s JOIN build b ON b.id = s.build_id;
+CREATE VIEW build_figures AS
+    SELECT b.case_id, b.name AS build, f.name, f.value
+    FROM build_figure f JOIN build b ON b.id = f.build_id;
+CREATE VIEW operator_figures AS
+    SELECT b.case_id, b.name AS build, f.op_id, f.name, f.value
+    FROM operator_figure f JOIN build b ON b.id = f.build_id;
 )sql";
 
 }  // namespace opscope::storage

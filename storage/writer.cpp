@@ -39,6 +39,42 @@ private:
     SQLite::Statement statement_;
 };
 
+void add_figures(SQLite::Database& database, int64_t id, const Build& build) {
+    Command of_build(database, "INSERT INTO build_figure VALUES(?, ?, ?)");
+    for (const auto& [name, value] : build.figures) {
+        of_build(id, name, value);
+    }
+    Command of_operator(database, "INSERT INTO operator_figure VALUES(?, ?, ?, ?)");
+    for (size_t op = 0; op < build.operators.size(); ++op) {
+        for (const auto& [name, value] : build.operators[op].figures) {
+            of_operator(id, op, name, value);
+        }
+    }
+}
+
+void add_accuracy(SQLite::Database& database, int64_t id, const Build& build) {
+    Command of_output(database, "INSERT INTO output_error VALUES(?, ?, ?, ?, ?, ?)");
+    for (const auto& [reference, errors] : build.errors) {
+        for (const OutputError& error : errors) {
+            of_output(id, reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
+        }
+    }
+    Command of_tensor(database, "INSERT INTO tensor_error VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    for (const auto& [reference, errors] : build.tensor_errors) {
+        for (size_t i = 0; i < errors.size(); ++i) {
+            const auto& [op, total, added_db, inherited_db] = errors[i];
+            of_tensor(id, reference, i, op, total.name, total.sqnr_db, total.cosine, total.max_abs,
+                      added_db, inherited_db);
+        }
+    }
+    Command of_sample(database, "INSERT INTO score VALUES(?, ?, ?, ?)");
+    for (const auto& [metric, scores] : build.scores) {
+        for (size_t i = 0; i < scores.size(); ++i) {
+            of_sample(id, metric, i, scores[i]);
+        }
+    }
+}
+
 // Long enough for a viewer that is reading the file to finish.
 constexpr int kBusyTimeoutMs = 30'000;
 
@@ -62,7 +98,11 @@ ProfileWriter::ProfileWriter(const fs::path& path, const Profile& header)
     transact([&] {
         database_->exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {};",
                                     kApplicationId, kFormatVersion));
-        database_->exec(kSchema);
+        database_->exec(kTables);
+        for (const char* table : kTablesSince2) {
+            database_->exec(fmt::format("CREATE TABLE {}", table));
+        }
+        database_->exec(kViews);
         Command(*database_, "INSERT INTO profile VALUES(0, ?, ?, ?)")(
             header.tolerance, header.recording, header.machine);
     });
@@ -75,6 +115,10 @@ void ProfileWriter::add_case(const Case& model_case) {
         Command(*database_, "INSERT INTO model_case VALUES(?, ?, ?, ?, ?)")(
             model_case.id, model_case.model, model_case.inputs, model_case.inputs_hash,
             model_case.train);
+        if (!model_case.label.empty()) {
+            Command(*database_, "INSERT INTO case_label VALUES(?, ?)")(model_case.id,
+                                                                       model_case.label);
+        }
         for (const Build& build : model_case.builds) {
             add_build(model_case.id, build);
         }
@@ -99,12 +143,8 @@ void ProfileWriter::add_build(int case_id, const Build& build) {
         add_operator(id, i, op.name, op.type, op.implementation, op.conversion, op.nodes, op.inputs,
                      op.outputs, op.flops, op.bytes, op.keys);
     }
-    Command add_error(*database_, "INSERT INTO output_error VALUES(?, ?, ?, ?, ?, ?)");
-    for (const auto& [reference, errors] : build.errors) {
-        for (const OutputError& error : errors) {
-            add_error(id, reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
-        }
-    }
+    add_figures(*database_, id, build);
+    add_accuracy(*database_, id, build);
 }
 
 void ProfileWriter::add_trial(int case_id, int number, Conditions conditions,
@@ -122,6 +162,10 @@ void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
     const Trial& trial = record.trial;
     Command(*database_, "INSERT INTO trial VALUES(?, ?, ?, ?, ?)")(
         build_id, trial.number, trial.load_ns, trial.first_run_ns, trial.peak_bytes);
+    Command add_preparation(*database_, "INSERT INTO preparation VALUES(?, ?, ?, ?)");
+    for (const auto& [occasion, duration_ns] : trial.prepare_ns) {
+        add_preparation(build_id, trial.number, occasion, duration_ns);
+    }
     Command add_run(*database_, "INSERT INTO run VALUES(?, ?, ?, ?, ?, ?, ?)");
     Command add_time(*database_, "INSERT INTO operator_time VALUES(?, ?, ?, ?, ?)");
     int run = 0;
