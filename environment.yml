@@ -16,11 +16,13 @@ dependencies:
   - libprotobuf=7.35
   - qt6-main=6.12
   - libgl-devel
+  - graphviz=14
   - sqlitecpp=3.3
   - libsqlite=3
   - nlohmann_json=3.12
   - libzip=1
   - re2=2025.11
+  - rapidjson=1.1
   - zlib=1
   - cli11=2.7
   - fmt=12

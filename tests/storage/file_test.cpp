@@ -75,8 +75,8 @@ TEST_F(ProfileFile, ViewsServeAnySqlClient) {
 }
 
 TEST_F(ProfileFile, ANewerFormatAndAForeignDatabaseAreNamed) {
-    database().exec("PRAGMA user_version = 2");
-    EXPECT_THAT(refusal(), HasSubstr("format version 2"));
+    database().exec("PRAGMA user_version = 99");
+    EXPECT_THAT(refusal(), HasSubstr("format version 99"));
     database().exec("PRAGMA application_id = 0");
     EXPECT_THAT(refusal(), HasSubstr("not an Opscope profile"));
 }
