@@ -1,107 +1,20 @@
 #include "storage/reader.h"
 
-#include <SQLiteCpp/SQLiteCpp.h>
-#include <sqlite3.h>
-
 #include <algorithm>
 
-#include "common/error.h"
-#include "storage/profile_json.h"
-#include "storage/schema.h"
+#include "storage/database.h"
 
 namespace opscope::storage {
 namespace {
 
-using SQLite::Database;
-
-// The columns of the current row, taken from left to right.
-class Row {
-public:
-    explicit Row(SQLite::Statement& statement) : statement_(&statement) {}
-
-    template <typename... Fields>
-    void into(Fields&... fields) {
-        (take(fields), ...);
-    }
-    int integer() { return statement_->getColumn(column_++).getInt(); }
-    std::string text() { return statement_->getColumn(column_++).getString(); }
-
-private:
-    template <typename Field>
-    void take(Field& field) {
-        const SQLite::Column column = statement_->getColumn(column_++);
-        if constexpr (std::is_integral_v<Field>) {
-            field = static_cast<Field>(column.getInt64());
-        } else if constexpr (std::is_same_v<Field, double>) {
-            field = column.getDouble();
-        } else if constexpr (std::is_same_v<Field, std::optional<double>>) {
-            field = column.isNull() ? std::nullopt : std::optional(column.getDouble());
-        } else if constexpr (std::is_same_v<Field, std::string>) {
-            field = column.getString();
-        } else {
-            nlohmann::json::parse(column.getString()).get_to(field);
-        }
-    }
-
-    SQLite::Statement* statement_;
-    int column_ = 0;
-};
-
-template <typename Visit, typename... Keys>
-void select(Database& database, const char* sql, const Visit& visit, const Keys&... keys) {
-    SQLite::Statement statement(database, sql);
-    [[maybe_unused]] int position = 0;
-    (statement.bind(++position, keys), ...);
-    while (statement.executeStep()) {
-        Row row(statement);
-        visit(row);
-    }
-}
-
-void expect(bool condition, const char* what) {
-    if (!condition) {
-        throw SQLite::Exception(what);
-    }
-}
-
-// Opens the file, checks what it is, and runs `read` on one consistent state of it.
+// Runs `read` on one consistent state of the file.
 template <typename Read>
 auto with_database(const fs::path& path, const Read& read) {
-    const std::string kind = apparent_kind(path);
-    require(kind == "an SQLite database",
-            "{}: is not an Opscope profile{}; `opscope record` makes one", path.string(),
-            kind.empty() ? "" : " (it seems to be " + kind + ")");
-    try {
-        // Undoing the half-written trial of a recorder that was killed takes write access.
-        const bool interrupted = fs::exists(path.string() + "-journal");
-        constexpr int kBusyTimeoutMs = 10'000;
-        Database database(fs::absolute(path).string(),
-                          interrupted ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY,
-                          kBusyTimeoutMs);
-        database.exec("PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY");
-        sqlite3_db_config(database.getHandle(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
-        const SQLite::Transaction snapshot(database);
-        require(database.execAndGet("PRAGMA application_id").getInt() == kApplicationId,
-                "{}: is an SQLite database, but not an Opscope profile", path.string());
-        const int version = database.execAndGet("PRAGMA user_version").getInt();
-        require(version <= kFormatVersion,
-                "{}: has format version {}, and this Opscope reads up to {}; upgrade Opscope",
-                path.string(), version, kFormatVersion);
-        for (const char* table : kTablesSince2) {
-            if (version < 2) {
-                database.exec(fmt::format("CREATE TEMP TABLE {}", table));
-            }
-        }
-        return read(database);
-    } catch (const SQLite::Exception& error) {
-        require(error.getErrorCode() != SQLITE_BUSY && error.getErrorCode() != SQLITE_READONLY,
-                "{}: cannot be read: {}; copy it, with any -journal file, to a folder of your own",
-                path.string(), error.what());
-        reject("{}: is truncated or damaged ({}); copy or record it again", path.string(),
-               error.what());
-    } catch (const nlohmann::json::exception&) {
-        reject("{}: is damaged (a field is not valid); copy or record it again", path.string());
-    }
+    return naming_damage(path, [&] {
+        const std::unique_ptr<Database> database = open_profile_database(path);
+        const SQLite::Transaction snapshot(*database);
+        return read(*database);
+    });
 }
 
 void read_graph(Database& database, int id, Build& build) {

@@ -57,9 +57,41 @@ inline constexpr std::array kTablesSince2{
     "PRIMARY KEY(build_id, metric, sample)) WITHOUT ROWID",
     "preparation(build_id INTEGER, trial INTEGER, occasion TEXT, duration_ns INTEGER NOT NULL, "
     "PRIMARY KEY(build_id, trial, occasion)) WITHOUT ROWID",
+    "timeline(id INTEGER PRIMARY KEY, case_id INTEGER NOT NULL, build TEXT NOT NULL, "
+    "UNIQUE(case_id, build))",
+    "track(timeline_id INTEGER, id INTEGER, process TEXT NOT NULL, thread TEXT NOT NULL, "
+    "device INTEGER NOT NULL, PRIMARY KEY(timeline_id, id)) WITHOUT ROWID",
+    "lane(timeline_id INTEGER, id INTEGER, track INTEGER NOT NULL, depth INTEGER NOT NULL, "
+    "events INTEGER NOT NULL, top_level INTEGER NOT NULL, end_ns INTEGER NOT NULL, "
+    "launched INTEGER NOT NULL, PRIMARY KEY(timeline_id, id)) WITHOUT ROWID",
+    "event_name(timeline_id INTEGER, id INTEGER, name TEXT NOT NULL, kind TEXT NOT NULL, "
+    "op_id INTEGER, PRIMARY KEY(timeline_id, id)) WITHOUT ROWID",
+    "event_detail(timeline_id INTEGER, id INTEGER, details TEXT NOT NULL, "
+    "PRIMARY KEY(timeline_id, id)) WITHOUT ROWID",
+    "timeline_run(timeline_id INTEGER, id INTEGER, trial INTEGER NOT NULL, run INTEGER NOT NULL, "
+    "start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, PRIMARY KEY(timeline_id, id)) "
+    "WITHOUT ROWID",
+    "page(timeline_id INTEGER, lane INTEGER, level INTEGER, number INTEGER, "
+    "start_ns INTEGER NOT NULL, entries TEXT NOT NULL, UNIQUE(timeline_id, lane, level, number))",
 };
 
 inline constexpr const char* kViews = R"sql(
+CREATE VIEW trace_events AS
+    SELECT t.case_id, t.build, r.trial, r.run,
+           CASE k.process WHEN '' THEN k.thread ELSE k.process || ' / ' || k.thread END AS track,
+           n.op_id, n.kind, n.name,
+           p.start_ns + json_extract(e.value, '$[0]') - coalesce(r.start_ns, 0) AS start_ns,
+           json_extract(e.value, '$[1]') AS duration_ns, coalesce(r.start_ns, 0) AS origin_ns,
+           l.depth, (l.id << 40) + p.number * 512 + e.key AS event_id,
+           (json_extract(e.value, '$[5]') << 40) + json_extract(e.value, '$[6]') AS launcher_id,
+           (SELECT details FROM event_detail
+            WHERE timeline_id = t.id AND id = json_extract(e.value, '$[4]')) AS details
+    FROM timeline t CROSS JOIN lane l ON l.timeline_id = t.id
+    CROSS JOIN track k ON k.timeline_id = t.id AND k.id = l.track
+    CROSS JOIN page p ON p.timeline_id = t.id AND p.lane = l.id AND p.level = 0
+    CROSS JOIN json_each(p.entries) e
+    CROSS JOIN event_name n ON n.timeline_id = t.id AND n.id = json_extract(e.value, '$[2]')
+    LEFT JOIN timeline_run r ON r.timeline_id = t.id AND r.id = json_extract(e.value, '$[3]');
 CREATE VIEW events AS
     SELECT b.case_id, b.name AS build, e.trial, e.run, 'cpu' AS track, e.op_id, 'op' AS kind,
            o.name, e.start_ns, e.duration_ns
@@ -68,7 +100,10 @@ CREATE VIEW events AS
     UNION ALL
     SELECT b.case_id, b.name, p.trial, NULL, 'cpu', NULL, 'range', 'prepare: ' || p.occasion, 0,
            p.duration_ns
-    FROM preparation p JOIN build b ON b.id = p.build_id;
+    FROM preparation p JOIN build b ON b.id = p.build_id
+    UNION ALL
+    SELECT case_id, build, trial, run, track, op_id, kind, name, start_ns, duration_ns
+    FROM trace_events;
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
 CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
 CREATE VIEW builds AS

@@ -1,43 +1,13 @@
 #include "storage/writer.h"
 
-#include <SQLiteCpp/SQLiteCpp.h>
 #include <fmt/format.h>
 
-#include "storage/profile_json.h"
+#include "storage/database.h"
 #include "storage/schema.h"
+#include "storage/timeline_writer.h"
 
 namespace opscope::storage {
 namespace {
-
-// A statement whose values are always bound, never spliced into the SQL.
-class Command {
-public:
-    Command(SQLite::Database& database, const char* sql) : statement_(database, sql) {}
-
-    template <typename... Values>
-    void operator()(const Values&... values) {
-        int position = 0;
-        (bind(++position, values), ...);
-        statement_.exec();
-        statement_.reset();
-    }
-
-private:
-    template <typename Value>
-    void bind(int position, const Value& value) {
-        if constexpr (std::is_integral_v<Value>) {
-            statement_.bind(position, static_cast<int64_t>(value));
-        } else if constexpr (std::is_same_v<Value, std::optional<double>>) {
-            value ? statement_.bind(position, *value) : statement_.bind(position);
-        } else if constexpr (std::is_same_v<Value, double> || std::is_same_v<Value, std::string>) {
-            statement_.bind(position, value);
-        } else {
-            statement_.bind(position, json_text(value));
-        }
-    }
-
-    SQLite::Statement statement_;
-};
 
 void add_figures(SQLite::Database& database, int64_t id, const Build& build) {
     Command of_build(database, "INSERT INTO build_figure VALUES(?, ?, ?)");
@@ -186,6 +156,15 @@ void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
                       events[i].duration_ns);
         }
     }
+}
+
+void ProfileWriter::add_timeline(int case_id, const std::string& build,
+                                 const std::function<void(TimelineWriter&)>& fill) {
+    transact([&] {
+        TimelineWriter timeline(*database_, case_id, build);
+        fill(timeline);
+        timeline.finish();
+    });
 }
 
 void ProfileWriter::set_failure(int case_id, const std::string& build, const std::string& failure) {

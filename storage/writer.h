@@ -2,6 +2,7 @@
 // trial in progress.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -15,6 +16,8 @@ class Database;
 }
 
 namespace opscope::storage {
+
+class TimelineWriter;
 
 /// A build's part in a trial, with the events of the runs that were sampled.
 struct TrialRecord {
@@ -35,6 +38,9 @@ public:
     void add_case(const Case& model_case);
     void add_trial(int case_id, int number, Conditions conditions,
                    const std::vector<TrialRecord>& records);
+    /// All events of a build at once, in place of those of its trials. The case may come later.
+    void add_timeline(int case_id, const std::string& build,
+                      const std::function<void(TimelineWriter&)>& fill);
     void set_failure(int case_id, const std::string& build, const std::string& failure);
     /// A warning that is already there is not repeated.
     void add_warning(const std::string& text);

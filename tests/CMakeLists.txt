@@ -3,6 +3,8 @@ add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE opscope_profiler SQLiteCpp SQLite::SQLite3 hwy::hwy
                                          GTest::gmock GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(storage/timeline_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS OPSCOPE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(unit_tests opscope)
 add_custom_target(tests DEPENDS unit_tests)
 
