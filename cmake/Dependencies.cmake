@@ -13,6 +13,7 @@ find_package(SQLite3 REQUIRED)
 set_property(TARGET SQLite::SQLite3 PROPERTY DEPRECATION)
 find_package(SQLiteCpp REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 

@@ -120,7 +120,7 @@ CREATE VIEW trials AS
     SELECT b.case_id, b.name AS build, t.trial, t.load_ns, t.first_run_ns, t.peak_bytes,
            c.load AS machine_load, c.steal
     FROM trial t JOIN build b ON b.id = t.build_id
-    JOIN conditions c ON c.case_id = b.case_id AND c.trial = t.trial;
+    LEFT JOIN conditions c ON c.case_id = b.case_id AND c.trial = t.trial;
 CREATE VIEW runs AS
     SELECT b.case_id, b.name AS build, r.trial, r.run, r.round, r.profiled, r.latency_ns
     FROM run r JOIN build b ON b.id = r.build_id;

@@ -117,11 +117,13 @@ void ProfileWriter::add_build(int case_id, const Build& build) {
     add_accuracy(*database_, id, build);
 }
 
-void ProfileWriter::add_trial(int case_id, int number, Conditions conditions,
+void ProfileWriter::add_trial(int case_id, int number, std::optional<Conditions> conditions,
                               const std::vector<TrialRecord>& records) {
     transact([&] {
-        Command(*database_, "INSERT INTO conditions VALUES(?, ?, ?, ?)")(
-            case_id, number, conditions.load, conditions.steal);
+        if (conditions) {
+            Command(*database_, "INSERT INTO conditions VALUES(?, ?, ?, ?)")(
+                case_id, number, conditions->load, conditions->steal);
+        }
         for (const TrialRecord& record : records) {
             add_record(build_ids_.at({case_id, record.build}), record);
         }

@@ -36,7 +36,8 @@ public:
 
     /// The case and its builds, without their trials.
     void add_case(const Case& model_case);
-    void add_trial(int case_id, int number, Conditions conditions,
+    /// A trace does not tell the conditions.
+    void add_trial(int case_id, int number, std::optional<Conditions> conditions,
                    const std::vector<TrialRecord>& records);
     /// All events of a build at once, in place of those of its trials. The case may come later.
     void add_timeline(int case_id, const std::string& build,

@@ -1,0 +1,13 @@
+// The one pass that gives each event of a trace its operator, its launcher and its iteration.
+#pragma once
+
+#include "storage/timeline_writer.h"
+#include "storage/traces/import.h"
+#include "storage/traces/trace.h"
+
+namespace opscope::storage {
+
+/// Writes the events to `timeline`, and gives the build that they make, with its trials.
+Build attribute(Trace& trace, TimelineWriter& timeline, const ImportProgress& progress);
+
+}  // namespace opscope::storage

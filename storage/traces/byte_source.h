@@ -1,0 +1,47 @@
+// The bytes of a trace, unpacked if it is gzipped, and as UTF-8 if it is UTF-16.
+#pragma once
+
+#include <iconv.h>
+
+#include <memory>
+#include <string>
+
+#include "common/files.h"
+#include "storage/traces/import.h"
+
+struct gzFile_s;  // NOLINT(readability-identifier-naming): the library's name
+
+namespace opscope::storage {
+
+class ByteSource {
+public:
+    ByteSource(const fs::path& path, ImportProgress progress);
+    ByteSource(const ByteSource&) = delete;
+    ByteSource& operator=(const ByteSource&) = delete;
+    ~ByteSource();
+
+    /// The first block, without any byte-order mark. It is valid until `next` is called.
+    [[nodiscard]] std::string_view head() const { return block_; }
+    /// The next block, starting with the first. Empty at the end.
+    std::string_view next();
+
+    [[nodiscard]] bool compressed() const;
+    /// Whether the end came early, because the compression or the encoding is broken there.
+    [[nodiscard]] bool broken() const { return broken_; }
+
+private:
+    void read_block();
+    void decode_block();
+
+    std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+    ImportProgress progress_;
+    double size_;
+    iconv_t decoder_ = nullptr;
+    std::string block_;
+    std::string undecoded_;
+    int64_t total_ = 0;
+    bool started_ = false;
+    bool broken_ = false;
+};
+
+}  // namespace opscope::storage
