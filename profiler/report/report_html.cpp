@@ -1,0 +1,202 @@
+// Gives resources/report/report.js its data. Every figure is worded here, as it is elsewhere.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "profiler/report/export.h"
+#include "profiler/report/html_template.h"
+#include "profiler/report/report_tables.h"
+#include "profiler/report/wording.h"
+#include "storage/timeline.h"
+
+namespace opscope::profiler {
+namespace {
+
+using nlohmann::json;
+using storage::Slice;
+
+constexpr int64_t kPixels = 1200;
+constexpr size_t kMostTracks = 6;
+constexpr size_t kWaterfallSteps = 10;
+
+json number(std::optional<double> value) {
+    return value ? json(*value) : json();
+}
+
+json table_json(const WordTable& table) {
+    return {{"rows", table.rows}, {"alignment", table.alignment}};
+}
+
+json change_json(const Estimate& change) {
+    return {
+        {"verdict", name_of(change.verdict)},
+        {"ratio", number(change.ratio)},
+        {"interval", change.interval ? json{change.interval->low, change.interval->high} : json()}};
+}
+
+// A track's operators in one row. What lies inside an operator belongs to it, and is left out.
+std::vector<Slice> flattened(const storage::Timeline& timeline, std::vector<Slice> slices) {
+    const auto op_of = [&](const Slice& slice) { return timeline.names()[slice.name].op; };
+    std::ranges::stable_sort(slices, {}, [](const Slice& slice) { return slice.extent.begin_ns; });
+    std::vector<Slice> row;
+    for (const Slice& slice : slices) {
+        if (op_of(slice) >= 0 && (row.empty() || op_of(row.back()) != op_of(slice) ||
+                                  row.back().extent.end_ns < slice.extent.end_ns)) {
+            row.push_back(slice);
+        }
+    }
+    return row;
+}
+
+// The median run, as each track's [start in µs, length in µs, operator].
+json overview(const Side& side, const std::vector<OpenProfile>& files) {
+    const auto file = std::ranges::find_if(files, [&](const OpenProfile& other) {
+        return std::ranges::any_of(other.profile.cases,
+                                   [&](auto& c) { return &c == side.model_case; });
+    });
+    const std::optional<storage::SampledRun> sample = sampled_run(*side.build, false);
+    if (!sample || file == files.end()) {
+        return {};
+    }
+    const storage::Timeline timeline(file->path, side.model_case->id, side.build->name);
+    const auto run = std::ranges::find_if(timeline.runs(), [&](const storage::TimelineRun& other) {
+        return other.trial == sample->trial && other.run == sample->run;
+    });
+    if (run == timeline.runs().end()) {
+        return {};
+    }
+    const auto [begin, end] = run->window;
+    std::map<int, std::vector<Slice>> by_track;
+    for (const storage::Lane& lane : timeline.lanes()) {
+        std::ranges::copy(timeline.slices(lane.id, run->window, (end - begin) / kPixels),
+                          std::back_inserter(by_track[lane.track]));
+    }
+    const auto us = [](int64_t ns) { return static_cast<double>(ns) / 1000; };
+    std::vector<json> tracks;
+    for (auto& [track, slices] : by_track) {
+        json row = json::array();
+        double busy = 0;
+        for (const Slice& slice : flattened(timeline, std::move(slices))) {
+            const int64_t from = std::max(slice.extent.begin_ns, begin);
+            const double length = us(std::min(slice.extent.end_ns, end) - from);
+            row.push_back({us(from - begin), length, timeline.names()[slice.name].op});
+            busy += length;
+        }
+        if (!row.empty()) {
+            tracks.push_back(
+                {{"title", timeline.tracks()[track].title()}, {"slices", row}, {"busy", busy}});
+        }
+    }
+    const size_t hidden = tracks.size() - std::min(tracks.size(), kMostTracks);
+    while (tracks.size() > kMostTracks) {
+        tracks.erase(std::ranges::min_element(
+            tracks, {}, [](const json& t) { return t["busy"].get<double>(); }));
+    }
+    return {{"us", us(end - begin)},
+            {"time", time_words(static_cast<double>(sample->latency_ns) / 1e6)},
+            {"tracks", tracks},
+            {"hidden", hidden}};
+}
+
+json rows_json(std::span<const OperatorRow> rows) {
+    json list = json::array();
+    for (const OperatorRow& row : rows) {
+        json entry = change_json(row.change);
+        entry["name"] = row.name;
+        entry["type"] = row.type;
+        entry["ms"] = {row.baseline_ms.value_or(0), row.candidate_ms.value_or(0)};
+        entry["ops"] = {row.match.baseline, row.match.candidate};
+        list.push_back(std::move(entry));
+    }
+    return list;
+}
+
+json waterfall(const Comparison& comparison) {
+    const std::optional<double> start =
+        summarize(*comparison.baseline.model_case, *comparison.baseline.build).p50_ms;
+    if (!start || !comparison.remainder_ms) {
+        return {};
+    }
+    json steps = json::array();
+    const auto add = [&](const std::string& name, double ms, const std::string& words, json row) {
+        steps.push_back({{"name", name}, {"ms", ms}, {"words", words}, {"row", std::move(row)}});
+    };
+    add(comparison.baseline.label, *start, time_words(start), {});
+    const size_t shown = std::min(kWaterfallSteps, comparison.rows.size());
+    for (size_t i = 0; i < shown; ++i) {
+        const OperatorRow& row = comparison.rows[i];
+        add(row.name.empty() ? row.type : row.name, row.change_ms(),
+            time_change_words(row.change_ms()), i);
+    }
+    if (shown < comparison.rows.size()) {
+        const OperatorRow others = other_rows(std::span(comparison.rows).subspan(shown));
+        add(others.name, others.change_ms(), time_change_words(others.change_ms()), {});
+    }
+    add("remainder", *comparison.remainder_ms, time_change_words(*comparison.remainder_ms), {});
+    const double end = *start * comparison.total.ratio.value_or(1);
+    add(comparison.candidate.label, end, time_words(end), {});
+    return steps;
+}
+
+json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
+    json builds = json::array();
+    json sections = json::array();
+    std::vector<std::string> notes;
+    for (const Side& side : entry.builds) {
+        builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
+        std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
+        if (entry.comparisons.empty()) {
+            const std::vector<OperatorRow> rows = operator_rows(*side.build);
+            sections.push_back(
+                {{"sentence", latency_sentence(side)},
+                 {"notes", json::array()},
+                 {"sides", {builds.size() - 1}},
+                 {"rows", rows_json(rows)},
+                 {"table", table_json(build_table(side, rows, *other_rows(rows).baseline_ms))}});
+        }
+    }
+    const auto place_of = [&](const Side& side) {
+        return std::ranges::find(entry.builds, side.build, &Side::build) - entry.builds.begin();
+    };
+    for (const Comparison& comparison : entry.comparisons) {
+        sections.push_back(
+            {{"sentence", verdict_sentence(comparison)},
+             {"total", change_json(comparison.total)},
+             {"words", change_words(comparison.total)},
+             {"notes", comparison_notes(comparison)},
+             {"sides", {place_of(comparison.baseline), place_of(comparison.candidate)}},
+             {"waterfall", waterfall(comparison)},
+             {"rows", rows_json(comparison.rows)},
+             {"table", table_json(comparison_table(comparison, comparison.rows))}});
+    }
+    return {{"title", case_words(*entry.model_case)},
+            {"builds", builds},
+            {"table", table_json(builds_table(entry))},
+            {"notes", notes},
+            {"sections", sections}};
+}
+
+}  // namespace
+
+std::string report_html(const Report& report, const std::vector<OpenProfile>& files) {
+    json data{{"version", OPSCOPE_VERSION},
+              {"tolerance", report.tolerance},
+              {"cautions", cautions(report)},
+              {"machines", json::array()},
+              {"cases", json::array()}};
+    for (const OpenProfile& file : files) {
+        data["machines"].push_back(file.profile.machine);
+    }
+    for (const CaseReport& entry : report.cases) {
+        data["cases"].push_back(case_json(entry, files));
+    }
+    // With no "<" in it, no name can end the element that holds the data.
+    std::string text;
+    for (const char letter : data.dump(-1, ' ', false, json::error_handler_t::replace)) {
+        text += letter == '<' ? "\\u003c" : std::string(1, letter);
+    }
+    constexpr std::string_view kPlace = "{{data}}";
+    std::string page(html_template());
+    return page.replace(page.find(kPlace), kPlace.size(), text);
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,94 @@
+#include "profiler/report/report_tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "profiler/report/wording.h"
+
+namespace opscope::profiler {
+namespace {
+
+WordTable without_empty_columns(WordTable table) {
+    for (size_t column = table.alignment.size(); column-- > 1;) {
+        if (std::all_of(table.rows.begin() + 1, table.rows.end(), [&](const auto& row) {
+                return row[column].empty() || row[column] == "–";
+            })) {
+            table.alignment.erase(column, 1);
+            for (std::vector<std::string>& row : table.rows) {
+                row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+            }
+        }
+    }
+    return table;
+}
+
+bool is_sum(const OperatorRow& row) {
+    return row.match.baseline.empty() && row.match.candidate.empty();
+}
+
+}  // namespace
+
+WordTable builds_table(const CaseReport& entry) {
+    WordTable table{{{"Build", "Median", "p90", "Peak memory", "Trials", "Runs", "Options"}},
+                    "nrrrrrn"};
+    for (const Side& side : entry.builds) {
+        const Summary summary = summarize(*side.model_case, *side.build);
+        storage::Properties own = side.build->options;
+        std::erase_if(own, [&](const auto& option) {
+            return entry.builds.size() > 1 && std::ranges::all_of(entry.builds, [&](auto& other) {
+                       return std::ranges::count(other.build->options, option) > 0;
+                   });
+        });
+        table.rows.push_back(
+            {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
+             summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "",
+             std::to_string(summary.trials), std::to_string(summary.runs), options_words(own)});
+    }
+    return without_empty_columns(table);
+}
+
+WordTable comparison_table(const Comparison& comparison, std::span<const OperatorRow> rows) {
+    WordTable table{{{"Operator", "Type", comparison.baseline.label, comparison.candidate.label,
+                      "Change", "Verdict", "Matched by"}},
+                    "nnrrrll"};
+    for (const OperatorRow& row : rows) {
+        const bool plain = row.match.rule == MatchRule::None || row.match.rule == MatchRule::Source;
+        table.rows.push_back({row.name, row.type, time_words(row.baseline_ms),
+                              time_words(row.candidate_ms), time_change_words(row.change_ms()),
+                              is_sum(row) ? "" : change_words(row.change),
+                              plain ? "" : std::string(name_of(row.match.rule))});
+    }
+    return without_empty_columns(table);
+}
+
+WordTable build_table(const Side& side, std::span<const OperatorRow> rows, double total_ms) {
+    WordTable table{{{"Operator", "Type", "Time", "Share", "Implementation"}}, "nnrrn"};
+    for (const OperatorRow& row : rows) {
+        table.rows.push_back(
+            {row.name, row.type, time_words(row.baseline_ms),
+             total_ms > 0 ? fmt::format("{:.1f}%", 100 * row.baseline_ms.value_or(0) / total_ms)
+                          : "",
+             is_sum(row) ? "" : side.build->operators[row.match.baseline[0]].implementation});
+    }
+    return without_empty_columns(table);
+}
+
+OperatorRow other_rows(std::span<const OperatorRow> rows) {
+    OperatorRow sum{.name = fmt::format("{} other{}", rows.size(), rows.size() == 1 ? "" : "s"),
+                    .baseline_ms = 0,
+                    .candidate_ms = 0};
+    for (const OperatorRow& row : rows) {
+        *sum.baseline_ms += row.baseline_ms.value_or(0);
+        *sum.candidate_ms += row.candidate_ms.value_or(0);
+    }
+    return sum;
+}
+
+std::vector<std::string> cautions(const Report& report) {
+    std::vector<std::string> all = report.failures;
+    all.insert(all.end(), report.warnings.begin(), report.warnings.end());
+    return all;
+}
+
+}  // namespace opscope::profiler
