@@ -17,3 +17,5 @@ endif()
 
 add_executable(overhead_benchmark benchmarks/overhead.cpp)
 target_link_libraries(overhead_benchmark PRIVATE opscope_engine benchmark::benchmark)
+add_executable(kernels_benchmark benchmarks/kernels.cpp)
+target_link_libraries(kernels_benchmark PRIVATE opscope_profiler)

@@ -20,10 +20,10 @@ PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
 ONNX_CASES = Path(onnx.__file__).parent / "backend/test/data"
 
 
-def opscope(*arguments, status=0, env=None, cwd=None):
+def opscope(*arguments, status=0, env=None, cwd=None, prefix=()):
     headless = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
     done = subprocess.run(
-        [OPSCOPE, *map(str, arguments)],
+        [*prefix, OPSCOPE, *map(str, arguments)],
         capture_output=True,
         text=True,
         errors="replace",
@@ -49,7 +49,7 @@ def report(*arguments):
 
 
 def query(profile, statement):
-    with contextlib.closing(sqlite3.connect(profile)) as database:
+    with contextlib.closing(sqlite3.connect(profile)) as database, database:
         return database.execute(statement).fetchall()
 
 

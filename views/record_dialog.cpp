@@ -76,7 +76,7 @@ RecordDialog::RecordDialog(const QStringList& models, QWidget* parent)
     calibration_->setPlaceholderText(tr("Optional; sets the int8 ranges"));
     seconds_->setRange(0.1, 86'400);
     seconds_->setDecimals(1);
-    seconds_->setValue(profiler::RecordRequest{}.seconds);
+    seconds_->setValue(profiler::Experiment{}.seconds);
     seconds_->setSuffix(tr(" s"));
     output_->setText(free_name());
     bar_->setRange(0, kBarSteps);
@@ -148,14 +148,15 @@ void RecordDialog::add_path_row(QFormLayout* form, const QString& title, QWidget
 profiler::RecordRequest RecordDialog::read_request() const {
     require(!model_->currentText().isEmpty(), "choose a model");
     require(!output_->text().isEmpty(), "choose a file for the profile");
-    return {.models = {model_->currentText().toStdString()},
-            .builds = profiler::parse_builds(pieces(builds_->toPlainText(), "\n"), 0),
-            .shapes = profiler::parse_shapes(pieces(shapes_->text(), " ")),
-            .sweep = profiler::parse_sweep(pieces(dims_->text(), " ")),
-            .data = data_->text().toStdString(),
-            .calibration_data = calibration_->text().toStdString(),
-            .seconds = seconds_->value(),
-            .output = output_->text().toStdString()};
+    return {
+        .experiments = {{.models = {model_->currentText().toStdString()},
+                         .builds = profiler::parse_builds(pieces(builds_->toPlainText(), "\n"), 0),
+                         .shapes = pieces(shapes_->text(), " "),
+                         .sweep = profiler::parse_sweep(pieces(dims_->text(), " ")),
+                         .data = data_->text().toStdString(),
+                         .calibration_data = calibration_->text().toStdString(),
+                         .seconds = seconds_->value()}},
+        .output = output_->text().toStdString()};
 }
 
 void RecordDialog::start() {

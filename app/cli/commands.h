@@ -2,12 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace opscope::cli {
 
-enum ExitStatus : uint8_t { kDone = 0, kBadInput = 2, kRunFailed = 4 };
+enum ExitStatus : uint8_t {
+    kDone = 0,
+    kGateFailed = 1,
+    kBadInput = 2,
+    kGateUndecided = 3,
+    kRunFailed = 4
+};
 
 /// The flags of all commands. Each command reads those that it declares.
 struct Flags {
@@ -15,7 +22,16 @@ struct Flags {
     std::vector<std::string> builds;
     std::vector<std::string> shapes;
     std::vector<std::string> dims;
+    std::vector<std::string> attributes;
+    std::vector<std::string> nodes;
     std::string data;
+    std::string labels;
+    std::string metric;
+    std::string backend;
+    std::string save;
+    std::string fail_slower;
+    std::string fail_memory;
+    std::optional<double> fail_sqnr;
     std::string calibrate;
     std::string output;
     std::string baseline;
@@ -23,18 +39,22 @@ struct Flags {
     std::string tolerance;
     std::string format = "text";
     uint64_t seed = 0;
-    double seconds = 20;
+    std::optional<double> seconds;
     int threads = 0;
     size_t rows = 10;
     bool force = false;
     bool operators = false;
+    bool full = false;
+    bool allow_commands = false;
 };
 
 int demo(const Flags& flags);
 int record(const Flags& flags);
+int study(const Flags& flags);
 int compare(const Flags& flags);
 int view(const Flags& flags);
 int run(const Flags& flags);
+int extract(const Flags& flags);
 int zoo(const Flags& flags);
 int info(const Flags& flags);
 

@@ -46,10 +46,13 @@ void print_result(const std::string& text) {
 void ProgressBar::show(const profiler::Progress& progress) {
     if (isatty(STDERR_FILENO) == 0) {
         constexpr int64_t kPauseNs = 5'000'000'000;
-        if (!progress.intervals.empty() && now_ns() - last_line_ns_ > kPauseNs) {
+        last_line_ns_ = last_line_ns_ == 0 ? now_ns() : last_line_ns_;
+        if (now_ns() - last_line_ns_ > kPauseNs &&
+            (!progress.intervals.empty() || progress.stage.find("scoring") != std::string::npos)) {
             last_line_ns_ = now_ns();
-            std::cerr << printable(fmt::format("{}; provisional: {}", progress.stage,
-                                               join(progress.intervals, ", ")))
+            const std::string intervals = join(progress.intervals, ", ");
+            std::cerr << printable(progress.stage +
+                                   (intervals.empty() ? "" : "; provisional: " + intervals))
                       << '\n';
         }
         return;

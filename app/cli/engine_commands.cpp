@@ -7,9 +7,11 @@
 #include "common/text.h"
 #include "engine/backends/backend.h"
 #include "engine/formats/onnx.h"
-#include "engine/passes/trace.h"
+#include "engine/runtime/calibration.h"
+#include "engine/runtime/extraction.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
+#include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/recording/machine.h"
 #include "profiler/workers/protocol.h"
@@ -18,8 +20,8 @@
 namespace opscope::cli {
 namespace {
 
-fs::path output_path(const fs::path& folder, size_t number) {
-    return folder / fmt::format("output_{}.pb", number);
+fs::path numbered_path(const fs::path& folder, std::string_view stem, size_t number) {
+    return folder / fmt::format("{}_{}.pb", stem, number);
 }
 
 std::string type_text(const engine::NamedTensor& value) {
@@ -29,15 +31,47 @@ std::string type_text(const engine::NamedTensor& value) {
     return value.tensor.exists() ? value.tensor.type().text() : "none";
 }
 
-// The outputs' types are part of a valid file, and inference gives them.
-engine::Graph with_output_types(engine::Graph graph) {
-    engine::Graph traced = graph;
-    engine::DerivedConstants derived;
-    engine::trace(traced, {}, engine::make_inputs(graph, {}).tensors, derived, {});
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
-        graph.values[graph.outputs[i].value].type = traced.type(traced.outputs[i].value);
+struct FedModel {
+    engine::Graph graph;
+    engine::Inputs inputs;
+};
+
+FedModel model_with_inputs(const std::string& model, const Flags& flags) {
+    const std::vector<profiler::Dims> sweep = profiler::parse_sweep(flags.dims);
+    require(sweep.size() == 1, "this command takes one size for each --dim");
+    const bool single = profiler::is_single_operator(model);
+    require(single || flags.attributes.empty(), "--attr is for a model op:TYPE");
+    FedModel fed{single ? engine::single_operator({model.substr(engine::kOperatorPrefix.size()),
+                                                   flags.shapes, flags.attributes,
+                                                   sweep[0].contains("batch")})
+                        : engine::load_model(model)};
+    fed.inputs = engine::make_inputs(
+        fed.graph, {single ? profiler::Shapes{} : profiler::parse_shapes(flags.shapes), sweep[0],
+                    flags.data, flags.seed});
+    return fed;
+}
+
+// Checks, before any work is done, that the folder can take files such as output_0.pb.
+void require_room(const fs::path& folder, std::string_view stem, size_t count, bool force) {
+    require(!fs::exists(folder) || fs::is_directory(folder),
+            "{}: is not a folder; --save takes one", folder.string());
+    for (size_t i = 0; i < count; ++i) {
+        require_replaceable(numbered_path(folder, stem, i), force);
     }
-    return graph;
+}
+
+void save_values(const engine::Tensors& values, const fs::path& folder, std::string_view stem,
+                 bool force) {
+    std::error_code error;
+    fs::create_directories(folder, error);
+    require(!error, "{}: cannot be created: {}", folder.string(), error.message());
+    for (size_t i = 0; i < values.size(); ++i) {
+        const fs::path path = numbered_path(folder, stem, i);
+        write_file(path, engine::encode_onnx_value(values[i]), force);
+        print_result(printable(fmt::format("{}  {}  {}", path.string(), values[i].name,
+                                           type_text(values[i]))) +
+                     '\n');
+    }
 }
 
 }  // namespace
@@ -45,44 +79,58 @@ engine::Graph with_output_types(engine::Graph graph) {
 int run(const Flags& flags) {
     const profiler::BuildSpec spec = profiler::parse_builds(flags.builds, flags.threads).front();
     require(spec.worker.empty(), "`opscope run` uses the built-in engine; drop the key 'worker'");
-    const std::vector<profiler::Dims> sweep = profiler::parse_sweep(flags.dims);
-    require(sweep.size() == 1, "`opscope run` takes one size for each --dim");
     const engine::Options options = engine::parse_options(spec.options);
-
-    engine::Graph graph = engine::load_model(spec.model.empty() ? flags.files[0] : spec.model);
-    require(!fs::exists(flags.output) || fs::is_directory(flags.output),
-            "{}: is not a folder; --save takes one", flags.output);
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
-        require_replaceable(output_path(flags.output, i), flags.force);
-    }
-    const engine::Inputs inputs = engine::make_inputs(
-        graph, {profiler::parse_shapes(flags.shapes), sweep[0], flags.data, flags.seed});
+    auto [graph, inputs] =
+        model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);
+    require_room(flags.output, "output", graph.outputs.size(), flags.force);
     std::vector<std::string> warnings = inputs.warnings;
     engine::Ranges ranges;
     if (spec.is_quantized() && flags.calibrate.empty()) {
-        ranges = engine::calibrate(graph, options, {inputs.tensors});
+        ranges = engine::calibrate(graph, options, std::span(&inputs.tensors, 1));
         warnings.emplace_back(
             "int8 ranges were calibrated on the inputs of this run; --calibrate gives other data");
     } else if (spec.is_quantized()) {
-        ranges = engine::calibrate(graph, options,
-                                   engine::read_batches(graph, flags.calibrate, inputs.tensors));
+        ranges = engine::calibrate(
+            graph, options,
+            engine::read_batches(graph, flags.calibrate, batch_size(inputs.tensors)));
     }
     engine::Session session(std::move(graph), options, inputs.tensors, ranges);
     session.plan().run();
 
-    std::error_code error;
-    fs::create_directories(flags.output, error);
-    require(!error, "{}: cannot be created: {}", flags.output, error.message());
-    size_t number = 0;
-    for (const engine::NamedTensor& output : session.plan().outputs()) {
-        const fs::path path = output_path(flags.output, number++);
-        write_file(path, engine::encode_onnx_value(output), flags.force);
-        print_result(
-            printable(fmt::format("{}  {}  {}", path.string(), output.name, type_text(output))) +
-            '\n');
-    }
+    save_values(session.plan().outputs(), flags.output, "output", flags.force);
     print_warnings(warnings);
     print_warnings(session.warnings());
+    return kDone;
+}
+
+int extract(const Flags& flags) {
+    std::error_code ignored;
+    require(!fs::equivalent(flags.files[0], flags.output, ignored),
+            "{}: is the model itself; choose another name", flags.output);
+    require_replaceable(flags.output, flags.force);
+    const FedModel model = model_with_inputs(flags.files[0], flags);
+    const engine::Extract part = engine::extract(model.graph, flags.nodes, model.inputs.tensors);
+    if (!flags.save.empty()) {
+        require_room(flags.save, "input", part.inputs.size(), flags.force);
+    }
+    write_file(flags.output, engine::encode_onnx(part.graph, "extract"), flags.force);
+    std::string text = printable(fmt::format("{}  {} node{}", flags.output, part.graph.nodes.size(),
+                                             part.graph.nodes.size() == 1 ? "" : "s")) +
+                       '\n';
+    for (const engine::NamedTensor& input : part.inputs) {
+        text += printable(fmt::format("  reads {}  {}", input.name, type_text(input))) + '\n';
+    }
+    for (const engine::GraphOutput& output : part.graph.outputs) {
+        text += printable(fmt::format("  gives {}  {}", output.name,
+                                      part.graph.type(output.value).text())) +
+                '\n';
+    }
+    print_result(text);
+    if (!flags.save.empty()) {
+        save_values(part.inputs, flags.save, "input", flags.force);
+    }
+    print_warnings(model.inputs.warnings);
+    print_warnings(flags.save.empty() ? part.graph.warnings : std::vector<std::string>{});
     return kDone;
 }
 
@@ -91,7 +139,7 @@ int zoo(const Flags& flags) {
             "to write a model, give both its name and -o FILE.onnx");
     if (flags.files.empty()) {
         for (const engine::ZooEntry& entry : engine::zoo_entries()) {
-            print_result(fmt::format("zoo:{:<12}{}\n", entry.name, entry.description));
+            print_result(fmt::format("zoo:{:<16}{}\n", entry.name, entry.description));
         }
         return kDone;
     }
@@ -99,7 +147,7 @@ int zoo(const Flags& flags) {
     if (name.starts_with(engine::kZooPrefix)) {
         name.erase(0, engine::kZooPrefix.size());
     }
-    write_file(flags.output, engine::encode_onnx(with_output_types(engine::zoo_model(name)), name),
+    write_file(flags.output, engine::encode_onnx(engine::settled(engine::zoo_model(name)), name),
                flags.force);
     return kDone;
 }

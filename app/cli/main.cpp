@@ -16,7 +16,9 @@ public:
     CommandLine() {
         app_.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
         app_.require_subcommand(0, 1);
-        app_.footer("Exit status: 0 done; 2 bad usage or input; 4 the run failed.");
+        app_.footer(
+            "Exit status: 0 done; 1 a gate failed; 2 bad usage or input; 3 a gate is undecided; "
+            "4 the run failed.");
         add_recording_commands();
         add_reading_commands();
         add_engine_commands();
@@ -67,11 +69,38 @@ private:
         repeatable(command, "--dim", flags_.dims, "Sizes for an open dimension, as batch=1,8,32");
         command.add_option("--data", flags_.data,
                            "Inputs: .npy, .npz, or a folder with input_0.pb");
-        command.add_option("--calibrate", flags_.calibrate, "Data that sets the int8 ranges");
-        command.add_option("--threads", flags_.threads, "Threads, for builds that do not say")
-            ->check(CLI::Range(1, 1024));
+        repeatable(command, "--attr", flags_.attributes, "An attribute of op:TYPE, as KEY=VALUE");
         command.add_option("--seed", flags_.seed, "The seed of generated inputs");
         add_force(command);
+    }
+
+    void add_threads(CLI::App& command) {
+        command.add_option("--threads", flags_.threads, "Threads, for builds that do not say")
+            ->check(CLI::Range(1, 1024));
+    }
+
+    void add_running_flags(CLI::App& command) {
+        add_input_flags(command);
+        command.add_option("--calibrate", flags_.calibrate, "Data that sets the int8 ranges");
+        add_threads(command);
+    }
+
+    void add_study_command() {
+        CLI::App& studying = command("study", "List the studies, or run one to its tables", study);
+        studying.add_option("study", flags_.files, "A study's name, or a study file")->expected(1);
+        studying.add_flag("--full", flags_.full, "Use the published sizes, which take far longer");
+        repeatable(studying, "--build", flags_.builds, "Builds in place of the study's own");
+        studying.add_option("--backend", flags_.backend,
+                            "The back end, for builds that do not say");
+        add_threads(studying);
+        studying.add_option("--seconds", flags_.seconds, "Measuring time for each case");
+        studying.add_option("--tolerance", flags_.tolerance,
+                            "The smallest change that matters (1%)");
+        studying.add_option("-o,--output", flags_.output,
+                            "The profile (default: in your cache folder)");
+        studying.add_flag("--allow-commands", flags_.allow_commands,
+                          "Let a study file start the workers that it names");
+        add_force(studying);
     }
 
     void add_report_flags(CLI::App& command) {
@@ -99,13 +128,21 @@ private:
         add_force(tour);
 
         CLI::App& recording = command("record", "Measure builds of a model side by side", record);
-        recording.add_option("model", flags_.files, "ONNX files, or zoo:NAME")->required();
+        recording
+            .add_option("model", flags_.files, "ONNX files, MXNet symbols, zoo:NAME or op:TYPE")
+            ->required();
         repeatable(recording, "--build", flags_.builds,
                    "[NAME:]key=value,...; the first is the baseline");
         recording.add_option("-o,--output", flags_.output, "The profile to write")->required();
         recording.add_option("--seconds", flags_.seconds, seconds);
-        add_input_flags(recording);
+        add_running_flags(recording);
+        recording.add_option("--labels", flags_.labels,
+                             "The right answers for --data, to score each build");
+        recording.add_option("--metric", flags_.metric, "How to score (default: by the labels)")
+            ->transform(CLI::IsMember({"top1", "span"}, CLI::ignore_case));
         add_report_flags(recording);
+
+        add_study_command();
 
         command("worker", "Run a model for a recorder; not for direct use",
                 [](const Flags&) -> int {
@@ -123,6 +160,12 @@ private:
         add_side_flags(comparing);
         add_format(comparing);
         add_report_flags(comparing);
+        comparing.add_option("--fail-slower", flags_.fail_slower,
+                             "Fail on a slowdown beyond this, such as 3%");
+        comparing.add_option("--fail-memory", flags_.fail_memory,
+                             "Fail if peak memory grows beyond this, such as 10%");
+        comparing.add_option("--fail-sqnr", flags_.fail_sqnr,
+                             "Fail if an output's SQNR is below this many dB");
         add_force(comparing);
 
         CLI::App& viewing = command("view", "Open profiles in the window", view);
@@ -135,12 +178,23 @@ private:
 
     void add_engine_commands() {
         CLI::App& running = command("run", "Run a model once, and save its outputs", run);
-        running.add_option("model", flags_.files, "An ONNX file, or zoo:NAME")
+        running
+            .add_option("model", flags_.files, "An ONNX file, an MXNet symbol, zoo:NAME or op:TYPE")
             ->required()
             ->expected(1);
         running.add_option("--build", flags_.builds, "key=value,...")->expected(1);
         running.add_option("--save", flags_.output, "The folder for output_0.pb, ...")->required();
-        add_input_flags(running);
+        add_running_flags(running);
+
+        CLI::App& cutting =
+            command("extract", "Cut some nodes out of a model, as an ONNX file", extract);
+        cutting.add_option("model", flags_.files, "The model")->required()->expected(1);
+        cutting.add_option("--node", flags_.nodes, "Names of nodes; * stands for any text")
+            ->required();
+        cutting.add_option("-o,--output", flags_.output, "The ONNX file")->required();
+        cutting.add_option("--save", flags_.save,
+                           "A folder for what the nodes read, as input_0.pb, ...");
+        add_input_flags(cutting);
 
         CLI::App& listing = command("zoo", "List the built-in models, or write one as ONNX", zoo);
         listing.add_option("name", flags_.files, "The model to write")->expected(1);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 
@@ -10,7 +11,8 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/demo.h"
-#include "profiler/report/report.h"
+#include "profiler/report/gates.h"
+#include "profiler/study/study.h"
 
 namespace opscope::cli {
 namespace {
@@ -24,29 +26,78 @@ bool has_display() {
     return !environment("DISPLAY").empty() || !environment("WAYLAND_DISPLAY").empty();
 }
 
-fs::path demo_path() {
+// Without -o, a command has a file of its own in the cache folder, which it replaces each time.
+void choose_output(profiler::RecordRequest& request, const Flags& flags, const std::string& name) {
+    request.output = flags.output;
+    request.force = flags.force || flags.output.empty();
+    if (!flags.output.empty()) {
+        return;
+    }
     fs::path folder = environment("XDG_CACHE_HOME");
     if (folder.empty()) {
         folder = environment("HOME").empty() ? fs::temp_directory_path()
                                              : fs::path(environment("HOME")) / ".cache";
     }
     fs::create_directories(folder / "opscope");
-    return folder / "opscope" / "demo.opscope";
+    request.output = folder / "opscope" / (name + ".opscope");
+    fs::remove(request.output.string() + ".partial");
 }
 
-profiler::RecordOutcome record_with_progress(const Flags& flags) {
-    require(flags.seconds > 0 && flags.seconds < 1e7,
-            "--seconds {} is not valid; give a positive time", flags.seconds);
-    profiler::RecordRequest request{.models = flags.files,
-                                    .builds = profiler::parse_builds(flags.builds, flags.threads),
-                                    .shapes = profiler::parse_shapes(flags.shapes),
-                                    .sweep = profiler::parse_sweep(flags.dims),
-                                    .data = flags.data,
-                                    .calibration_data = flags.calibrate,
-                                    .seed = flags.seed,
-                                    .seconds = flags.seconds,
-                                    .output = flags.output,
-                                    .force = flags.force};
+profiler::RecordRequest request_of(const Flags& flags) {
+    return {.experiments = {{.models = flags.files,
+                             .builds = profiler::parse_builds(flags.builds, flags.threads),
+                             .shapes = flags.shapes,
+                             .attributes = flags.attributes,
+                             .sweep = profiler::parse_sweep(flags.dims),
+                             .data = flags.data,
+                             .calibration_data = flags.calibrate,
+                             .labels = flags.labels,
+                             .metric = flags.metric,
+                             .seconds = flags.seconds.value_or(profiler::Experiment{}.seconds)}},
+            .seed = flags.seed,
+            .output = flags.output,
+            .force = flags.force};
+}
+
+// A study file may come from anyone.
+void require_consent(const profiler::Study& study, const Flags& flags) {
+    if (study.commands.empty() || flags.allow_commands) {
+        return;
+    }
+    const std::string commands = join(study.commands, "; ");
+    std::string answer;
+    if (isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0) {
+        std::cerr << "This study starts: " << printable(commands) << "\nGo on? [y/N] ";
+        std::getline(std::cin, answer);
+    }
+    require(to_lower(answer) == "y" || to_lower(answer) == "yes",
+            "{}: would start '{}'; pass --allow-commands if you trust that", flags.files[0],
+            commands);
+}
+
+std::optional<double> allowance(const std::string& text, std::string_view flag) {
+    if (text.empty()) {
+        return std::nullopt;
+    }
+    const bool percent = text.ends_with('%');
+    const double value = parse_number(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(-1);
+    require(value >= 0 && (percent || value < 1), "{} {} is not valid; give a share such as 3%",
+            flag, text);
+    return percent ? value / 100 : value;
+}
+
+int status_of(const profiler::GateResult& gates) {
+    const bool failed = gates.status == profiler::GateStatus::Failed;
+    for (const std::string& reason : gates.reasons) {
+        std::cerr << "opscope: gate: " << printable(reason) << '\n';
+    }
+    if (gates.status == profiler::GateStatus::Passed) {
+        return kDone;
+    }
+    return failed ? kGateFailed : kGateUndecided;
+}
+
+profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, const Flags& flags) {
     if (!flags.tolerance.empty()) {
         request.tolerance = profiler::parse_tolerance(flags.tolerance);
     }
@@ -69,24 +120,42 @@ int conclude(const profiler::Report& report, const profiler::RecordOutcome& outc
     return kDone;
 }
 
+int record_and_report(const profiler::RecordRequest& request, const Flags& flags) {
+    const profiler::RecordOutcome outcome = record_with_progress(request, flags);
+    const std::vector files{profiler::open_profile(outcome.path)};
+    return conclude(profiler::make_report(files, {}), outcome, flags.rows);
+}
+
 }  // namespace
 
 int record(const Flags& flags) {
-    const profiler::RecordOutcome outcome = record_with_progress(flags);
-    const std::vector files{profiler::open_profile(outcome.path)};
-    return conclude(profiler::make_report(files, {}), outcome, flags.rows);
+    return record_and_report(request_of(flags), flags);
+}
+
+int study(const Flags& flags) {
+    if (flags.files.empty()) {
+        for (const profiler::StudyEntry& entry : profiler::built_in_studies()) {
+            print_result(fmt::format("{:<22}{}\n", entry.name, entry.title));
+        }
+        return kDone;
+    }
+    profiler::Study chosen = profiler::load_study(
+        flags.files[0], {flags.full, flags.builds, flags.backend, flags.threads, flags.seconds});
+    require_consent(chosen, flags);
+    std::error_code ignored;
+    require(!fs::equivalent(flags.files[0], flags.output, ignored),
+            "{}: is the study itself; choose another name for the profile", flags.output);
+    choose_output(chosen.request, flags, "study-" + chosen.name);
+    return record_and_report(chosen.request, flags);
 }
 
 int demo(const Flags& flags) {
     Flags wanted = flags;
     wanted.files = {profiler::kDemoModel};
     wanted.builds = profiler::demo_builds();
-    if (flags.output.empty()) {  // the demo's own file, which each demo replaces
-        wanted.output = demo_path().string();
-        wanted.force = true;
-        fs::remove(wanted.output + ".partial");
-    }
-    const profiler::RecordOutcome outcome = record_with_progress(wanted);
+    profiler::RecordRequest request = request_of(wanted);
+    choose_output(request, flags, "demo");
+    const profiler::RecordOutcome outcome = record_with_progress(request, flags);
     const std::vector files{profiler::open_profile(outcome.path)};
     profiler::Report report = profiler::make_report(files, {});
     const profiler::Report quantized = profiler::make_report(files, {"signed", "shifted"});
@@ -111,6 +180,10 @@ int compare(const Flags& flags) {
                 "{}: is the profile itself; choose another name for the report", path);
     }
     const profiler::Report report = profiler::make_report(files, choice);
+    require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
+    const profiler::GateResult gates = profiler::check_gates(
+        report, {allowance(flags.fail_slower, "--fail-slower"),
+                 allowance(flags.fail_memory, "--fail-memory"), flags.fail_sqnr});
     const std::string text = flags.format == "json" ? profiler::report_json(report)
                                                     : profiler::report_text(report, flags.rows);
     if (flags.output.empty()) {
@@ -120,7 +193,7 @@ int compare(const Flags& flags) {
     }
     print_warnings(report.failures);
     print_warnings(report.warnings);
-    return kDone;
+    return status_of(gates);
 }
 
 int view(const Flags& flags) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/core/options.h"
+#include "engine/graph/derived.h"
 #include "engine/kernels/activation.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/window.h"
@@ -43,6 +44,7 @@ struct Product {
     Tensor weights;  ///< the second operand, if it is constant
     Epilogue epilogue;
     DType operands = DType::F32;
+    DerivedConstants* derived = nullptr;  ///< where packed weights are shared
 };
 
 /// A convolution of channels-last tensors, summed in f32, with weights in ONNX's order.
@@ -55,6 +57,7 @@ struct Convolution {
     Tensor weights;  ///< if they are constant
     Epilogue epilogue;
     DType operands = DType::F32;
+    DerivedConstants* derived = nullptr;  ///< where packed weights are shared
 
     [[nodiscard]] bool is_depthwise() const {
         return groups > 1 && groups == in_channels && groups == out_channels;
@@ -66,6 +69,7 @@ struct IntegerProduct {
     int64_t rows = 0;
     DType activations = DType::U8;
     Tensor weights;
+    DerivedConstants* derived = nullptr;
 };
 
 /// No problem that a back end gets has an empty tensor.

@@ -52,7 +52,8 @@ Kernel at_any_precision(Kernel (*make)(const Problem&, IndexWidth), Problem prob
     if (!kernel.run) {
         problem.operands = DType::F32;
         if (problem.weights.exists()) {
-            problem.weights = cast(problem.weights, DType::F32);
+            problem.weights = shared_form(problem.derived, "widened", problem.weights,
+                                          [&] { return cast(problem.weights, DType::F32); });
         }
         kernel = widening(make(problem, options.index), narrow, data_count, weight_count,
                           problem.weights);

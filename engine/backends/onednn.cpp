@@ -1,4 +1,5 @@
 // Products and convolutions as oneDNN primitives, with constant weights packed beforehand.
+#include <fmt/ranges.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include <oneapi/dnnl/dnnl.hpp>
@@ -76,11 +77,18 @@ dnnl::primitive_attr attributes(const Epilogue& epilogue, const Desc& output) {
     return result;
 }
 
+// The size also tells whether sums are stored after int8 weights.
+std::string layout_key(const Desc& desc) {
+    return fmt::format("{} {} {} {} {} {};", static_cast<int>(desc.get_data_type()),
+                       desc.get_size(), desc.get_padded_dims(), desc.get_strides(),
+                       desc.get_inner_blks(), desc.get_inner_idxs());
+}
+
 // A primitive with its arguments, whose addresses are filled in at each run.
 class Call {
 public:
     Call(const dnnl::primitive_desc& desc, const Desc& given_weights, const Tensor& constant,
-         const Epilogue& epilogue)
+         DerivedConstants* derived, const Epilogue& epilogue)
         : primitive_(desc),
           stream_(cpu()),
           data_(argument(DNNL_ARG_SRC, desc.src_desc(0))),
@@ -101,8 +109,16 @@ public:
             pack_ = dnnl::reorder(unpacked_, weights_);
         }
         if (constant.exists()) {
-            packed_ = allocate(packed_bytes);
-            pack(constant.data(), packed_.get());
+            packed_ =
+                shared_form(derived, layout_key(given_weights) + layout_key(desc.weights_desc(0)),
+                            constant,
+                            [&] {
+                                Tensor packed({DType::U8, {static_cast<int64_t>(packed_bytes)}});
+                                pack(constant.data(), packed.data());
+                                return packed;
+                            })
+                    .memory();
+            point(weights_, packed_.get());
         } else if (pack_) {
             packing_offset_ = scratch_bytes_;
             scratch_bytes_ += packed_bytes;
@@ -164,9 +180,11 @@ private:
     size_t packing_offset_ = 0;
 };
 
+template <typename Problem>
 Kernel make_kernel(const dnnl::primitive_desc& desc, const Desc& given_weights,
-                   const Tensor& constant, const Epilogue& epilogue) {
-    const Call call(desc, given_weights, constant, epilogue);
+                   const Problem& problem, const Epilogue& epilogue) {
+    const Tensor& constant = problem.weights;
+    const Call call(desc, given_weights, constant, problem.derived, epilogue);
     return {.implementation = fmt::format("onednn:{}", desc.impl_info_str()),
             .run = call,
             .scratch_bytes = call.scratch_bytes(),
@@ -196,7 +214,7 @@ Kernel product(const Product& problem, IndexWidth width) {
                           : Desc();
     const dnnl::matmul::primitive_desc desc(cpu(), a, problem.weights.exists() ? any_layout(b) : b,
                                             bias, out, attributes(problem.epilogue, out));
-    return make_kernel(desc, b, problem.weights, problem.epilogue);
+    return make_kernel(desc, b, problem, problem.epilogue);
 }
 
 Kernel convolution(const Convolution& problem, IndexWidth /*width*/) {
@@ -226,7 +244,7 @@ Kernel convolution(const Convolution& problem, IndexWidth /*width*/) {
         problem.epilogue.bias ? dense({problem.out_channels}) : Desc(), out,
         window.list(&WindowAxis::stride), gaps, window.list(&WindowAxis::pad_begin),
         window.list(&WindowAxis::pad_end), attributes(problem.epilogue, out));
-    return make_kernel(desc, weights, problem.weights, problem.epilogue);
+    return make_kernel(desc, weights, problem, problem.epilogue);
 }
 
 Kernel integer_product(const IntegerProduct& problem) {
@@ -236,7 +254,7 @@ Kernel integer_product(const IntegerProduct& problem) {
     const Desc b = dense(shape, Type::s8);
     const Desc out = dense({problem.rows, shape[1]}, Type::s32);
     const dnnl::matmul::primitive_desc desc(cpu(), a, any_layout(b), out, attributes({}, out));
-    return make_kernel(desc, b, problem.weights, {});
+    return make_kernel(desc, b, problem, {});
 }
 
 // oneDNN's reference kernels take every type, and are no use for timing.

@@ -71,8 +71,11 @@ Kernel convolution(const Convolution& problem, IndexWidth width) {
     Convolution conv = problem;
     Kernel kernel{.keys = {"backend", "index"}};
     if (problem.weights.exists()) {
-        conv.weights = Tensor(packed_type);
-        pack(conv.weights.data(), problem.weights.data());
+        conv.weights = shared_form(problem.derived, "by tap", problem.weights, [&] {
+            Tensor packed(packed_type);
+            pack(packed.data(), problem.weights.data());
+            return packed;
+        });
         kernel.packed_inputs = {kWeights};
     }
 

@@ -102,8 +102,12 @@ private:
 Kernel panel_integer_product(const IntegerProduct& problem) {
     const Shape& shape = problem.weights.shape();
     const Panels panels(problem.rows, shape[0], shape[1], problem.activations);
-    const Memory packed = allocate(panels.packed_bytes());
-    panels.pack(problem.weights.data<int8_t>(), packed.get());
+    const Memory packed =
+        shared_form(problem.derived, panels.name(), problem.weights, [&] {
+            Tensor bytes({DType::U8, {static_cast<int64_t>(panels.packed_bytes())}});
+            panels.pack(problem.weights.data<int8_t>(), bytes.data());
+            return bytes;
+        }).memory();
     return {.implementation = panels.name(),
             .run = [=](const Buffers& io) { panels.multiply(io, packed.get()); },
             .scratch_bytes = panels.scratch_bytes(),

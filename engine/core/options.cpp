@@ -50,6 +50,29 @@ void set_cpus(Options& options, std::string_view value) {
     options.cpus.erase(std::ranges::unique(options.cpus).begin(), options.cpus.end());
 }
 
+void set_calibration_batches(Options& options, std::string_view value) {
+    options.calibration_batches = value == "all" ? 0 : parse_integer(value).value_or(0);
+    require(value == "all" || options.calibration_batches > 0,
+            "calibration-batches={} is not valid; give a positive count, or all", value);
+}
+
+void set_kept_nodes(Options& options, std::string_view value) {
+    for (const std::string& pattern : split(value, ",")) {
+        options.keep_f32.emplace_back(trim(pattern));
+        require(!options.keep_f32.back().empty(), "keep-f32={} holds an empty name", value);
+    }
+}
+
+constexpr auto kCalibrations = std::to_array<std::string_view>({"minmax", "entropy", "percentile"});
+
+Variant variant_named(std::string_view name) {
+    return name == "naive" ? Variant::Naive : Variant::Tuned;
+}
+
+const char* name_of(Variant variant) {
+    return variant == Variant::Naive ? "naive" : "tuned";
+}
+
 constexpr auto kKeys = std::to_array<OptionKey>({
     {"index", "64 32",
      [](Options& options, std::string_view value) {
@@ -61,6 +84,15 @@ constexpr auto kKeys = std::to_array<OptionKey>({
              options.quant = value == "signed" ? Quantization::Signed : Quantization::Shifted;
          }
      }},
+    {"calibration", "minmax entropy percentile",
+     [](Options& options, std::string_view value) {
+         options.calibration = static_cast<Calibration>(std::ranges::find(kCalibrations, value) -
+                                                        kCalibrations.begin());
+     }},
+    {"calibration-batches", "", set_calibration_batches},
+    {"scales", "channel tensor",
+     [](Options& options, std::string_view value) { options.channel_scales = value == "channel"; }},
+    {"keep-f32", "", set_kept_nodes, /*keeps_case=*/true},
     {"weight-bits", "auto 8 7",
      [](Options& options, std::string_view value) {
          options.weight_bits = static_cast<int>(parse_integer(value).value_or(0));
@@ -72,6 +104,14 @@ constexpr auto kKeys = std::to_array<OptionKey>({
          }
      }},
     {"backend", "onednn openblas", set_backend},
+    {"broadcast", "tuned naive",
+     [](Options& options, std::string_view value) { options.broadcast = variant_named(value); }},
+    {"batchnorm", "tuned naive",
+     [](Options& options, std::string_view value) { options.batchnorm = variant_named(value); }},
+    {"reshape", "inplace copy",
+     [](Options& options, std::string_view value) { options.copy_reshapes = value == "copy"; }},
+    {"batch", "dynamic static",
+     [](Options& options, std::string_view value) { options.static_batch = value == "static"; }},
     {"fusion", "on off",
      [](Options& options, std::string_view value) { options.fusion = value == "on"; }},
     {"threads", "", set_threads},
@@ -91,7 +131,7 @@ Options parse_options(const OptionMap& values) {
         if (given == values.end()) {
             continue;
         }
-        const std::string value = to_lower(given->second);
+        const std::string value = key.keeps_case ? given->second : to_lower(given->second);
         const std::vector<std::string> choices = split(key.choices, " ");
         require(key.choices.empty() || std::ranges::count(choices, value) > 0,
                 "{}={} is not valid; choose one of: {}", key.name, given->second,
@@ -107,12 +147,18 @@ OptionMap describe(const Options& options) {
         {"quant", "none"},
         {"precision", std::string(name_of(options.precision))},
         {"backend", options.backend == BackendKind::OneDnn ? "onednn" : "openblas"},
+        {"broadcast", name_of(options.broadcast)},
+        {"batchnorm", name_of(options.batchnorm)},
+        {"reshape", options.copy_reshapes ? "copy" : "inplace"},
+        {"batch", options.static_batch ? "static" : "dynamic"},
         {"fusion", options.fusion ? "on" : "off"},
         {"threads", std::to_string(thread_count())},
     };
     if (options.quant != Quantization::None) {
         values["quant"] = options.quant == Quantization::Signed ? "signed" : "shifted";
         values["weight-bits"] = std::to_string(options.weight_bits);
+        values["calibration"] = kCalibrations[static_cast<size_t>(options.calibration)];
+        values["scales"] = options.channel_scales ? "channel" : "tensor";
     }
     if (!options.cpus.empty()) {
         values["cpus"] = fmt::format("{}", fmt::join(options.cpus, ","));

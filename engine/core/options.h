@@ -15,6 +15,8 @@ namespace opscope::engine {
 enum class IndexWidth : uint8_t { Bits64, Bits32 };
 enum class Quantization : uint8_t { None, Signed, Shifted };
 enum class BackendKind : uint8_t { OneDnn, OpenBlas };
+enum class Calibration : uint8_t { MinMax, Entropy, Percentile };
+enum class Variant : uint8_t { Tuned, Naive };
 
 struct Options {
     IndexWidth index = IndexWidth::Bits64;
@@ -29,6 +31,14 @@ struct Options {
     int threads = 0;  ///< 0 takes one for each processor in use
     std::vector<int> cpus;
     DType precision = DType::F32;  ///< of the operands of products and convolutions
+    Calibration calibration = Calibration::MinMax;
+    int64_t calibration_batches = 0;  ///< 0 takes all
+    bool channel_scales = true;
+    std::vector<std::string> keep_f32;  ///< patterns of the nodes that are not quantized
+    Variant broadcast = Variant::Tuned;
+    Variant batchnorm = Variant::Tuned;
+    bool copy_reshapes = false;
+    bool static_batch = false;
 };
 
 using OptionMap = std::map<std::string, std::string>;
@@ -37,6 +47,7 @@ struct OptionKey {
     std::string_view name;
     std::string_view choices;  ///< separated by spaces; empty when the value is free
     void (*apply)(Options&, std::string_view value);
+    bool keeps_case = false;
 };
 
 std::span<const OptionKey> option_keys();

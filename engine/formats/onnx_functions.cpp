@@ -39,7 +39,7 @@ std::string qualified_op(const onnx::Node& node) {
 
 bool has_operator(const onnx::Node& node) {
     const Operator* row = find_operator(qualified_op(node));
-    return row != nullptr && !row->internal && !row->name.starts_with("mxnet.");
+    return row != nullptr && !row->internal;
 }
 
 Functions::Functions(const onnx::Model& model) {

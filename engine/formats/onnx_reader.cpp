@@ -117,6 +117,11 @@ public:
         require(model.operator_sets_size() > 0 || model.ir_version() < 3,
                 "names no opset, so it is truncated; download or export it again");
         graph_.opset = default_opset(model.operator_sets(), 1);
+        for (const onnx::OperatorSet& set : model.operator_sets()) {
+            if (!is_default_domain(set.domain())) {
+                graph_.domains[set.domain()] = set.version();
+            }
+        }
         scopes_.push_back({.opset = static_cast<int>(graph_.opset)});
         onnx::Graph& source = *model.mutable_graph();
         add_initializers(source);

@@ -4,8 +4,15 @@
 namespace opscope::engine {
 namespace {
 
+using Domains = std::map<std::string, int64_t>;
+
+// NOLINTBEGIN(misc-no-recursion): readers bound the depth of subgraphs
+void fill_node(onnx::Node& message, const Graph& graph, const Node& node, Domains& domains);
+
 struct AttributeWriter {
     onnx::Attribute* message;
+    const Graph* graph;
+    Domains* domains;
 
     void operator()(int64_t value) const {
         message->set_kind(onnx::Attribute::INTEGER);
@@ -33,8 +40,20 @@ struct AttributeWriter {
             message->add_texts(value);
         }
     }
-    void operator()(const BodyPointer& /*body*/) const {
-        throw std::logic_error("subgraphs cannot be written");
+    // Its weights are written with those of the outermost graph.
+    void operator()(const BodyPointer& body) const {
+        message->set_kind(onnx::Attribute::GRAPH);
+        onnx::Graph& target = *message->mutable_graph();
+        target.set_name(message->name());
+        for (const ValueId id : body->inputs) {
+            target.add_inputs()->set_name(graph->values[id].name);
+        }
+        for (const Node& node : body->nodes) {
+            fill_node(*target.add_nodes(), *graph, node, *domains);
+        }
+        for (const ValueId id : body->outputs) {
+            target.add_outputs()->set_name(graph->values[id].name);
+        }
     }
     void operator()(const Tensor& tensor) const {
         message->set_kind(onnx::Attribute::TENSOR);
@@ -42,9 +61,13 @@ struct AttributeWriter {
     }
 };
 
-void fill_node(onnx::Node& message, const Graph& graph, const Node& node) {
+void fill_node(onnx::Node& message, const Graph& graph, const Node& node, Domains& domains) {
     const auto name_of = [&](ValueId id) { return id == kAbsent ? "" : graph.values[id].name; };
-    message.set_op(node.op);
+    const size_t dot = node.op.rfind('.');
+    message.set_op(node.op.substr(dot + 1));
+    if (dot != std::string::npos) {
+        message.set_domain(domains.emplace(node.op.substr(0, dot), 1).first->first);
+    }
     message.set_name(node.name);
     for (const ValueId input : node.inputs) {
         message.add_inputs(name_of(input));
@@ -55,9 +78,10 @@ void fill_node(onnx::Node& message, const Graph& graph, const Node& node) {
     for (const auto& [name, value] : node.attributes.values) {
         onnx::Attribute* attribute = message.add_attributes();
         attribute->set_name(name);
-        std::visit(AttributeWriter{attribute}, value);
+        std::visit(AttributeWriter{attribute, &graph, &domains}, value);
     }
 }
+// NOLINTEND(misc-no-recursion)
 
 void fill_info(onnx::ValueInfo& message, const std::string& name, DType dtype,
                const std::optional<std::vector<Dimension>>& shape) {
@@ -87,8 +111,14 @@ std::string encode_onnx(const Graph& graph, const std::string& name) {
     model.add_operator_sets()->set_version(graph.opset);
     onnx::Graph& target = *model.mutable_graph();
     target.set_name(name);
+    Domains domains = graph.domains;
     for (const Node& node : graph.nodes) {
-        fill_node(*target.add_nodes(), graph, node);
+        fill_node(*target.add_nodes(), graph, node, domains);
+    }
+    for (const auto& [domain, version] : domains) {
+        onnx::OperatorSet& set = *model.add_operator_sets();
+        set.set_domain(domain);
+        set.set_version(version);
     }
     for (const Value& value : graph.values) {
         if (value.constant.exists()) {

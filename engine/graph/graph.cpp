@@ -36,6 +36,24 @@ std::string Node::label() const {
     return fmt::format("node '{}' ({})", name, type());
 }
 
+bool is_named_by(std::string_view pattern, std::string_view name, int position) {
+    if (pattern == name || pattern == fmt::format("#{}", position)) {
+        return true;
+    }
+    const std::vector<std::string> pieces = split(pattern, "*");
+    if (pieces.size() == 1 || !name.starts_with(pieces.front())) {
+        return false;
+    }
+    for (const std::string& piece : std::span(pieces).first(pieces.size() - 1)) {
+        const size_t found = name.find(piece);
+        if (found == std::string_view::npos) {
+            return false;
+        }
+        name.remove_prefix(found + piece.size());
+    }
+    return name.ends_with(pieces.back());
+}
+
 ValueId Graph::add_value(std::string name, TensorType type) {
     values.push_back({.name = std::move(name), .type = std::move(type)});
     return static_cast<ValueId>(values.size() - 1);

@@ -91,13 +91,20 @@ struct Body {
 /// The inputs that are present, and what the node's bodies capture.
 std::vector<ValueId> values_read(const Node& node);
 
+/// How the quantization pass holds a real x in an integer: as round(x scale) + shift.
+struct Levels {
+    float scale = 1;
+    int32_t shift = 0;
+};
+
 struct Value {
     std::string name;
     TensorType type;  ///< known for constants, and for all values once shapes are inferred
     Tensor constant;
     Tensor fed;                ///< for a graph input, what the plan is made for
-    bool shapes_plan = false;  ///< whether the plan depends on the elements of `fed`
     Tensor computed;           ///< the elements that a run gives, if they decide a shape
+    bool shapes_plan = false;  ///< whether the plan depends on the elements of either
+    std::optional<Levels> levels;
     bool open = false;  ///< a weight that the model lacks, to be seeded once its shape is known
 };
 
@@ -128,6 +135,7 @@ struct GraphOutput {
 
 struct Graph {
     int64_t opset = 0;
+    std::map<std::string, int64_t> domains;  ///< the versions of the other operator sets
     std::vector<Value> values;
     std::vector<Node> nodes;  ///< each after those that it reads from
     std::vector<GraphInput> inputs;
@@ -143,6 +151,18 @@ struct Graph {
         return id != kAbsent && values[id].constant.exists();
     }
 };
+
+/// A node of the model as it was read. `Node::sources` holds positions in the list of these.
+struct SourceNode {
+    std::string name;
+    std::string type;
+    std::vector<std::string> tensors;  ///< the names of its outputs and its weights
+    Shape shape;                       ///< of its first output
+};
+
+/// Whether a user's word means this node: its name, in which `*` stands for any text, or `#` and
+/// its position, as reports name a node that has no name.
+bool is_named_by(std::string_view pattern, std::string_view name, int position);
 
 /// An input error that already names its node.
 class NodeError : public InputError {

@@ -2,6 +2,14 @@
 
 namespace opscope::engine {
 
+std::string SizeChanged::words(const std::vector<TensorType>& types) {
+    std::string text = "the data needs a plan for results of";
+    for (const TensorType& type : types) {
+        text += " " + type.text();
+    }
+    return text;
+}
+
 Tensor evaluate(const Kernel& kernel, const std::vector<Tensor>& inputs, const TensorType& output) {
     Tensor result(output);
     const Memory scratch = allocate(kernel.scratch_bytes);

@@ -36,6 +36,16 @@ struct Kernel {
     std::vector<std::string> keys;
 };
 
+/// Thrown by a kernel whose results have a size that depends on the data, when that is not the
+/// size that was planned.
+class SizeChanged : public std::runtime_error {
+public:
+    /// Of the outputs that are present.
+    explicit SizeChanged(const std::vector<TensorType>& types) : std::runtime_error(words(types)) {}
+
+    static std::string words(const std::vector<TensorType>& types);
+};
+
 /// Rounds up to a cache line, so that blocks which follow each other stay aligned.
 inline size_t aligned_size(size_t bytes) {
     return (bytes + 63) / 64 * 64;

@@ -23,6 +23,24 @@ void activate(const Activation& activation, const float* in, float* out, size_t 
 /// out = in x scale + shift, with a scale and a shift for each element.
 void scale_shift(const float* in, const float* scale, const float* shift, float* out, size_t count);
 
+/// A stretch of an f32 or f16 tensor, with the scale and the offset of its channels.
+struct ChannelRow {
+    const void* data = nullptr;
+    void* out = nullptr;
+    const float* scale = nullptr;
+    const float* offset = nullptr;
+    size_t count = 0;
+    bool varying = false;  ///< whether each element has its own scale, offset and sums
+    bool half = false;
+};
+
+/// out = data x scale + offset
+void scale_channels(const ChannelRow& row);
+
+/// out = gradient x scale. It adds the gradient to `sums`, and unless there is no data,
+/// gradient x (data - offset) to `products`.
+void channel_gradients(const ChannelRow& row, const void* gradient, float* sums, float* products);
+
 void softmax(const float* in, float* out, size_t count);
 
 struct Moments {

@@ -129,6 +129,15 @@ std::string indexed_name(std::string_view name, IndexWidth width) {
     return fmt::format("{}:i{}", name, width == IndexWidth::Bits32 ? 32 : 64);
 }
 
+Tensor in_plain_layout(const Tensor& tensor) {
+    if (tensor.type().layout == Layout::Plain) {
+        return tensor;
+    }
+    const TensorType plain{tensor.type().dtype, tensor.shape()};
+    return evaluate(copy_kernel(plain, tensor.type().strides(), 0, IndexWidth::Bits64), {tensor},
+                    plain);
+}
+
 Kernel copy_kernel(const TensorType& output, Shape strides, int64_t offset, IndexWidth width) {
     const StridedCopy copy(output.shape, {output.dtype, output.strides()},
                            {output.dtype, std::move(strides), offset}, width);

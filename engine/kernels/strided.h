@@ -76,6 +76,9 @@ private:
 /// The name of an implementation that exists at both widths, as in "copy:i32".
 std::string indexed_name(std::string_view name, IndexWidth width);
 
+/// The tensor itself if it is plain, and otherwise a plain copy.
+Tensor in_plain_layout(const Tensor& tensor);
+
 /// A kernel that fills `output` from its first input, read through `strides`.
 Kernel copy_kernel(const TensorType& output, Shape strides, int64_t offset, IndexWidth width);
 

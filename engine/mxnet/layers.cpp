@@ -121,6 +121,23 @@ Symbols batch_normalization(const Expansion& node) {
     return {op_of(node) == "BatchNorm" ? result : result.map("Relu")};
 }
 
+// Its inputs are the gradient, the batch's mean and variance, which stored statistics leave unused,
+// and then those of BatchNorm.
+Symbols batch_normalization_backward(const Expansion& node) {
+    const Settings settings(node.attributes());
+    require(settings.flag("use_global_stats", true), "runs only with use_global_stats=True");
+    const Symbol& data = node.in(3);
+    const int axis = data.axis(settings.integer("axis", 1));
+    Symbols inputs = batch_statistics(node, 4, data.size(axis), DType::F32);
+    inputs.insert(inputs.begin(), data);
+    inputs.push_back(node.in(0));
+    return make_all("FrozenBatchNormGrad", inputs,
+                    {{"axis", axis},
+                     {"epsilon", settings.real("eps", 1e-3)},
+                     {"fixed_gamma", settings.flag("fix_gamma", true) ? 1 : 0}},
+                    3);
+}
+
 // Gamma and beta, after the data.
 Symbols with_affine(const Expansion& node, const Symbol& data, int64_t count) {
     return {data, parameter(node, 1, {count}, kNearOne, data.dtype()),
@@ -299,6 +316,7 @@ constexpr std::array kRows{
               "grad_scale ignore_label multi_output use_ignore preserve_shape normalization "
               "out_grad smooth_alpha",
               softmax_output),
+    composite("mxnet._backward_BatchNorm", 8, 8, kBatchNorm, batch_normalization_backward),
     composite("mxnet._contrib_BatchNormWithReLU", 5, 5, kBatchNorm, batch_normalization),
     composite("mxnet._copy", 1, 1, "", unchanged),
     composite("mxnet.log_softmax", 1, 1, "axis temperature dtype use_length", softmax),
@@ -381,12 +399,17 @@ Symbol batch_norm(const Expansion& node, const Symbol& data) {
     const int64_t channels = data.size(axis);
     Symbols inputs =
         batch_statistics(node, 1, channels, data.dtype() == DType::F64 ? DType::F64 : DType::F32);
+    AttributeMap attributes{{"epsilon", settings.real("eps", 1e-3)}};
+    if (axis != 1 && (data.dtype() == DType::F32 || data.dtype() == DType::F16)) {
+        inputs.insert(inputs.begin(), data);
+        attributes["axis"] = axis;
+        return make("FrozenBatchNorm", inputs, attributes);
+    }
     inputs.insert(inputs.begin(), axis == 1
                                       ? data
                                       : data.reshape({data.type().count(0, axis), channels,
                                                       data.type().count(axis + 1, data.rank())}));
-    return make("BatchNormalization", inputs, {{"epsilon", settings.real("eps", 1e-3)}})
-        .reshape(data.shape());
+    return make("BatchNormalization", inputs, attributes).reshape(data.shape());
 }
 
 Symbol pool(const Settings& settings, const Symbol& data) {

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "engine/core/conversion.h"
 #include "engine/core/random.h"
+#include "engine/graph/derived.h"
 
 namespace opscope::engine::mxnet {
 namespace {
@@ -131,7 +132,11 @@ Symbol parameter(const Expansion& node, size_t input, const Shape& shape, Spread
     const Symbol& weights = node.in(input);
     if (weights.is_open()) {
         const uint64_t seed = seed_for(kSeed, weights.name());
-        weights.settle(cast(random_floats(shape, seed, spread.mean, spread.deviation), dtype));
+        weights.settle(shared_form(
+            &node.emitter().derived(), "seeded " + TensorType{dtype, shape}.text() + weights.name(),
+            {}, [&] {
+                return cast(random_floats(shape, seed, spread.mean, spread.deviation), dtype);
+            }));
     }
     // Converters from Caffe leave axes of size 1 around a vector.
     require(weights.shape() == shape || (shape.size() == 1 && weights.count() == shape[0]),

@@ -1,5 +1,7 @@
 #include "engine/ops/broadcasting.h"
 
+#include "engine/kernels/broadcast.h"
+
 namespace opscope::engine {
 
 StridedLoop broadcast_loop(const Context& context, const Types& inputs) {
@@ -20,11 +22,26 @@ StridedLoop broadcast_loop(const Context& context) {
 }
 
 Kernel row_kernel(const Context& context, RowFunction row, std::string_view name) {
-    return {
+    const TensorType& out = context.out();
+    std::vector<Access> inputs;
+    bool broadcasts = false;  // a scalar operand has no addresses to compute
+    for (int i = 0; i < context.input_count(); ++i) {
+        const TensorType& input = context.in(i);
+        inputs.push_back({input.dtype, input.broadcast_strides(out.rank())});
+        broadcasts = broadcasts || (input.count() != 1 && input.count() != out.count());
+    }
+    if (broadcasts && context.options().broadcast == Variant::Naive) {
+        return naive_broadcast(out, inputs, row, context.index());
+    }
+    Kernel kernel{
         .implementation = indexed_name(name, context.index()),
         .run = [row, loop = broadcast_loop(context)](
                    const Buffers& io) { loop.run(row, io.out(), {io.in(0), io.in(1), io.in(2)}); },
         .keys = {"index"}};
+    if (broadcasts) {
+        kernel.keys.emplace_back("broadcast");
+    }
+    return kernel;
 }
 
 Types broadcast_to(DType dtype, const Context& context) {

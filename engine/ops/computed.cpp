@@ -25,16 +25,21 @@ Kernel computed_kernel(const Context& context, std::string implementation,
             }
         }
         const std::vector<Tensor> results = computation(given);
+        Types found;
+        bool as_planned = true;
         for (size_t i = 0; i < outputs.size(); ++i) {
-            if (io.out(i) == nullptr) {
-                continue;
+            if (io.out(i) != nullptr) {
+                found.push_back(results.at(i).type());
+                as_planned = as_planned && found.back() == outputs[i];
             }
-            if (results.at(i).type() != outputs[i]) {
-                throw std::runtime_error(
-                    fmt::format("a result is {}, and was {} when it was planned",
-                                results[i].type().text(), outputs[i].text()));
+        }
+        if (!as_planned) {
+            throw SizeChanged(found);
+        }
+        for (size_t i = 0; i < outputs.size(); ++i) {
+            if (io.out(i) != nullptr) {
+                std::ranges::copy(results[i].span<std::byte>(), io.out(i));
             }
-            std::ranges::copy(results[i].span<std::byte>(), io.out(i));
         }
     };
     return {.implementation = std::move(implementation), .run = std::move(run)};
@@ -44,7 +49,7 @@ Types infer_by_computing(const Context& context, const Computation& computation)
     std::vector<Tensor> inputs;
     inputs.reserve(context.input_count());
     for (int i = 0; i < context.input_count(); ++i) {
-        inputs.push_back(context.has(i) ? context.known(i) : Tensor());
+        inputs.push_back(context.has(i) ? context.sample(i) : Tensor());
     }
     Types types;
     for (const Tensor& result : computation(inputs)) {

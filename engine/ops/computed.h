@@ -11,7 +11,7 @@ namespace opscope::engine {
 /// An input that is left out is a tensor that does not exist.
 using Computation = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
 
-/// Fails the run if a result has another type than was planned.
+/// It throws `SizeChanged` if a result has another type than was planned.
 Kernel computed_kernel(const Context& context, std::string implementation, Computation computation);
 
 /// The types of the results on the inputs that the plan is made for.
@@ -25,23 +25,25 @@ Cost cost_of_reading(const Context& context);
 template <Computation (*Describe)(const Context&), Types (*Infer)(const Context&) = nullptr>
 constexpr Operator computed_row(std::string_view name, int min_inputs, int max_inputs,
                                 std::string_view attributes) {
-    return {name,
-            min_inputs,
-            max_inputs,
-            attributes,
-            [](const Context& context) {
-                const Computation computation = Describe(context);
-                if constexpr (std::is_same_v<std::integral_constant<decltype(Infer), Infer>,
-                                             std::integral_constant<decltype(Infer), nullptr>>) {
-                    return infer_by_computing(context, computation);
-                } else {
-                    return Infer(context);
-                }
-            },
-            [](const Context& context) {
-                return computed_kernel(context, "loop:plain", Describe(context));
-            },
-            cost_of_reading};
+    constexpr bool kSamples = std::is_same_v<std::integral_constant<decltype(Infer), Infer>,
+                                             std::integral_constant<decltype(Infer), nullptr>>;
+    return Operator{name,
+                    min_inputs,
+                    max_inputs,
+                    attributes,
+                    [](const Context& context) {
+                        const Computation computation = Describe(context);
+                        if constexpr (kSamples) {
+                            return infer_by_computing(context, computation);
+                        } else {
+                            return Infer(context);
+                        }
+                    },
+                    [](const Context& context) {
+                        return computed_kernel(context, "loop:plain", Describe(context));
+                    },
+                    cost_of_reading}
+        .sampling(kSamples);
 }
 
 }  // namespace opscope::engine

@@ -23,6 +23,7 @@ Convolution conv_problem(const Context& context) {
     problem.weights = context.constant(kWeights);
     problem.epilogue = epilogue_of(context.node());
     problem.operands = dtype;
+    problem.derived = context.derived();
     return problem;
 }
 
@@ -32,7 +33,11 @@ Types infer_conv(const Context& context) {
 }
 
 Kernel prepare_conv(const Context& context) {
-    return convolution_kernel(conv_problem(context), context.options());
+    Kernel kernel = convolution_kernel(conv_problem(context), context.options());
+    if (context.constant(kWeights).exists()) {
+        kernel.keys.emplace_back("quant");
+    }
+    return kernel;
 }
 
 Cost conv_cost(const Context& context) {

@@ -13,15 +13,16 @@ inline constexpr const char* kDense = "Dense";
 inline constexpr const char* kFusedConv = "FusedConv";
 /// f32 to u8 or i8, by the attributes `to`, `scale` and `shift`.
 inline constexpr const char* kQuantize = "Quantize";
-/// Dense on int8 data and weights. Its bias is i32, and it has a fifth input, `kScales`, that
-/// turns each column's sum into f32.
-inline constexpr const char* kQuantizedDense = "QuantizedDense";
-inline constexpr int kScales = 4;
-/// The product and the convolution of a quantized file, with stored i8 weights of shape (groups or
+/// The product and the convolution on int8, with i8 weights of shape (groups or
 /// batch, depth, columns). Without `kScales` their result is i32. With them it is f32 and may have
 /// an epilogue, which the attributes `to`, `output_scale` and `output_zero` quantize again.
 inline constexpr const char* kIntegerDense = "IntegerDense";
 inline constexpr const char* kIntegerConv = "IntegerConv";
+/// An attribute of those that the quantization pass makes. They run on the back end's product even
+/// where it can saturate, and quantize again by the attributes of `kQuantize`.
+inline constexpr const char* kCalibrated = "calibrated";
+/// From each column's sum to f32.
+inline constexpr int kScales = 4;
 /// Their further inputs, all i32: what each column's sum starts from, the weights' zero for each
 /// column unless all are 0, and the data's zero, with which a convolution pads.
 inline constexpr int kOffsets = 5;
@@ -51,7 +52,7 @@ inline DType sum_type(DType operands) {
     return is_narrow_float(operands) ? DType::F32 : operands;
 }
 
-/// Of a Dense node, quantized or not.
+/// Of a Dense node.
 Cost dense_cost(const Context& context);
 
 }  // namespace opscope::engine

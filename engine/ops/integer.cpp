@@ -4,6 +4,7 @@
 #include "engine/ops/integer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "engine/core/parallel.h"
@@ -33,8 +34,11 @@ public:
           segments_(side_by_side ? parts_ : 1),
           signed_data_(context.in(kData).dtype == DType::I8),
           result_(context.out().dtype),
-          output_scale_(context.attributes().get("output_scale", 1.0F)),
-          output_zero_(static_cast<int32_t>(context.attributes().get("output_zero", 0.0F))),
+          calibrated_(context.attributes().has(kCalibrated)),
+          output_scale_(context.attributes().get(calibrated_ ? "scale" : "output_scale", 1.0F)),
+          output_zero_(static_cast<int32_t>(
+              calibrated_ ? context.attributes().integer("shift", 0)
+                          : std::llrint(context.attributes().get("output_zero", 0.0F)))),
           epilogue_(epilogue_of(context.node())),
           sums_bytes_(aligned_size(context.out().count() * sizeof(int32_t))),
           row_bytes_(aligned_size(segments_ * columns_ * sizeof(float))) {
@@ -47,8 +51,11 @@ public:
             }
             const Tensor own({DType::I8, {depth_, columns_}},
                              Memory(weights.memory(), weights.data() + part * depth_ * columns_));
-            products_.push_back(
-                exact_integer_product({rows_, data, own}, context.options().backend));
+            const IntegerProduct problem{rows_, data, own, context.derived()};
+            const BackendKind backend = context.options().backend;
+            const bool as_it_is = calibrated_ && !context.attributes().flag("long_sums");
+            products_.push_back(as_it_is ? backend_of(backend).integer_product(problem)
+                                         : exact_integer_product(problem, backend));
         }
     }
 
@@ -56,6 +63,9 @@ public:
     [[nodiscard]] Kernel describe() const {
         Kernel kernel = products_.empty() ? Kernel{"simd:depthwise"} : products_[0];
         kernel.implementation.insert(0, "int8:");
+        if (calibrated_) {
+            kernel.keys.insert(kernel.keys.end(), {"quant", "weight-bits"});
+        }
         kernel.scratch_bytes =
             aligned_size(sums_bytes_ + thread_count() * row_bytes_ + kernel.scratch_bytes);
         return kernel;
@@ -119,11 +129,15 @@ private:
         }
         epilogue_.apply(io, values, row, width);
         if (size_of(result_) == 1) {
-            simd::arithmetic(simd::Arithmetic::Div, values, 1, &output_scale_, 0, values, width);
+            if (!calibrated_) {
+                simd::arithmetic(simd::Arithmetic::Div, values, 1, &output_scale_, 0, values,
+                                 width);
+            }
+            const float scale = calibrated_ ? output_scale_ : 1;
             if (result_ == DType::U8) {
-                simd::quantize(values, 1, output_zero_, io.out<uint8_t>() + row * width, width);
+                simd::quantize(values, scale, output_zero_, io.out<uint8_t>() + row * width, width);
             } else {
-                simd::quantize(values, 1, output_zero_, io.out<int8_t>() + row * width, width);
+                simd::quantize(values, scale, output_zero_, io.out<int8_t>() + row * width, width);
             }
         }
     }
@@ -135,6 +149,7 @@ private:
     int64_t segments_;
     bool signed_data_;
     DType result_;
+    bool calibrated_;
     float output_scale_;
     int32_t output_zero_;
     Epilogue epilogue_;

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "common/text.h"
-#include "engine/kernels/strided.h"
+#include "engine/kernels/broadcast.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {
@@ -78,7 +78,17 @@ Selection sliced(const Context& context) {
     return selection;
 }
 
-template <Selection (*Select)(const Context&)>
+Kernel copied(const Context& context, const Selection& from) {
+    return copy_kernel(context.out(), from.strides, from.offset, context.index());
+}
+
+Kernel broadcast(const Context& context, const Selection& from) {
+    return context.options().broadcast == Variant::Naive
+               ? naive_broadcast(context.out(), from.strides, context.index())
+               : tuned_broadcast(context.out(), from.strides, context.index());
+}
+
+template <Selection (*Select)(const Context&), auto Copy = copied>
 constexpr Operator selection_row(std::string_view name, int min_inputs, int max_inputs,
                                  std::string_view attributes, bool internal = false) {
     return {.name = name,
@@ -89,11 +99,7 @@ constexpr Operator selection_row(std::string_view name, int min_inputs, int max_
                 [](const Context& context) {
                     return Types{{context.in(0).dtype, Select(context).shape}};
                 },
-            .prepare =
-                [](const Context& context) {
-                    const Selection from = Select(context);
-                    return copy_kernel(context.out(), from.strides, from.offset, context.index());
-                },
+            .prepare = [](const Context& context) { return Copy(context, Select(context)); },
             .cost =
                 [](const Context& context) {
                     const size_t written = context.out().bytes();
@@ -200,7 +206,7 @@ constexpr auto kRows = std::to_array<Operator>({
     Operator{"Concat", 1, kAnyNumber, "axis", infer_concat, prepare_concat, cost_of_moving,
              LayoutRule::Follows}
         .with(Takes::AnyType),
-    selection_row<expanded>("Expand", 2, 2, ""),
+    selection_row<expanded, broadcast>("Expand", 2, 2, ""),
     selection_row<whole>("Reorder", 1, 1, "", /*internal=*/true),
     selection_row<sliced>("Slice", 1, 5, "starts ends axes"),
     Operator{"Split", 1, 2, "axis split num_outputs", infer_split, prepare_split,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/core/parallel.h"
+#include "engine/kernels/batch_norm.h"
 #include "engine/kernels/simd.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/families.h"
@@ -110,50 +111,38 @@ Kernel prepare_layer_norm(const Context& context) {
 }
 
 Types infer_batch_norm(const Context& context) {
-    context.expect_dtype(DType::F32);
     const TensorType& input = context.in(0);
-    require(input.rank() >= 2, "the input needs a batch and a channel axis");
+    require(input.dtype == DType::F32 || input.dtype == DType::F16, "takes f32 or f16 data, not {}",
+            name_of(input.dtype));
+    const TensorType channels{DType::F32, {input.shape[context.axis(1)]}};
     for (int i = 1; i < 5; ++i) {
-        require(context.in(i).shape == Shape{input.shape[1]},
+        require(context.in(i) == channels,
                 "input {} is {}, and must have one value for each of {} channels", i,
-                context.in(i).text(), input.shape[1]);
+                context.in(i).text(), channels.shape[0]);
     }
-    return {input};
-}
-
-// The scale and the shift either run along the row, or hold for all of it.
-void scale_shift_row(const Row& row) {
-    const float* in = row.at<float>(1);
-    auto* out = row.at<float>(0);
-    if (row.step[2] == 1) {
-        simd::scale_shift(in, row.at<float>(2), row.at<float>(3), out, row.count);
-    } else {
-        simd::arithmetic(simd::Arithmetic::Mul, in, 1, row.at<float>(2), 0, out, row.count);
-        simd::arithmetic(simd::Arithmetic::Add, out, 1, row.at<float>(3), 0, out, row.count);
-    }
+    require(!context.has(5) ||
+                (context.in(5).dtype == input.dtype && context.in(5).shape == input.shape),
+            "the gradient must be {}, as the data is", input.text());
+    return context.has(5) ? Types{input, channels, channels} : Types{input};
 }
 
 Kernel prepare_batch_norm(const Context& context) {
-    const TensorType& out = context.out();
-    const int64_t channels = out.shape[1];
-    const Access image{DType::F32, out.strides()};
-    Access per_channel{DType::F32, Shape(out.rank())};
-    per_channel.strides[1] = 1;
-    const StridedLoop loop(out.shape, {image, image, per_channel, per_channel}, context.index());
-    const float epsilon = context.attributes().get("epsilon", 1e-5F);
-    return {.implementation = indexed_name("simd:scale_shift", context.index()),
-            .run =
-                [=](const Buffers& io) {
-                    auto* scale = reinterpret_cast<float*>(io.scratch);
-                    float* shift = scale + channels;
-                    for (int64_t c = 0; c < channels; ++c) {
-                        scale[c] = io.in<float>(1)[c] / std::sqrt(io.in<float>(4)[c] + epsilon);
-                        shift[c] = io.in<float>(2)[c] - io.in<float>(3)[c] * scale[c];
-                    }
-                    loop.run(scale_shift_row, io.out(), {io.in(0), scale, shift});
-                },
-            .scratch_bytes = 2 * channels * sizeof(float),
-            .keys = {"index"}};
+    const Extent extent = extent_around(context.out(), context.axis(1));
+    const FrozenBatchNorm problem{extent.outer,
+                                  extent.length,
+                                  extent.inner,
+                                  context.out().dtype,
+                                  context.attributes().get("epsilon", 1e-5F),
+                                  context.attributes().flag("fixed_gamma")};
+    return context.has(5) ? batch_norm_backward(problem, context.options())
+                          : batch_norm_forward(problem, context.options());
+}
+
+Cost batch_norm_backward_cost(const Context& context) {
+    const auto count = static_cast<double>(context.in(0).count());
+    const bool fixed = context.attributes().flag("fixed_gamma");
+    return {(fixed ? 2 : 5) * count,
+            touched_bytes(context) - (fixed ? static_cast<double>(context.in(0).bytes()) : 0)};
 }
 
 // Before opset 13, all axes from `axis` on count as one.
@@ -243,12 +232,17 @@ Symbols expand_batch_norm(const Expansion& node) {
     const bool training = node.opset() < 14
                               ? node.wants(1) || node.wants(2) || node.wants(3) || node.wants(4)
                               : node.attributes().flag("training_mode");
-    const auto is_plain = [](const Symbol& input) { return input.dtype() == DType::F32; };
     if (!training && given.rank() >= 2 && node.in(1).rank() == 1 &&
-        std::ranges::all_of(node.inputs(), is_plain)) {
-        return {};
+        (given.dtype() == DType::F32 || given.dtype() == DType::F16)) {
+        Symbols inputs{given};
+        bool converted = false;
+        for (size_t i = 1; i < node.inputs().size(); ++i) {
+            converted = converted || node.in(i).dtype() != DType::F32;
+            inputs.push_back(node.in(i).cast(DType::F32));
+        }
+        return converted ? node.again(inputs, node.some("epsilon")) : Symbols{};
     }
-    const Symbol x = given.rank() == 1 ? given.unsqueeze(1) : given;
+    const Symbol x = wide(given.rank() == 1 ? given.unsqueeze(1) : given);
     // With spatial=0, in old opsets, the parameters have all axes but the batch.
     const auto parameter = [&](size_t i) {
         const Symbol values = node.in(i).cast(x.dtype());
@@ -263,7 +257,7 @@ Symbols expand_batch_norm(const Expansion& node) {
     const auto shaped = [&](const Symbol& statistic) {
         return statistic.reshape(node.in(3).shape()).cast(node.in(3).dtype());
     };
-    return {(moments.centred * scale + parameter(2)).reshape(given.shape()),
+    return {(moments.centred * scale + parameter(2)).reshape(given.shape()).cast(given.dtype()),
             node.in(3) * momentum + shaped(moments.mean) * (1 - momentum),
             node.in(4) * momentum + shaped(moments.variance) * (1 - momentum), shaped(moments.mean),
             shaped(moments.variance)};
@@ -306,7 +300,16 @@ Symbols expand_response(const Expansion& node) {
 constexpr auto kRows = std::to_array<Operator>({
     Operator{"BatchNormalization", 5, 5, "epsilon momentum spatial is_test training_mode",
              infer_batch_norm, prepare_batch_norm, cost_per_element<2>, LayoutRule::Follows}
-        .with(expand_batch_norm),
+        .with(expand_batch_norm)
+        .with(Takes::AnyType),
+    // The same along any `axis`, and with the gradient of its result as a sixth input.
+    Operator{"FrozenBatchNorm", 5, 5, "", infer_batch_norm, prepare_batch_norm, cost_per_element<2>}
+        .with(Takes::AnyType)
+        .hidden(),
+    Operator{"FrozenBatchNormGrad", 6, 6, "", infer_batch_norm, prepare_batch_norm,
+             batch_norm_backward_cost}
+        .with(Takes::AnyType)
+        .hidden(),
     composite("GroupNormalization", 3, 3, "epsilon num_groups stash_type", expand_group_norm,
               Takes::WideTypes),
     composite("InstanceNormalization", 3, 3, "epsilon", expand_group_norm, Takes::WideTypes),

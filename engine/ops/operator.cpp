@@ -60,21 +60,21 @@ const std::map<std::string_view, const Operator*>& table() {
     return rows;
 }
 
+const Tensor& elements_of(const Graph& graph, ValueId id) {
+    const Value& value = graph.values[id];
+    for (const Tensor* elements : {&value.constant, &value.fed, &value.computed}) {
+        if (elements->exists()) {
+            return *elements;
+        }
+    }
+    throw ElementsNeeded(id);
+}
+
 }  // namespace
 
 const Tensor& known_elements(Graph& graph, ValueId id) {
-    Value& value = graph.values[id];
-    if (value.constant.exists()) {
-        return value.constant;
-    }
-    if (value.fed.exists()) {
-        value.shapes_plan = true;
-        return value.fed;
-    }
-    if (!value.computed.exists()) {
-        throw ElementsNeeded(id);
-    }
-    return value.computed;
+    graph.values[id].shapes_plan = !graph.is_constant(id);
+    return elements_of(graph, id);
 }
 
 const TensorType& Context::in(int input) const {
@@ -89,6 +89,11 @@ Tensor Context::constant(int input) const {
 const Tensor& Context::known(int input) const {
     require(has(input), "input {} is missing", input);
     return known_elements(*graph_, node_->inputs[input]);
+}
+
+const Tensor& Context::sample(int input) const {
+    require(has(input), "input {} is missing", input);
+    return elements_of(*graph_, node_->inputs[input]);
 }
 
 std::optional<Shape> Context::integers(std::string_view attribute, int input) const {
@@ -159,13 +164,14 @@ void infer_node(Graph& graph, const Node& node, const Options& options) {
     }
 }
 
-Kernel prepare_node(Graph& graph, const Node& node, const Options& options) try {
-    if (std::ranges::all_of(node.outputs, [&](ValueId id) {
+Kernel prepare_node(Graph& graph, const Node& node, const Options& options,
+                    DerivedConstants* derived) try {
+    if (!operator_of(node).samples && std::ranges::all_of(node.outputs, [&](ValueId id) {
             return id == kAbsent || graph.type(id).count() == 0;
         })) {
         return {.implementation = "empty", .run = [](const Buffers&) {}};
     }
-    return operator_of(node).prepare(Context(graph, node, options));
+    return operator_of(node).prepare(Context(graph, node, options, derived));
 } catch (const InputError& error) {
     throw NodeError(node, error);
 } catch (const std::exception& error) {

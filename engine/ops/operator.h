@@ -13,6 +13,7 @@
 
 namespace opscope::engine {
 
+class DerivedConstants;
 class Expansion;
 class Symbol;
 
@@ -29,12 +30,15 @@ const Tensor& known_elements(Graph& graph, ValueId id);
 /// One node, seen in its graph.
 class Context {
 public:
-    Context(Graph& graph, const Node& node, const Options& options)
-        : graph_(&graph), node_(&node), options_(&options) {}
+    Context(Graph& graph, const Node& node, const Options& options,
+            DerivedConstants* derived = nullptr)
+        : graph_(&graph), node_(&node), options_(&options), derived_(derived) {}
 
     [[nodiscard]] const Node& node() const { return *node_; }
     [[nodiscard]] const Attributes& attributes() const { return node_->attributes; }
     [[nodiscard]] const Options& options() const { return *options_; }
+    /// Where packed weights are shared with other plans. May be null.
+    [[nodiscard]] DerivedConstants* derived() const { return derived_; }
     [[nodiscard]] IndexWidth index() const { return options_->index; }
     [[nodiscard]] int64_t opset() const { return node_->opset; }
 
@@ -51,6 +55,8 @@ public:
     [[nodiscard]] Tensor constant(int input) const;
     /// The elements of an input that decides a shape. May throw `ElementsNeeded`.
     [[nodiscard]] const Tensor& known(int input) const;
+    /// The same, for an operator whose kernel reads them itself, and throws `SizeChanged`.
+    [[nodiscard]] const Tensor& sample(int input) const;
     /// A list that old opsets give as an attribute, and new ones as an input.
     [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, int input) const;
 
@@ -66,6 +72,7 @@ private:
     Graph* graph_;
     const Node* node_;
     const Options* options_;
+    DerivedConstants* derived_;
 };
 
 using Types = std::vector<TensorType>;
@@ -114,6 +121,8 @@ struct Operator {
     Takes takes = Takes::WideTypes;
     /// Whether it may be computed once, where its inputs are constant.
     bool folds = true;
+    /// Whether it infers from `Context::sample`. It then runs even if its results were empty.
+    bool samples = false;
 
     [[nodiscard]] constexpr Operator with(decltype(expand) expansion) const {
         Operator row = *this;
@@ -128,6 +137,11 @@ struct Operator {
     [[nodiscard]] constexpr Operator with(LayoutRule rule) const {
         Operator row = *this;
         row.layout = rule;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator sampling(bool does = true) const {
+        Operator row = *this;
+        row.samples = does;
         return row;
     }
     [[nodiscard]] constexpr Operator hidden() const {
@@ -157,6 +171,7 @@ void check_signature(const Operator& row, size_t input_count, const Attributes& 
 /// Sets the types of the node's outputs.
 void infer_node(Graph& graph, const Node& node, const Options& options);
 /// Errors name the node.
-Kernel prepare_node(Graph& graph, const Node& node, const Options& options);
+Kernel prepare_node(Graph& graph, const Node& node, const Options& options,
+                    DerivedConstants* derived = nullptr);
 
 }  // namespace opscope::engine

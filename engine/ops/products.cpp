@@ -53,13 +53,14 @@ Types infer_matmul(const Context& context) {
     return {{sum_type(problem.operands), shape}};
 }
 
-Kernel float_kernel(const Context& context, const Product& problem) {
+Kernel float_kernel(const Context& context, Product problem) {
     if (problem.depth == 0) {
         return {.implementation = "zeros",
                 .run = [count = context.out().count()](const Buffers& io) {
                     std::fill_n(io.out<float>(), count, 0.0F);
                 }};
     }
+    problem.derived = context.derived();
     return product_kernel(problem, context.options());
 }
 

@@ -1,4 +1,4 @@
-// The int8 operators that the quantization pass makes.
+// The conversion to int8 that the quantization pass adds.
 #include <array>
 
 #include "engine/core/parallel.h"
@@ -34,41 +34,10 @@ Kernel prepare_quantize(const Context& context) {
             .keys = {"quant"}};
 }
 
-Types infer_quantized_dense(const Context& context) {
-    Shape shape = context.in(kData).shape;
-    shape.back() = context.in(kWeights).shape[1];
-    return {{DType::F32, shape}};
-}
-
-// The back end leaves i32 sums in the output, and they become f32 in place. Adding the bias as an
-// integer keeps the folded shift exact, and gives every back end the same result.
-Kernel prepare_quantized_dense(const Context& context) {
-    const int64_t columns = context.out().shape.back();
-    const int64_t rows = context.out().count() / columns;
-    Kernel kernel =
-        backend_of(context.options().backend)
-            .integer_product({rows, context.in(kData).dtype, context.constant(kWeights)});
-    Epilogue epilogue = epilogue_of(context.node());
-    epilogue.bias = false;
-    kernel.run = [=, product = kernel.run](const Buffers& io) {
-        product(io);
-        parallel_for(rows, columns, [&](Share share) {
-            for (int64_t row = share.begin; row < share.end; ++row) {
-                simd::dequantize(io.out<int32_t>() + row * columns, io.in<int32_t>(kBias),
-                                 io.in<float>(kScales), io.out<float>() + row * columns, columns);
-                epilogue.apply(io, row, row + 1, columns);
-            }
-        });
-    };
-    kernel.keys.insert(kernel.keys.end(), {"quant", "weight-bits"});
-    return kernel;
-}
-
 constexpr auto kRows = std::to_array<Operator>({
-    {kQuantize, 1, 1, "", infer_quantize, prepare_quantize, cost_per_element<2>, LayoutRule::Plain,
-     nullptr, /*internal=*/true},
-    {kQuantizedDense, 5, 5, "", infer_quantized_dense, prepare_quantized_dense, dense_cost,
-     LayoutRule::Plain, nullptr, /*internal=*/true},
+    Operator{kQuantize, 1, 1, "", infer_quantize, prepare_quantize, cost_per_element<2>,
+             LayoutRule::Follows}
+        .hidden(),
 });
 
 }  // namespace

@@ -43,6 +43,7 @@ public:
                                               : std::vector<std::pair<int, int64_t>>{{0, gates_}}) {
             Product problem{
                 .rows = batch_, .depth = width_, .columns = count * width_, .b_transposed = true};
+            problem.derived = context.derived();
             if (weights.exists()) {
                 problem.weights = {
                     {DType::F32, {problem.columns, width_}},

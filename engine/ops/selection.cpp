@@ -69,7 +69,7 @@ Symbols expand_non_zero(const Expansion& node) {
 }
 
 Types infer_non_zero(const Context& context) {
-    const std::span<const uint8_t> flags = context.known(0).span<uint8_t>();
+    const std::span<const uint8_t> flags = context.sample(0).span<uint8_t>();
     return {{DType::I64, {context.in(0).rank(), std::ssize(flags) - std::ranges::count(flags, 0)}}};
 }
 
@@ -90,7 +90,7 @@ Kernel prepare_non_zero(const Context& context) {
                 }
             }
             if (found != planned) {
-                throw std::runtime_error("NonZero found another count than when it was planned");
+                throw SizeChanged({{DType::I64, {std::ssize(shape), found}}});
             }
         };
     });
@@ -175,8 +175,9 @@ constexpr auto kRows = std::to_array<Operator>({
     composite("Compress", 2, 2, "axis", expand_compress),
     computed_row<distinct_rows>("DistinctRows", 1, 1, "").hidden(),
     composite("EyeLike", 1, 1, "dtype k", expand_eye),
-    Operator{"NonZero", 1, 1, "", infer_non_zero, prepare_non_zero, cost_of_reading}.with(
-        expand_non_zero),
+    Operator{"NonZero", 1, 1, "", infer_non_zero, prepare_non_zero, cost_of_reading}
+        .with(expand_non_zero)
+        .sampling(),
     composite("OneHot", 3, 3, "axis", expand_one_hot),
     composite("ReverseSequence", 2, 2, "batch_axis time_axis", expand_reverse),
     composite("Trilu", 1, 2, "upper", expand_triangle),

@@ -10,6 +10,7 @@
 
 namespace opscope::engine {
 
+class DerivedConstants;
 class Emitter;
 class Symbol;
 struct Quantized;
@@ -115,6 +116,7 @@ public:
     virtual Symbols call(const Body& body, Symbols inputs) = 0;
     virtual Tensor elements(ValueId id) = 0;
     virtual Graph& graph() = 0;
+    virtual DerivedConstants& derived() = 0;
     virtual void hold(ValueId id) = 0;
     virtual void release(ValueId id) noexcept = 0;
     /// A number that no earlier call gave, and that is the same in every build.

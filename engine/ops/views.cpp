@@ -1,8 +1,9 @@
-// Operators that give their input's memory a new shape, and move no bytes.
+// Operators that give their input's memory a new shape, and move no bytes unless `reshape=copy`.
 #include <algorithm>
 #include <array>
 
 #include "common/text.h"
+#include "engine/core/parallel.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {
@@ -75,8 +76,21 @@ Types infer_unsqueeze(const Context& context) {
     return {{input.dtype, shape}};
 }
 
-Kernel prepare_view(const Context& /*context*/) {
-    return {.implementation = "view"};
+Kernel prepare_view(const Context& context) {
+    if (context.node().op == "Identity") {
+        return {.implementation = "view"};
+    }
+    Kernel kernel{.implementation = "view", .keys = {"reshape"}};
+    if (context.options().copy_reshapes) {
+        kernel.implementation = "memcpy";
+        kernel.run = [bytes = static_cast<int64_t>(context.out().bytes())](const Buffers& io) {
+            parallel_for(bytes / 4 + 1, 1, [&](Share share) {
+                std::copy(io.in(0) + share.begin * 4, io.in(0) + std::min(share.end * 4, bytes),
+                          io.out() + share.begin * 4);
+            });
+        };
+    }
+    return kernel;
 }
 
 Symbols expand_identity(const Expansion& node) {
@@ -85,9 +99,8 @@ Symbols expand_identity(const Expansion& node) {
 
 constexpr Operator view_row(std::string_view name, int max_inputs, std::string_view attributes,
                             Types (*infer)(const Context&)) {
-    return Operator{
-        name, 1, max_inputs, attributes, infer, prepare_view, [](const Context&) { return Cost{}; }}
-        .with(Takes::AnyType);
+    return Operator{name, 1, max_inputs, attributes, infer, prepare_view, cost_of_moving}.with(
+        Takes::AnyType);
 }
 
 constexpr auto kRows = std::to_array<Operator>({

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/core/options.h"
-#include "engine/passes/derived.h"
+#include "engine/graph/derived.h"
 
 namespace opscope::engine {
 

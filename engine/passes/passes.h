@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/core/options.h"
-#include "engine/passes/derived.h"
+#include "engine/graph/derived.h"
 
 namespace opscope::engine {
 
@@ -23,9 +23,13 @@ struct Range {
 /// By tensor name. A tensor that held a value that is not finite has no entry.
 using Ranges = std::map<std::string, Range>;
 
-/// Puts every Dense node on int8. `options.weight_bits` is 7 or 8.
-void quantize(Graph& graph, const Options& options, const Ranges& ranges,
-              DerivedConstants& derived);
+/// A Dense node, or a convolution with constant weights.
+bool is_quantizable(const Graph& graph, const Node& node);
+
+/// Puts those nodes on int8, unless `options.keep_f32` names one of their `sources`.
+/// `options.weight_bits` is 7 or 8.
+void quantize(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
+              std::span<const SourceNode> sources);
 
 /// Gives the f32 products and convolutions operands of the type `options.precision`.
 void narrow_products(Graph& graph, const Options& options, DerivedConstants& derived);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/core/options.h"
-#include "engine/passes/derived.h"
+#include "engine/graph/derived.h"
 
 namespace opscope::engine {
 

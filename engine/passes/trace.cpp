@@ -105,6 +105,7 @@ public:
     }
 
     Graph& graph() override { return *graph_; }
+    DerivedConstants& derived() override { return *derived_; }
 
     void hold(ValueId id) override {
         holds_.resize(graph_->values.size());

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "engine/core/options.h"
-#include "engine/passes/derived.h"
+#include "engine/graph/derived.h"
 
 namespace opscope::engine {
 

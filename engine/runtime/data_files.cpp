@@ -13,29 +13,41 @@ fs::path numbered_input(const fs::path& folder, size_t number) {
     return folder / fmt::format("input_{}.pb", number);
 }
 
-// How many batches of the usual size the tensors hold, or 1 if they do not divide so.
-int64_t count_batches(const Tensors& stacked, const Tensors& usual) {
-    if (stacked.empty() || usual.empty() || usual[0].tensor.shape().empty()) {
-        return 1;
+// Tensors that differ in their first size are one batch.
+std::vector<Tensors> cut_into_batches(const Tensors& stacked, int64_t batch) {
+    const int64_t samples = batch_size(stacked);
+    if (samples <= batch || !std::ranges::all_of(stacked, [&](const NamedTensor& input) {
+            return !input.tensor.shape().empty() && input.tensor.shape()[0] == samples;
+        })) {
+        return {stacked};
     }
-    const int64_t batch = std::max<int64_t>(usual[0].tensor.shape()[0], 1);
-    const int64_t samples = stacked[0].tensor.shape().empty() ? 0 : stacked[0].tensor.shape()[0];
-    const bool aligned = std::ranges::all_of(stacked, [&](const NamedTensor& input) {
-        return !input.tensor.shape().empty() && input.tensor.shape()[0] == samples;
-    });
-    return aligned && samples > 0 && samples % batch == 0 ? samples / batch : 1;
-}
-
-Tensors batch_of(Tensors stacked, int64_t number, int64_t count) {
-    for (NamedTensor& input : stacked) {
-        if (count > 1) {
+    std::vector<Tensors> batches;
+    for (int64_t first = 0; first < samples; first += batch) {
+        for (NamedTensor& input : batches.emplace_back(stacked)) {
             TensorType type = input.tensor.type();
-            type.shape[0] /= count;
-            const Memory& whole = input.tensor.memory();
-            input.tensor = {type, Memory(whole, whole.get() + number * type.bytes())};
+            const Memory whole = input.tensor.memory();
+            const size_t offset = type.bytes() / samples * first;
+            type.shape[0] = std::min(batch, samples - first);
+            input.tensor = {type, Memory(whole, whole.get() + offset)};
         }
     }
-    return stacked;
+    return batches;
+}
+
+// "2" comes before "10".
+std::string sorting_key(const fs::path& path) {
+    constexpr size_t kDigits = 20;
+    std::string key;
+    std::string digits;
+    for (const char c : path.filename().string() + "/") {
+        if (c >= '0' && c <= '9') {
+            digits += c;
+        } else {
+            key += digits.empty() ? "" : fmt::format("{:0>{}}", std::exchange(digits, ""), kDigits);
+            key += c;
+        }
+    }
+    return key;
 }
 
 }  // namespace
@@ -67,7 +79,13 @@ Tensors read_data(const Graph& graph, const fs::path& path) {
     return {{"", read_npy(path)}};
 }
 
-std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, const Tensors& usual) {
+int64_t batch_size(const Tensors& inputs) {
+    return inputs.empty() || inputs[0].tensor.shape().empty()
+               ? 1
+               : std::max<int64_t>(inputs[0].tensor.shape()[0], 1);
+}
+
+std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch) {
     std::vector<fs::path> sets{path};
     if (fs::is_directory(path) && !fs::exists(numbered_input(path, 0))) {
         sets.assign(fs::directory_iterator(path), {});
@@ -76,16 +94,15 @@ std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, cons
             return extension != ".npy" && extension != ".npz" &&
                    !fs::exists(numbered_input(entry, 0));
         });
-        std::ranges::sort(sets);
+        std::ranges::sort(sets, {}, sorting_key);
         require(!sets.empty(), "{}: the folder holds no .npy, .npz or input_0.pb", path.string());
     }
     std::vector<Tensors> batches;
     for (const fs::path& set : sets) {
         const Tensors stacked = read_data(graph, set);
-        const int64_t count = count_batches(stacked, usual);
         try {
-            for (int64_t number = 0; number < count; ++number) {
-                batches.push_back(bind_inputs(graph, batch_of(stacked, number, count)));
+            for (const Tensors& part : cut_into_batches(stacked, batch)) {
+                batches.push_back(bind_inputs(graph, part));
             }
         } catch (const InputError& error) {
             reject("{}: {}", set.string(), error.what());

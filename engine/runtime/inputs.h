@@ -34,8 +34,11 @@ Tensors bind_inputs(const Graph& graph, const Tensors& given);
 /// Reads an .npy or .npz file, or a folder with input_0.pb and so on.
 Tensors read_data(const Graph& graph, const fs::path& path);
 
-/// Calibration data: what `read_data` takes, or a folder of such files or folders. Samples that
-/// are stacked along the first axis are cut into batches of the size that `usual` has.
-std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, const Tensors& usual);
+/// A data set: what `read_data` takes, or a folder of such files or folders in the order of their
+/// names. Samples that are stacked along the first axis are cut into batches of at most `batch`.
+std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch);
+
+/// The size of the first axis of the first input, or 1.
+int64_t batch_size(const Tensors& inputs);
 
 }  // namespace opscope::engine

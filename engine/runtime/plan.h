@@ -45,17 +45,23 @@ public:
     /// Chooses nothing, and allocates only within the operators of computed.h.
     void run();
     void run(Observer& observer);
+    /// For those who look between the steps. All earlier ones must have run.
+    void run_step(size_t position);
 
     [[nodiscard]] const Graph& graph() const { return graph_; }
     /// One for each of the graph's nodes.
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
     [[nodiscard]] size_t arena_bytes() const { return arena_bytes_; }
+    /// An input or a result where it lies in the plan, in its own layout. Later steps may reuse
+    /// that memory.
+    [[nodiscard]] Tensor tensor(ValueId id) const {
+        return {graph_.type(id), Memory(arena_, addresses_[id])};
+    }
     /// Copies of the last run's outputs.
     [[nodiscard]] Tensors outputs() const;
 
 private:
     void place_tensors();
-    void run_step(size_t position);
 
     Graph graph_;
     std::vector<Step> steps_;

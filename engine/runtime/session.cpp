@@ -1,12 +1,11 @@
 #include "engine/runtime/session.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
 #include "common/text.h"
 #include "engine/core/parallel.h"
 #include "engine/formats/onnx.h"
+#include "engine/kernels/strided.h"
 #include "engine/mxnet/mxnet.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/trace.h"
@@ -41,38 +40,26 @@ void list_sources(const Graph& graph, const std::vector<Node>& nodes,
     }
 }
 
-class RangeCollector final : public Observer {
-public:
-    void watch(const Plan& plan) { plan_ = &plan; }
-
-    void on_step(const Event& event) override {
-        const Node& node = plan_->graph().nodes[event.step];
-        if (node.op != kDense) {
-            return;
+void require_known_nodes(const std::vector<std::string>& patterns,
+                         const std::vector<SourceNode>& sources) {
+    for (const std::string& pattern : patterns) {
+        bool found = false;
+        std::vector<std::string> names;
+        for (int i = 0; i < std::ssize(sources) && !found; ++i) {
+            found = is_named_by(pattern, sources[i].name, i);
+            names.push_back(sources[i].name.empty() ? fmt::format("#{}", i) : sources[i].name);
         }
-        const Value& input = plan_->graph().values[node.inputs[kData]];
-        Range& range = ranges_[input.name];
-        const auto* data = plan_->steps()[event.step].buffers.in<float>(kData);
-        bool finite = true;
-        for (const float value : std::span(data, input.type.count())) {
-            range = {std::min(range.low, value), std::max(range.high, value)};
-            finite = finite && std::isfinite(value);
-        }
-        if (!finite) {
-            spoiled_.insert(input.name);
+        if (!found) {
+            reject(
+                "keep-f32: no node is named '{}'{}", pattern,
+                names.empty() ? "" : fmt::format("; did you mean '{}'?", nearest(pattern, names)));
         }
     }
+}
 
-    Ranges finish() {
-        std::erase_if(ranges_, [&](const auto& entry) { return spoiled_.contains(entry.first); });
-        return ranges_;
-    }
-
-private:
-    const Plan* plan_ = nullptr;
-    Ranges ranges_;
-    std::set<std::string> spoiled_;
-};
+std::string bytes_of(const Tensor& tensor) {
+    return {tensor.data<char>(), tensor.type().bytes()};
+}
 
 }  // namespace
 
@@ -84,19 +71,24 @@ Graph load_model(const std::string& model) {
     return extension == ".json" || extension == ".params" ? read_mxnet(model) : read_onnx(model);
 }
 
-Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges)
-    : options_(std::move(options)), plan_(planned(std::move(graph), inputs, ranges)) {}
+Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges,
+                 DerivedConstants* derived)
+    : options_(std::move(options)), plan_(planned(std::move(graph), inputs, ranges, derived)) {
+    list_checks();
+}
 
-Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges) {
+Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
+                      DerivedConstants* shared) {
     configure_threads(options_.threads, options_.cpus);
     list_sources(graph, graph.nodes, sources_);
+    require_known_nodes(options_.keep_f32, sources_);
     resolve_weight_bits(graph);
     StepList steps;
-    DerivedConstants derived;
+    DerivedConstants own;
+    DerivedConstants& derived = shared == nullptr ? own : *shared;
     const auto shapes = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
-        was_cut_ = true;
         rewrite(graph, ranges, derived);
-        steps.take(graph, options_);
+        steps.take(graph, options_, derived);
         return steps.compute(graph, wanted);
     });
     for (const auto& [number, shape] : shapes) {
@@ -104,11 +96,12 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges) 
     }
     rewrite(graph, ranges, derived);
     make_outputs_plain(graph, steps.nodes());
-    steps.take(graph, options_);
-
+    steps.take(graph, options_, derived);
     if (options_.quant != Quantization::None &&
-        std::ranges::count(steps.nodes(), kQuantizedDense, &Node::op) == 0) {
-        graph.warn("nothing was quantized: quant applies to MatMul and Gemm with constant weights");
+        std::ranges::none_of(steps.nodes(),
+                             [](const Node& node) { return node.attributes.has(kCalibrated); })) {
+        graph.warn(
+            "nothing was quantized: quant applies to MatMul, Gemm and Conv with constant weights");
     }
     std::vector<Step> all = steps.finish(graph);
     return {std::move(graph), std::move(all)};
@@ -136,7 +129,7 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
         fuse(graph, options_, derived);
     }
     if (options_.quant != Quantization::None) {
-        quantize(graph, options_, ranges, derived);
+        quantize(graph, options_, ranges, derived, sources_);
     }
     if (options_.precision != DType::F32) {
         narrow_products(graph, options_, derived);
@@ -144,37 +137,69 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
     choose_layouts(graph);
 }
 
-bool Session::feed(const Tensors& inputs) {
+void Session::list_checks() {
+    const Graph& graph = plan_.graph();
+    for (size_t step = 0; step < graph.nodes.size(); ++step) {
+        std::vector<ValueId> results = graph.nodes[step].outputs;
+        std::erase(results, kAbsent);
+        if (operator_of(graph.nodes[step]).samples) {
+            Types types;
+            std::ranges::transform(results, std::back_inserter(types),
+                                   [&](ValueId id) { return graph.type(id); });
+            checks_.push_back({step});
+            outcomes_.push_back(SizeChanged::words(types));
+        }
+        for (const ValueId id : results) {
+            if (graph.values[id].computed.exists()) {
+                checks_.push_back({step, id});
+                outcomes_.push_back(bytes_of(graph.values[id].computed));
+            }
+        }
+    }
+}
+
+bool Session::accepts(const Tensors& inputs) const {
     const Graph& graph = plan_.graph();
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
         const Value& value = graph.values[graph.inputs[i].value];
         const Tensor& given = inputs.at(i).tensor;
         if (!given.exists() || !value.fed.exists() || given.type() != value.type ||
-            ((was_cut_ || value.shapes_plan) &&
+            (value.shapes_plan &&
              !std::ranges::equal(given.span<char>(), value.fed.span<char>()))) {
             return false;
         }
     }
+    return true;
+}
+
+void Session::put(const Tensors& inputs) {
+    const Graph& graph = plan_.graph();
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
         std::ranges::copy(inputs[i].tensor.span<char>(),
                           graph.values[graph.inputs[i].value].fed.data<char>());
     }
-    return true;
 }
 
-Ranges calibrate(const Graph& graph, Options options, const std::vector<Tensors>& batches) {
-    options.quant = Quantization::None;
-    options.precision = DType::F32;
-    RangeCollector collector;
-    std::optional<Session> session;
-    for (const Tensors& batch : batches) {
-        if (!session || !session->feed(batch)) {
-            session.emplace(graph, options, batch);
+Outcomes Session::find_outcomes() {
+    Outcomes found;
+    size_t next = 0;
+    for (const auto& [step, value] : checks_) {
+        try {
+            for (; next <= step; ++next) {
+                plan_.run_step(next);
+            }
+        } catch (const SizeChanged& changed) {
+            found.emplace_back(changed.what());
+            break;
         }
-        collector.watch(session->plan());
-        session->plan().run(collector);
+        const std::string& planned = outcomes_[found.size()];
+        found.push_back(value == kAbsent ? planned
+                                         : bytes_of(in_plain_layout(plan_.tensor(value))));
+        if (found.back() != planned) {
+            break;
+        }
     }
-    return collector.finish();
+    return found;
 }
 
 }  // namespace opscope::engine

@@ -12,18 +12,15 @@ namespace opscope::engine {
 /// `model` is the path of an ONNX file or an MXNet symbol, or `zoo:NAME`.
 Graph load_model(const std::string& model);
 
-/// A node of the model as it was read. `Node::sources` holds positions in the list of these.
-struct SourceNode {
-    std::string name;
-    std::string type;
-    std::vector<std::string> tensors;  ///< the names of its outputs and its weights
-    Shape shape;                       ///< of its first output
-};
+/// What a run has computed where that decides a size or a branch, in running order.
+using Outcomes = std::vector<std::string>;
 
 class Session {
 public:
     /// `inputs` are in the graph's order. A quantized build needs the `ranges` of `calibrate`.
-    Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges = {});
+    /// `derived`, if given, lets the plan share its weights with others.
+    Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges = {},
+            DerivedConstants* derived = nullptr);
 
     [[nodiscard]] Plan& plan() { return plan_; }
     [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -34,21 +31,33 @@ public:
         return plan_.graph().warnings;
     }
 
-    /// Puts other inputs in place. Returns false, and does nothing, if they need another plan.
-    bool feed(const Tensors& inputs);
+    /// Whether the plan suits other inputs, as far as that shows without running it.
+    [[nodiscard]] bool accepts(const Tensors& inputs) const;
+    /// Puts inputs that it accepts in place.
+    void put(const Tensors& inputs);
+    /// Those that the plan was made for.
+    [[nodiscard]] const Outcomes& outcomes() const { return outcomes_; }
+    /// Runs up to the last outcome, or to the first that is not as planned.
+    Outcomes find_outcomes();
 
 private:
-    Plan planned(Graph graph, const Tensors& inputs, const Ranges& ranges);
+    // After a step: the elements of one of its results, or with no value, the types of them all.
+    struct Check {
+        size_t step = 0;
+        ValueId value = kAbsent;
+    };
+
+    Plan planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
+                 DerivedConstants* shared);
     void resolve_weight_bits(Graph& graph);
     void rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const;
+    void list_checks();
 
     Options options_;
     std::vector<SourceNode> sources_;
-    bool was_cut_ = false;  ///< whether the plan depends on elements that a run computed
     Plan plan_;
+    std::vector<Check> checks_;
+    Outcomes outcomes_;
 };
-
-/// The least and greatest input of each layer that the build quantizes, from f32 runs.
-Ranges calibrate(const Graph& graph, Options options, const std::vector<Tensors>& batches);
 
 }  // namespace opscope::engine

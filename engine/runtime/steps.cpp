@@ -26,24 +26,25 @@ bool StepList::is_same(const Graph& graph, const Node& node, const Packer& packe
 }
 
 // The turns of an unrolled loop share one kernel, and so one packed copy of their weights.
-Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& options) {
+Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& options,
+                            DerivedConstants& derived) {
     const Memory weights = constant_memory(graph, node.input(kWeights));
     for (auto [entry, end] = packers_.equal_range(weights.get()); entry != end; ++entry) {
         if (is_same(graph, node, entry->second)) {
             return steps_[entry->second.step].kernel;
         }
     }
-    Kernel kernel = prepare_node(graph, node, options);
+    Kernel kernel = prepare_node(graph, node, options, &derived);
     if (kernel.packed_inputs == std::vector<int>{kWeights}) {
         packers_.emplace(weights.get(), Packer{steps_.size(), weights});
     }
     return kernel;
 }
 
-void StepList::take(Graph& graph, const Options& options) {
+void StepList::take(Graph& graph, const Options& options, DerivedConstants& derived) {
     std::vector<int> uses = count_uses(graph);
     for (const Node& node : std::exchange(graph.nodes, {})) {
-        Step step{.kernel = kernel_for(graph, node, options)};
+        Step step{.kernel = kernel_for(graph, node, options, derived)};
         if (step.kernel.run) {
             step.cost = operator_of(node).cost(Context(graph, node, options));
         }
@@ -51,6 +52,9 @@ void StepList::take(Graph& graph, const Options& options) {
             const bool packed =
                 std::ranges::count(step.kernel.packed_inputs, std::ssize(step.constants)) > 0;
             step.constants.push_back(packed ? nullptr : constant_memory(graph, id));
+            if (derived.keeps_all()) {
+                step.weights.push_back(id == kAbsent ? Tensor() : graph.values[id].constant);
+            }
         }
         for (const ValueId id : values_read(node)) {
             if (--uses[id] == 0) {
@@ -103,19 +107,13 @@ Tensor StepList::compute(const Graph& graph, ValueId wanted) {
             }
         }
     }
-    Tensor stored(graph.type(wanted), samples_.at(wanted));
-    if (stored.type().layout == Layout::Plain) {
-        return stored;
-    }
-    const TensorType plain{stored.type().dtype, stored.shape()};
-    return evaluate(copy_kernel(plain, stored.type().strides(), 0, IndexWidth::Bits64), {stored},
-                    plain);
+    return in_plain_layout({graph.type(wanted), samples_.at(wanted)});
 }
 
 std::vector<Step> StepList::finish(Graph& graph) {
     samples_.clear();
     for (Value& value : graph.values) {
-        value.computed = {};
+        value.computed = value.shapes_plan ? value.computed : Tensor();
     }
     graph.nodes = std::move(nodes_);
     return std::move(steps_);

@@ -14,13 +14,15 @@ struct Step {
     Cost cost;
     /// For each input, its elements if they are constant and the kernel has no copy of its own.
     std::vector<Memory> constants;
+    /// The constant inputs, packed or not, where the plan keeps everything. Otherwise empty.
+    std::vector<Tensor> weights;
 };
 
 class StepList {
 public:
     /// Takes the nodes out of a graph that has been through the passes, and prepares them.
-    /// Weights are freed as kernels pack them.
-    void take(Graph& graph, const Options& options);
+    /// Weights are freed as kernels pack them, unless `derived` keeps everything.
+    void take(Graph& graph, const Options& options, DerivedConstants& derived);
 
     /// Runs the steps that have not run yet, in memory of their own, and gives the elements of one
     /// value in plain order. It keeps the values that are the graph's outputs, for later steps.
@@ -37,7 +39,8 @@ private:
         std::weak_ptr<std::byte> weights;
     };
 
-    Kernel kernel_for(Graph& graph, const Node& node, const Options& options);
+    Kernel kernel_for(Graph& graph, const Node& node, const Options& options,
+                      DerivedConstants& derived);
     [[nodiscard]] bool is_same(const Graph& graph, const Node& node, const Packer& packer) const;
     void run_once(const Graph& graph, size_t position);
 

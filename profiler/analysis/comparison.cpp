@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "common/text.h"
@@ -72,6 +73,55 @@ void time_row(OperatorRow& row, const Comparison& sides) {
     }
 }
 
+using ErrorsByOperator = std::map<int, const storage::TensorError*>;
+
+ErrorsByOperator errors_against(const storage::Build& build, const std::string& reference) {
+    ErrorsByOperator errors;
+    if (const auto found = build.tensor_errors.find(reference);
+        found != build.tensor_errors.end()) {
+        for (const storage::TensorError& error : found->second) {
+            errors.emplace(error.op, &error);
+        }
+    }
+    return errors;
+}
+
+// The row's error is that of its last result. What it adds is the most that any of its parts
+// adds, and what it inherits is what its first part does.
+void add_accuracy(OperatorRow& row, const storage::Build& build, const std::vector<int>& ids,
+                  const ErrorsByOperator& errors) {
+    for (const int id : ids) {
+        row.clipped = std::max(row.clipped, figure(build.operators[id].figures, "clipped"));
+        row.saturated = std::max(row.saturated, figure(build.operators[id].figures, "saturated"));
+        if (!errors.contains(id)) {
+            continue;
+        }
+        const storage::TensorError& own = *errors.at(id);
+        const storage::TensorError before = row.error.value_or(own);
+        row.error = {id, own.total, own.added_db, before.inherited_db};
+        if (before.added_db.value_or(INFINITY) < own.added_db.value_or(INFINITY)) {
+            row.error->added_db = before.added_db;
+        }
+    }
+}
+
+void add_counters(OperatorRow& row, const Comparison& sides) {
+    for (const char* name : {"cycles", "instructions", "cache_misses"}) {
+        const auto total = [&](const Side& side, const std::vector<int>& ids) {
+            double sum = 0;
+            for (const int id : ids) {
+                sum += figure(side.build->operators[id].figures, name).value_or(NAN);
+            }
+            return sum;
+        };
+        const double ratio =
+            total(sides.candidate, row.match.candidate) / total(sides.baseline, row.match.baseline);
+        if (std::isfinite(ratio) && !row.match.candidate.empty()) {
+            row.counter_ratios[name] = ratio;
+        }
+    }
+}
+
 void judge_rows(std::vector<OperatorRow>& rows, double tolerance) {
     std::vector<OperatorRow*> tested;
     std::vector<double> p_values;
@@ -98,7 +148,8 @@ std::vector<KeyReach> key_reach(const Comparison& comparison) {
     const storage::Build& baseline = *comparison.baseline.build;
     const storage::Build& candidate = *comparison.candidate.build;
     std::vector<KeyReach> reach;
-    for (const std::string key : {"index", "backend", "precision", "quant", "weight-bits"}) {
+    for (const std::string key : {"index", "backend", "precision", "quant", "weight-bits",
+                                  "broadcast", "batchnorm", "reshape"}) {
         if (!baseline.options.contains(key) || !candidate.options.contains(key) ||
             baseline.options.at(key) == candidate.options.at(key)) {
             continue;
@@ -131,9 +182,15 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
 
     // A runtime that reports no operators has not removed them.
     if (!baseline.build->operators.empty() && !candidate.build->operators.empty()) {
+        const ErrorsByOperator errors = result.paired
+                                            ? errors_against(*candidate.build, baseline.build->name)
+                                            : ErrorsByOperator{};
         for (Match& match : match_operators(*baseline.build, *candidate.build)) {
             result.rows.push_back(named_row(std::move(match), *baseline.build, *candidate.build));
-            time_row(result.rows.back(), result);
+            OperatorRow& row = result.rows.back();
+            time_row(row, result);
+            add_accuracy(row, *candidate.build, row.match.candidate, errors);
+            add_counters(row, result);
         }
     }
     judge_rows(result.rows, tolerance);
@@ -151,15 +208,41 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
     if (result.paired && candidate.build->errors.contains(baseline.build->name)) {
         result.outputs = candidate.build->errors.at(baseline.build->name);
     }
+    if (result.paired) {
+        result.scores = compare_scores(*baseline.build, *candidate.build);
+    }
     result.reach = key_reach(result);
     return result;
 }
 
+std::optional<double> figure(const storage::Figures& figures, const std::string& name) {
+    const auto found = figures.find(name);
+    return found == figures.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<LargestTensor> largest_tensor(const storage::Build& build) {
+    std::optional<LargestTensor> largest;
+    for (const storage::Operator& op : build.operators) {
+        for (const auto* tensors : {&op.inputs, &op.outputs}) {
+            for (const storage::TensorInfo& tensor : *tensors) {
+                const double elements = std::accumulate(tensor.shape.begin(), tensor.shape.end(),
+                                                        1.0, std::multiplies{});
+                if (!largest || elements > largest->elements) {
+                    largest = {tensor, elements, elements / INT32_MAX};
+                }
+            }
+        }
+    }
+    return largest;
+}
+
 std::vector<OperatorRow> operator_rows(const storage::Build& build) {
+    const ErrorsByOperator errors = errors_against(build, storage::kFloatReference);
     std::vector<OperatorRow> rows;
     for (int id = 0; id < std::ssize(build.operators); ++id) {
         rows.push_back(named_row({.baseline = {id}}, build, build));
         rows.back().baseline_ms = typical_ms(build, operators_of({id}));
+        add_accuracy(rows.back(), build, {id}, errors);
     }
     std::ranges::stable_sort(rows, std::greater{}, &OperatorRow::baseline_ms);
     return rows;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "profiler/analysis/matching.h"
+#include "profiler/analysis/scores.h"
 #include "profiler/analysis/statistics.h"
 #include "profiler/analysis/timings.h"
 
@@ -27,6 +28,12 @@ struct OperatorRow {
     /// The baseline's time multiplied by the ratio, so that drift cancels as it does in the total.
     std::optional<double> candidate_ms;
     Estimate change;
+    /// Of the last result of the candidate's operators, against the baseline's tensor of that name.
+    std::optional<storage::TensorError> error;
+    /// The largest shares among the candidate's int8 layers.
+    std::optional<double> clipped;
+    std::optional<double> saturated;
+    storage::Figures counter_ratios;  ///< the candidate's counts over the baseline's
 
     [[nodiscard]] double change_ms() const {
         return candidate_ms.value_or(0) - baseline_ms.value_or(0);
@@ -49,12 +56,25 @@ struct Comparison {
     /// The total change, less the rows' changes.
     std::optional<double> remainder_ms;
     std::vector<storage::OutputError> outputs;  ///< of the candidate against the baseline
+    std::vector<ScoreChange> scores;
     std::vector<KeyReach> reach;
 };
 
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance);
 
-/// The rows of a build on its own, the slowest first. They have only a baseline side.
+std::optional<double> figure(const storage::Figures& figures, const std::string& name);
+
+struct LargestTensor {
+    storage::TensorInfo tensor;
+    double elements = 0;
+    double share_of_int32 = 0;  ///< of the most elements that 32-bit indices address
+};
+
+/// Among those that the build's operators read and write.
+std::optional<LargestTensor> largest_tensor(const storage::Build& build);
+
+/// The rows of a build on its own, the slowest first. They have only a baseline side, and the
+/// errors of a quantized build are against f32.
 std::vector<OperatorRow> operator_rows(const storage::Build& build);
 
 }  // namespace opscope::profiler

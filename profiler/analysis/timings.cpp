@@ -138,6 +138,16 @@ std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool
     });
 }
 
+std::vector<double> log_prepare_times(const storage::Build& build, const std::string& occasion) {
+    std::vector<double> logs;
+    for (const storage::Trial& trial : build.trials) {
+        if (trial.prepare_ns.contains(occasion)) {
+            logs.push_back(log_time(static_cast<double>(trial.prepare_ns.at(occasion))));
+        }
+    }
+    return logs;
+}
+
 Summary summarize(const storage::Case& model_case, const storage::Build& build) {
     std::vector<double> latencies;
     for (const storage::Trial& trial : build.trials) {
@@ -161,6 +171,11 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
                     .first_run_ms = median_of(build, &storage::Trial::first_run_ns, kNsPerMs)};
     if (const auto peak = median_of(build, &storage::Trial::peak_bytes, 1)) {
         summary.peak_bytes = std::llround(*peak);
+    }
+    for (const char* occasion : {"first size", "new size", "seen size"}) {
+        if (const std::vector<double> logs = log_prepare_times(build, occasion); !logs.empty()) {
+            summary.prepare_ms[occasion] = std::exp(median(logs)) / kNsPerMs;
+        }
     }
     if (summary.p50_ms && *summary.p50_ms > 0) {
         const bool batched = !model_case.inputs.empty() && model_case.inputs[0].shape.size() > 1;

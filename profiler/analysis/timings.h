@@ -34,6 +34,9 @@ int planned_trials(const std::vector<const storage::Build*>& builds, double tole
 /// Of the runs whose events were kept, the one nearest to the median profiled run, or the slowest.
 std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest);
 
+/// For each trial that met the occasion, the logarithm of the nanoseconds that preparing took.
+std::vector<double> log_prepare_times(const storage::Build& build, const std::string& occasion);
+
 struct Summary {
     int trials = 0;
     int runs = 0;  ///< unprofiled, as are the percentiles
@@ -45,6 +48,7 @@ struct Summary {
     std::optional<double> profiling_overhead;
     std::optional<double> load_ms;
     std::optional<double> first_run_ms;
+    std::map<std::string, double> prepare_ms;  ///< by occasion
 };
 
 Summary summarize(const storage::Case& model_case, const storage::Build& build);

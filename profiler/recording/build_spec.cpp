@@ -85,7 +85,8 @@ void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& see
     } else if (key == "worker") {
         spec.worker = split_command(value);
     } else {
-        spec.options[key] = to_lower(value);
+        const auto row = std::ranges::find(engine::option_keys(), key, &engine::OptionKey::name);
+        spec.options[key] = row->keeps_case ? value : to_lower(value);
     }
 }
 
@@ -138,7 +139,8 @@ BuildSpec parse_build(std::string_view text) try {
         add_pair(spec, pair, seen);
     }
     engine::parse_options(spec.options);
-    if (spec.name.empty() && pairs.find('/') == kNone) {
+    if (spec.name.empty() &&
+        (pairs.find('/') == kNone || (spec.model.empty() && spec.worker.empty()))) {
         spec.name = is_default ? "default" : pairs;
     } else if (spec.name.empty()) {  // the name is saved, so it must hold no path
         for (const auto& [key, value] : spec.public_options()) {

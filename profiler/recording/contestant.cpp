@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/clock.h"
-#include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
@@ -13,57 +11,18 @@
 namespace opscope::profiler {
 namespace {
 
-constexpr double kNsPerSecond = 1e9;
-
-fs::path new_folder(const fs::path& parent) {
-    for (int number = 0;; ++number) {
-        if (fs::path folder = parent / std::to_string(number); fs::create_directory(folder)) {
-            return folder;
-        }
-    }
-}
-
-void expect(bool condition, const char* what) {
-    if (!condition) {
-        throw WorkerFailure(
-            fmt::format("the worker's reply does not follow the protocol: {}", what));
-    }
-}
-
 std::vector<int64_t> latencies_of(const Json& reply, int count) {
     const std::vector<int64_t> latencies = reply.at("latency_ns");
-    expect(std::ssize(latencies) == count && std::ranges::min(latencies) >= 0,
-           "it needs one latency for each run");
+    expect_of_worker(std::ssize(latencies) == count && std::ranges::min(latencies) >= 0,
+                     "it needs one latency for each run");
     return latencies;
 }
 
 }  // namespace
 
-Workload prepare_workload(const RecordRequest& request, const std::string& model, const Dims& dims,
-                          const fs::path& scratch, const std::atomic<bool>& cancel) {
-    Worker worker({request.program.string(), "worker"}, {}, cancel);
-    const Json reply = worker.ask({{"request", "inputs"},
-                                   {"model", model},
-                                   {"shapes", request.shapes},
-                                   {"dims", dims},
-                                   {"data", request.data},
-                                   {"seed", request.seed},
-                                   {"folder", new_folder(scratch).string()}});
-    Workload workload{.model = model,
-                      .input_files = reply.at("inputs"),
-                      .header = {.model = public_name(model), .inputs = reply.at("inputs")},
-                      .warnings = reply.at("warnings")};
-    std::vector<std::string> hashes;
-    for (const Json& file : workload.input_files) {
-        hashes.push_back(content_hash(file.at("path").get<std::string>()));
-    }
-    workload.header.inputs_hash = join(hashes, " ");
-    return workload;
-}
-
 Contestant::Contestant(const RecordRequest& request, const Workload& workload,
                        const BuildSpec& spec, const std::atomic<bool>& cancel)
-    : request_(&request), spec_(&spec), cancel_(&cancel) {
+    : request_(&request), workload_(&workload), spec_(&spec), cancel_(&cancel) {
     const std::string& model = spec.model.empty() ? workload.model : spec.model;
     load_ = {{"request", "load"},
              {"model", model},
@@ -87,77 +46,61 @@ std::vector<int64_t> Contestant::run(int count) {
                         count);
 }
 
-std::vector<SavedOutput> Contestant::save_outputs(const fs::path& scratch) {
-    const Json reply =
-        worker_->ask({{"request", "outputs"}, {"folder", new_folder(scratch).string()}});
-    std::vector<SavedOutput> outputs;
-    for (const Json& file : reply.at("outputs")) {
-        outputs.push_back({file.at("name"), file.at("path").get<std::string>()});
-    }
-    return outputs;
+Contestant Contestant::without_quantization() const {
+    Contestant twin(*request_, *workload_, *spec_, *cancel_);
+    twin.load_["options"]["quant"] = "none";
+    return twin;
 }
 
-void Contestant::read_description(Rehearsal& rehearsal) {
-    const Json reply = worker_->ask({{"request", "describe"}});
-    for (const auto& [key, value] : reply.value("options", storage::Properties{})) {
-        build_.options[key] = value;
-    }
-    build_.versions = worker_->versions();
-    rehearsal.warnings = reply.value("warnings", std::vector<std::string>{});
-    build_.nodes = reply.value("nodes", build_.nodes);
-    std::vector<storage::Operator> operators = reply.value("operators", build_.operators);
-    for (const storage::Operator& op : operators) {
-        for (const int node : op.nodes) {
-            expect(node >= 0 && node < std::ssize(build_.nodes),
-                   "an operator names an unknown node");
-        }
-    }
-    build_.operators = std::move(operators);
-}
-
-Rehearsal Contestant::rehearse(const fs::path& scratch) {
-    Rehearsal rehearsal;
-    std::vector<SavedOutput> in_float;
-    if (spec_->is_quantized()) {
-        start_worker();
-        Json request = load_;
-        request["options"]["quant"] = "none";
-        worker_->ask(request);
-        run(1);
-        in_float = save_outputs(scratch);
-        start_worker();
-        request = load_;
-        request.update({{"request", "calibrate"}, {"data", request_->calibration_data}});
-        load_["calibration"] = worker_->ask(request).at("calibration");
-    }
-    const int64_t start = now_ns();
-    begin_trial(0);
-    rehearsal.startup_seconds = static_cast<double>(now_ns() - start) / kNsPerSecond;
-    rehearsal.run_seconds = static_cast<double>(std::ranges::min(run(2))) / kNsPerSecond;
-    rehearsal.outputs = save_outputs(scratch);
-    read_description(rehearsal);
-    end_worker();
-    if (spec_->is_quantized()) {
-        build_.errors[storage::kFloatReference] = compare_outputs(in_float, rehearsal.outputs);
-    }
-    return rehearsal;
-}
-
-void Contestant::begin_trial(int number) {
+void Contestant::calibrate() {
     start_worker();
-    const int64_t load_ns = worker_->ask(load_).value("load_ns", int64_t{0});
-    trial_ = {.number = number, .load_ns = load_ns, .first_run_ns = run(1).front()};
+    Json request = load_;
+    request.update({{"request", "calibrate"}, {"data", workload_->experiment->calibration_data}});
+    load_["calibration"] = worker_->ask(request).at("calibration");
+}
+
+// A worker that cannot change its inputs loads the model again.
+int64_t Contestant::feed(const Json& input_files) {
+    Json request = worker_->offers("feed") ? Json{{"request", "feed"}} : load_;
+    request["inputs"] = input_files;
+    const Json reply = worker_->ask(request);
+    return reply.value("prepare_ns", reply.value("load_ns", int64_t{0}));
+}
+
+void Contestant::begin_trial(int number, bool keep_weights) {
+    start_worker();
+    const Json& earlier = workload_->earlier_input_files;
+    Json request = load_;
+    if (keep_weights || !earlier.is_null()) {
+        request["keep_weights"] = true;
+        request["inputs"] = earlier.is_null() ? workload_->input_files : earlier;
+    }
+    const Json reply = worker_->ask(request);
+    trial_ = {.number = number, .load_ns = reply.value("load_ns", int64_t{0})};
+    if (workload_->experiment->times_preparing()) {
+        trial_.prepare_ns["first size"] = reply.value("prepare_ns", trial_.load_ns);
+    }
+    if (!earlier.is_null()) {
+        run(1);
+        trial_.prepare_ns["new size"] = feed(workload_->input_files);
+    }
+    trial_.first_run_ns = run(1).front();
+    if (!earlier.is_null()) {
+        feed(earlier);
+        trial_.prepare_ns["seen size"] = feed(workload_->input_files);
+    }
     runs_so_far_ = 0;
     profiled_runs_.clear();
 }
 
 std::vector<storage::Event> Contestant::read_events(const Json& flat) const {
     const std::vector<int64_t> numbers = flat;
-    expect(numbers.size() % 3 == 0, "an event is three numbers");
+    expect_of_worker(numbers.size() % 3 == 0, "an event is three numbers");
     std::vector<storage::Event> events;
     for (size_t i = 0; i < numbers.size(); i += 3) {
-        expect(numbers[i] >= 0 && numbers[i] < std::ssize(build_.operators) && numbers[i + 2] >= 0,
-               "an event names an unknown operator, or has a negative time");
+        expect_of_worker(
+            numbers[i] >= 0 && numbers[i] < std::ssize(build_.operators) && numbers[i + 2] >= 0,
+            "an event names an unknown operator, or has a negative time");
         events.push_back({static_cast<int>(numbers[i]), numbers[i + 1], numbers[i + 2]});
     }
     return events;

@@ -1,4 +1,4 @@
-// One build of one case, as the recorder drives it: first a rehearsal, then the trials.
+// One build of one case, as the recorder drives it through the trials.
 #pragma once
 
 #include <atomic>
@@ -6,32 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "profiler/recording/accuracy.h"
-#include "profiler/recording/request.h"
-#include "profiler/workers/worker.h"
+#include "profiler/recording/workload.h"
 #include "storage/writer.h"
 
 namespace opscope::profiler {
-
-/// A case whose inputs a worker has made and saved, so that every build gets the same.
-struct Workload {
-    std::string model;
-    Json input_files;
-    storage::Case header;  ///< without builds
-    std::vector<std::string> warnings;
-};
-
-/// The inputs are saved in a new folder under `scratch`.
-Workload prepare_workload(const RecordRequest& request, const std::string& model, const Dims& dims,
-                          const fs::path& scratch, const std::atomic<bool>& cancel);
-
-/// What the rehearsal finds out.
-struct Rehearsal {
-    std::vector<SavedOutput> outputs;
-    std::vector<std::string> warnings;
-    double startup_seconds = 0;  ///< what each trial will spend before its first round
-    double run_seconds = 0;
-};
 
 class Contestant {
 public:
@@ -39,14 +17,23 @@ public:
                const std::atomic<bool>& cancel);
 
     [[nodiscard]] storage::Build& build() { return build_; }
+    [[nodiscard]] const BuildSpec& spec() const { return *spec_; }
+    [[nodiscard]] const Workload& workload() const { return *workload_; }
     [[nodiscard]] bool has_failed() const { return !build_.failure.empty(); }
+    /// The same build with `quant=none`, and no worker yet.
+    [[nodiscard]] Contestant without_quantization() const;
 
-    /// Calibrates, loads and runs once, outside any trial. It fills in the build's graph, and for a
-    /// quantized build the error against f32.
-    Rehearsal rehearse(const fs::path& scratch);
+    /// Finds the int8 ranges that every later worker is given.
+    void calibrate();
 
-    /// Starts a fresh worker, and warms it up.
-    void begin_trial(int number);
+    /// Starts a fresh worker, and warms it up. `keep_weights` lets it take other inputs later.
+    void begin_trial(int number, bool keep_weights = false);
+    /// Only during a trial.
+    [[nodiscard]] Worker& worker() { return *worker_; }
+    /// Puts other inputs in place, and gives the time that preparing for them took.
+    int64_t feed(const Json& input_files);
+    /// Runs that belong to no burst.
+    std::vector<int64_t> run(int count);
     void run_burst(int round, bool profiled, int runs);
     /// Ends the worker. The record has the events of the median and the slowest profiled run.
     storage::TrialRecord end_trial();
@@ -60,12 +47,10 @@ private:
     };
 
     void start_worker();
-    std::vector<int64_t> run(int count);
-    std::vector<SavedOutput> save_outputs(const fs::path& scratch);
-    void read_description(Rehearsal& rehearsal);
     [[nodiscard]] std::vector<storage::Event> read_events(const Json& flat) const;
 
     const RecordRequest* request_;
+    const Workload* workload_;
     const BuildSpec* spec_;
     const std::atomic<bool>* cancel_;
     Json load_;  ///< the request that loads this build

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <deque>
 #include <random>
 
 #include "common/clock.h"
@@ -11,10 +12,11 @@
 #include "common/text.h"
 #include "profiler/analysis/statistics.h"
 #include "profiler/analysis/timings.h"
-#include "profiler/recording/contestant.h"
 #include "profiler/recording/machine.h"
+#include "profiler/recording/rehearsal.h"
 #include "profiler/recording/schedule.h"
 #include "profiler/report/wording.h"
+#include "profiler/workers/counters.h"
 
 namespace opscope::profiler {
 namespace {
@@ -24,18 +26,29 @@ storage::Profile header_of(const RecordRequest& request) {
     std::tm utc{};
     gmtime_r(&now, &utc);
     storage::Profile header{.tolerance = request.tolerance, .machine = describe_machine()};
+    const Experiment& first = request.experiments.at(0);
     header.recording = {{"opscope", OPSCOPE_VERSION},
                         {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", utc)},
-                        {"seconds", fmt::format("{:g}", request.seconds)},
+                        {"seconds", fmt::format("{:g}", first.seconds)},
                         {"seed", std::to_string(request.seed)},
-                        {"data", request.data.empty() ? "generated" : public_name(request.data)}};
+                        {"data", first.data.empty() ? "generated" : public_name(first.data)}};
+    if (const auto reason = why_not_countable(hardware_counters())) {
+        header.recording["no counters"] = *reason;
+    }
+    if (!request.study.empty()) {
+        header.recording["study"] = request.study;
+    }
     return header;
 }
 
 const fs::path& checked_output(const RecordRequest& request) {
-    std::vector<std::string> read = request.models;
-    read.insert(read.end(), {request.data, request.calibration_data});
-    std::ranges::transform(request.builds, std::back_inserter(read), &BuildSpec::model);
+    std::vector<std::string> read;
+    for (const Experiment& experiment : request.experiments) {
+        experiment.check();
+        read.insert(read.end(), experiment.models.begin(), experiment.models.end());
+        read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
+        std::ranges::transform(experiment.builds, std::back_inserter(read), &BuildSpec::model);
+    }
     for (const std::string& path : read) {
         std::error_code ignored;
         require(!fs::equivalent(path, request.output, ignored),
@@ -79,15 +92,30 @@ public:
 private:
     // All of them first, so that a bad model is refused before any time is spent.
     void prepare_workloads() {
-        for (const std::string& model : request_->models) {
-            for (const Dims& dims : request_->sweep) {
+        for (const Experiment& experiment : request_->experiments) {
+            for (const std::string& model : experiment.models) {
                 (*on_progress_)({0, "reading " + public_name(model)});
-                workloads_.push_back(
-                    prepare_workload(*request_, model, dims, scratch_.path(), *cancel_));
-                workloads_.back().header.id = static_cast<int>(workloads_.size());
+                add_sweep(experiment, model);
             }
         }
     }
+
+    void add_sweep(const Experiment& experiment, const std::string& model) {
+        const size_t first = workloads_.size();
+        for (const Dims& dims : experiment.sweep) {
+            workloads_.push_back(
+                prepare_workload(*request_, experiment, model, dims, scratch_.path(), *cancel_));
+            workloads_.back().header.id = static_cast<int>(workloads_.size());
+        }
+        for (size_t i = first;
+             i < workloads_.size() && experiment.times_preparing() && experiment.sweep.size() > 1;
+             ++i) {
+            workloads_[i].earlier_input_files =
+                workloads_[i + 1 < workloads_.size() ? i + 1 : i - 1].input_files;
+        }
+    }
+
+    [[nodiscard]] const Experiment& experiment() const { return *workloads_[current_].experiment; }
 
     // Does `work` for each build that is still in the race, in random order.
     template <typename Work>
@@ -119,43 +147,89 @@ private:
         }
     }
 
+    // Measured once for each choice of threads and processors.
+    const storage::Figures& ceilings_of(const BuildSpec& spec) {
+        storage::Properties options = spec.options;
+        std::erase_if(options, [](const auto& entry) {
+            return entry.first != "threads" && entry.first != "cpus";
+        });
+        if (!ceilings_.contains(options)) {
+            Worker worker({request_->program.string(), "worker"}, {}, *cancel_);
+            ceilings_[options] =
+                worker.ask({{"request", "ceilings"}, {"options", options}}).at("figures");
+        }
+        return ceilings_[options];
+    }
+
+    // Does `work(contestant, its rehearsal)` for each build that is still in the race, in order.
+    template <typename Work>
+    void for_each_rehearsal(std::deque<Rehearsal>& rehearsals, const Work& work) {
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            if (!contestants_[i].has_failed()) {
+                attempt(contestants_[i],
+                        [&](Contestant& contestant) { work(contestant, rehearsals[i]); });
+            }
+        }
+    }
+
+    void measure_accuracy(std::deque<Rehearsal>& rehearsals) {
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
+            for (size_t i = 0; i < contestants_.size(); ++i) {
+                if (&rehearsals[i] != &own && !contestants_[i].has_failed()) {
+                    own.judge(rehearsals[i]);
+                }
+            }
+            contestant.end_worker();
+        });
+        if (const auto labels = workloads_[current_].labels) {
+            for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
+                own.score([&](int64_t done) {
+                    report(0, fmt::format("scoring {}: sample {} of {}", contestant.spec().name,
+                                          done + 1, labels->count()));
+                });
+            });
+        }
+    }
+
     void rehearse() {
         const Workload& workload = workloads_[current_];
         contestants_.clear();
+        for (const BuildSpec& spec : experiment().builds) {
+            contestants_.emplace_back(*request_, workload, spec, *cancel_);
+        }
+        std::deque<Rehearsal> rehearsals;
+        for (Contestant& contestant : contestants_) {
+            rehearsals.emplace_back(contestant);
+        }
         costs_ = {};
-        std::vector<Rehearsal> rehearsals(request_->builds.size());
         std::vector<std::string> warnings = workload.warnings;
-        const TemporaryFolder outputs;
-        for (const BuildSpec& spec : request_->builds) {
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
+            const BuildSpec& spec = contestant.spec();
             report(0, fmt::format("preparing {}", spec.name));
-            Rehearsal& rehearsal = rehearsals[contestants_.size()];
-            attempt(
-                contestants_.emplace_back(*request_, workload, spec, *cancel_),
-                [&](Contestant& contestant) { rehearsal = contestant.rehearse(outputs.path()); });
-            costs_.startup_seconds += rehearsal.startup_seconds;
-            costs_.run_seconds += rehearsal.run_seconds;
-            costs_.most_operators =
-                std::max(costs_.most_operators, contestants_.back().build().operators.size());
-            for (const std::string& warning : rehearsal.warnings) {
+            rehearsal.run();
+            storage::Build& build = contestant.build();
+            if (!build.operators.empty()) {
+                const storage::Figures& ceilings = ceilings_of(spec);
+                build.figures.insert(ceilings.begin(), ceilings.end());
+            }
+            costs_.startup_seconds += rehearsal.startup_seconds();
+            costs_.run_seconds += rehearsal.run_seconds();
+            costs_.most_operators = std::max(costs_.most_operators, build.operators.size());
+            for (const std::string& warning : rehearsal.warnings()) {
                 warnings.push_back(fmt::format("build '{}': {}", spec.name, warning));
             }
-            if (spec.is_quantized() && request_->calibration_data.empty()) {
+            if (spec.is_quantized() && experiment().calibration_data.empty()) {
                 warnings.push_back(fmt::format(
                     "int8 ranges were calibrated on the {} inputs that are also measured, which "
                     "flatters the accuracy; --calibrate gives other data",
-                    request_->data.empty() ? "generated" : "same"));
+                    experiment().data.empty() ? "generated" : "same"));
             }
-        }
+        });
+        measure_accuracy(rehearsals);
 
         storage::Case model_case = workload.header;
-        for (size_t i = 0; i < contestants_.size(); ++i) {
-            model_case.builds.push_back(contestants_[i].build());
-            for (size_t j = 0; j < contestants_.size(); ++j) {
-                if (i != j) {
-                    model_case.builds[i].errors[request_->builds[j].name] =
-                        compare_outputs(rehearsals[j].outputs, rehearsals[i].outputs);
-                }
-            }
+        for (Contestant& contestant : contestants_) {
+            model_case.builds.push_back(contestant.build());
         }
         writer_.add_case(model_case);
         for (const std::string& warning : warnings) {
@@ -164,14 +238,14 @@ private:
     }
 
     void run_trials() {
-        const TrialShape shape = shape_trials(costs_, request_->seconds);
+        const TrialShape shape = shape_trials(costs_, experiment().seconds);
         const ConditionsMeter meter;
         const int64_t start = now_ns();
         const auto elapsed = [&] { return static_cast<double>(now_ns() - start) / 1e9; };
         int count = kPilotTrials;
         for (int done = 0; done < count && !survivors().empty();) {
             if (done < kPilotTrials) {
-                report(std::min(elapsed() / request_->seconds, done / double{kPilotTrials}),
+                report(std::min(elapsed() / experiment().seconds, done / double{kPilotTrials}),
                        fmt::format("pilot trial {} of {}", done + 1, count));
             } else {
                 report(done / static_cast<double>(count),
@@ -180,10 +254,10 @@ private:
             run_trial(done++, shape);
             if (done == kPilotTrials) {
                 count = affordable_trials(planned_trials(survivors(), request_->tolerance),
-                                          elapsed(), request_->seconds);
+                                          elapsed(), experiment().seconds);
             }
             // Only the clock may cut the count short. The results so far never do.
-            if (done >= kPilotTrials && elapsed() * (done + 1) / done > request_->seconds) {
+            if (done >= kPilotTrials && elapsed() * (done + 1) / done > experiment().seconds) {
                 break;
             }
         }
@@ -241,6 +315,7 @@ private:
                 estimate_paired(trial_log_ratios(*builds[0], latency_of, *builds[i], latency_of));
             if (so_far.interval) {
                 progress.intervals.push_back(builds[i]->name + " " + ratio_words(so_far));
+                progress.estimates.emplace_back(builds[i]->name, so_far);
             }
         }
         (*on_progress_)(progress);
@@ -258,6 +333,7 @@ private:
     size_t current_ = 0;
     std::vector<Contestant> contestants_;
     TrialCosts costs_;
+    std::map<storage::Properties, storage::Figures> ceilings_;
     std::vector<std::string> failures_;
     bool has_trials_ = false;
 };

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "profiler/analysis/statistics.h"
 #include "profiler/recording/request.h"
 
 namespace opscope::profiler {
@@ -14,6 +15,7 @@ struct Progress {
     double fraction = 0;  ///< of the whole recording
     std::string stage;
     std::vector<std::string> intervals;  ///< provisional, one for each candidate
+    std::vector<std::pair<std::string, Estimate>> estimates;  ///< the same as figures, by name
 };
 
 struct RecordOutcome {

@@ -1,7 +1,10 @@
 #include "profiler/recording/request.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/zoo/single_operator.h"
 
 namespace opscope::profiler {
 namespace {
@@ -22,6 +25,32 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text
 }
 
 }  // namespace
+
+bool is_single_operator(const std::string& model) {
+    return model.starts_with(engine::kOperatorPrefix);
+}
+
+bool Experiment::times_preparing() const {
+    return std::ranges::any_of(
+        builds, [](const BuildSpec& build) { return build.options.contains("batch"); });
+}
+
+void Experiment::check() const {
+    require(seconds > 0 && seconds < 1e7, "--seconds {} is not valid; give a positive time",
+            seconds);
+    require(attributes.empty() || std::ranges::any_of(models, is_single_operator),
+            "--attr is for a model op:TYPE");
+    require(labels.empty() || !data.empty(),
+            "--labels needs the samples that they belong to; give them with --data");
+    require(labels.empty() || shapes.empty() || std::ranges::all_of(models, is_single_operator),
+            "with --labels the data gives the shapes; drop --shape, and set the batch with --dim");
+    require(metric.empty() || !labels.empty(), "--metric needs --labels");
+    require(metric.empty() || metric == "top1" || metric == "span",
+            "--metric {} is not valid; choose top1 or span", metric);
+    if (!std::ranges::all_of(models, is_single_operator)) {
+        parse_shapes(shapes);
+    }
+}
 
 Shapes parse_shapes(const std::vector<std::string>& texts) {
     Shapes shapes;

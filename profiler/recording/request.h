@@ -14,20 +14,38 @@ namespace opscope::profiler {
 using Shapes = std::map<std::string, std::vector<int64_t>>;
 using Dims = std::map<std::string, int64_t>;
 
-struct RecordRequest {
+/// Builds to compare. Each model makes one case for each entry of the sweep.
+struct Experiment {
     std::vector<std::string> models;
     std::vector<BuildSpec> builds;
-    Shapes shapes;
-    std::vector<Dims> sweep{{}};  ///< each model makes one case for each entry
+    std::vector<std::string> shapes;      ///< as `--shape` takes them
+    std::vector<std::string> attributes;  ///< for `op:TYPE`, as `--attr` takes them
+    std::vector<Dims> sweep{{}};
     std::string data;
     std::string calibration_data;
-    uint64_t seed = 0;
+    std::string labels;
+    std::string metric;  ///< empty to go by the labels
     double seconds = 20;
+    std::string label;  ///< for its cases
+
+    /// Whether preparing a plan is part of what is compared: whether a build names the key `batch`.
+    [[nodiscard]] bool times_preparing() const;
+    /// Throws where its settings do not go together.
+    void check() const;
+};
+
+struct RecordRequest {
+    std::vector<Experiment> experiments;
+    uint64_t seed = 0;
     double tolerance = 0.01;
+    std::string study;  ///< the outline of a study's tables, which is saved with the profile
     fs::path output;
     bool force = false;
     fs::path program = sibling_program("opscope");  ///< which is started as `PROGRAM worker`
 };
+
+/// Whether it is `op:TYPE`.
+bool is_single_operator(const std::string& model);
 
 /// Each is INPUT=1x3x224x224, with commas for crosses if preferred. A model's only input need not
 /// be named.

@@ -49,6 +49,18 @@ CaseReport within_file(const OpenProfile& file, const Case& model_case, const Re
     return report;
 }
 
+// The cases of a study differ in their builds. A choice that fits none of them is an error later.
+bool is_wanted(const storage::Profile& profile, const Case& model_case,
+               const ReportChoice& choice) {
+    const auto fits = [&](const Case& tried) {
+        return std::ranges::all_of(
+            std::array{choice.baseline, choice.candidate}, [&](const std::string& name) {
+                return name.empty() || std::ranges::count(tried.builds, name, &Build::name) > 0;
+            });
+    };
+    return fits(model_case) || std::ranges::none_of(profile.cases, fits);
+}
+
 // The case of the second file with the same model and shapes, or its only one.
 const Case* counterpart(const Case& model_case, const std::vector<OpenProfile>& files) {
     const std::vector<Case>& others = files[1].profile.cases;
@@ -56,7 +68,8 @@ const Case* counterpart(const Case& model_case, const std::vector<OpenProfile>& 
         return others.data();
     }
     const auto found = std::ranges::find_if(others, [&](const Case& other) {
-        return other.model == model_case.model && other.inputs == model_case.inputs;
+        return other.model == model_case.model && other.inputs == model_case.inputs &&
+               other.label == model_case.label;
     });
     return found == others.end() ? nullptr : &*found;
 }
@@ -137,10 +150,16 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
     Report report{.tolerance = choice.tolerance.value_or(files[0].profile.tolerance)};
     for (const OpenProfile& file : files) {
         report.complete = report.complete && file.profile.complete;
+        if (file.profile.recording.contains("no counters")) {
+            report.no_counters = file.profile.recording.at("no counters");
+        }
         std::ranges::copy(profile_failures(file), std::back_inserter(report.failures));
         std::ranges::copy(profile_warnings(file), std::back_inserter(report.warnings));
     }
     for (const Case& model_case : files[0].profile.cases) {
+        if (files.size() == 1 && !is_wanted(files[0].profile, model_case, choice)) {
+            continue;
+        }
         if (files.size() == 1) {
             report.cases.push_back(within_file(files[0], model_case, choice, report.tolerance));
         } else {
@@ -150,6 +169,9 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
     require(files.size() == 1 || !report.cases.empty() || !report.complete,
             "{} and {} have no model and shapes in common", files.front().path.string(),
             files.back().path.string());
+    if (files.size() == 1 && choice.baseline.empty() && choice.candidate.empty()) {
+        report.study = study_report(files[0].profile, report.tolerance);
+    }
     std::vector<std::string> distinct;
     for (const std::string& warning : report.warnings) {
         if (std::ranges::count(distinct, warning) == 0) {

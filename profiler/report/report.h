@@ -7,6 +7,7 @@
 
 #include "common/files.h"
 #include "profiler/analysis/comparison.h"
+#include "profiler/study/study_report.h"
 
 namespace opscope::profiler {
 
@@ -36,6 +37,8 @@ struct Report {
     std::vector<std::string> failures;
     std::vector<std::string> warnings;
     std::vector<CaseReport> cases;
+    std::string no_counters;           ///< why hardware counters were not read, if they were not
+    std::optional<StudyReport> study;  ///< unless builds were chosen
 };
 
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice);
@@ -50,7 +53,8 @@ std::vector<std::string> profile_failures(const OpenProfile& file);
 std::vector<std::string> unpaired_warnings(const storage::Profile& before, const Side& baseline,
                                            const storage::Profile& after, const Side& candidate);
 
-/// At most `rows` operators for each comparison, and no warnings, which go to standard error.
+/// At most `rows` operators for each comparison, or else a study's tables. It has no warnings,
+/// which go to standard error.
 std::string report_text(const Report& report, size_t rows);
 std::string report_json(const Report& report);
 

@@ -19,15 +19,69 @@ Json change_json(const Estimate& change) {
             {"verdict", name_of(change.verdict)}};
 }
 
-Json errors_json(const std::vector<storage::OutputError>& errors) {
+Json errors_json(const std::vector<storage::OutputError>& errors, const storage::Build& build) {
     Json list = Json::array();
     for (const storage::OutputError& error : errors) {
         list.push_back({{"name", error.name},
                         {"sqnr_db", or_null(error.sqnr_db)},
                         {"cosine", or_null(error.cosine)},
                         {"max_abs", or_null(error.max_abs)}});
+        if (const auto clipped = figure(build.figures, "clipped")) {
+            list.back()["clipped"] = *clipped;
+        }
     }
     return list;
+}
+
+Json accuracy_json(const OperatorRow& row) {
+    if (!row.error && !row.clipped) {
+        return {};
+    }
+    const storage::TensorError error = row.error.value_or(storage::TensorError{});
+    return {{"tensor", row.error ? Json(error.total.name) : Json()},
+            {"sqnr_db", or_null(error.total.sqnr_db)},
+            {"cosine", or_null(error.total.cosine)},
+            {"max_abs", or_null(error.total.max_abs)},
+            {"added_db", or_null(error.added_db)},
+            {"inherited_db", or_null(error.inherited_db)},
+            {"clipped", or_null(row.clipped)},
+            {"saturated", or_null(row.saturated)}};
+}
+
+Json scores_json(const std::vector<ScoreChange>& changes) {
+    Json list = Json::array();
+    for (const ScoreChange& change : changes) {
+        list.push_back({{"metric", change.metric},
+                        {"samples", change.samples},
+                        {"baseline", change.baseline},
+                        {"candidate", change.candidate},
+                        {"difference", change.candidate - change.baseline},
+                        {"low", change.interval ? Json(change.interval->low) : Json()},
+                        {"high", change.interval ? Json(change.interval->high) : Json()}});
+    }
+    return list;
+}
+
+Json largest_tensor_json(const storage::Build& build) {
+    const auto largest = largest_tensor(build);
+    if (!largest) {
+        return {};
+    }
+    return {{"name", largest->tensor.name},
+            {"shape", largest->tensor.shape},
+            {"share_of_int32", largest->share_of_int32}};
+}
+
+Json study_json(const StudyReport& study) {
+    Json tables = Json::array();
+    for (const StudyTable& table : study.tables) {
+        tables.push_back({{"title", table.title},
+                          {"header", table.rows.front()},
+                          {"rows", std::vector(table.rows.begin() + 1, table.rows.end())},
+                          {"cases", table.cases},
+                          {"conclusion", table.conclusion}});
+    }
+    return {{"title", study.title}, {"tables", tables}};
 }
 
 Json tensors_json(const std::vector<storage::TensorInfo>& tensors) {
@@ -54,7 +108,9 @@ Json operators_json(const storage::Build& build) {
                         {"outputs", tensors_json(op.outputs)},
                         {"flops", op.flops},
                         {"bytes", op.bytes},
-                        {"ms", or_null(row.baseline_ms)}});
+                        {"ms", or_null(row.baseline_ms)},
+                        {"figures", op.figures},
+                        {"accuracy_against_f32", accuracy_json(row)}});
     }
     return list;
 }
@@ -63,25 +119,34 @@ Json build_json(int case_id, const Side& side) {
     const storage::Build& build = *side.build;
     const Summary summary = summarize(*side.model_case, build);
     const auto against_float = build.errors.find(storage::kFloatReference);
-    return {{"case", case_id},
-            {"name", side.label},
-            {"options", build.options},
-            {"versions", build.versions},
-            {"failure", build.failure.empty() ? Json() : Json(build.failure)},
-            {"trials", summary.trials},
-            {"runs", summary.runs},
-            {"latency_ms",
-             {{"p50", or_null(summary.p50_ms)},
-              {"p90", or_null(summary.p90_ms)},
-              {"p99", or_null(summary.p99_ms)}}},
-            {"samples_per_s", or_null(summary.samples_per_s)},
-            {"peak_bytes", or_null(summary.peak_bytes)},
-            {"profiling_overhead", or_null(summary.profiling_overhead)},
-            {"load_ms", or_null(summary.load_ms)},
-            {"first_run_ms", or_null(summary.first_run_ms)},
-            {"outputs_against_f32",
-             against_float == build.errors.end() ? Json() : errors_json(against_float->second)},
-            {"operators", operators_json(build)}};
+    Json scores = Json::object();
+    for (const auto& [metric, values] : build.scores) {
+        scores[metric] = mean_score(values);
+    }
+    return {
+        {"case", case_id},
+        {"name", side.label},
+        {"options", build.options},
+        {"versions", build.versions},
+        {"failure", build.failure.empty() ? Json() : Json(build.failure)},
+        {"trials", summary.trials},
+        {"runs", summary.runs},
+        {"latency_ms",
+         {{"p50", or_null(summary.p50_ms)},
+          {"p90", or_null(summary.p90_ms)},
+          {"p99", or_null(summary.p99_ms)}}},
+        {"samples_per_s", or_null(summary.samples_per_s)},
+        {"peak_bytes", or_null(summary.peak_bytes)},
+        {"profiling_overhead", or_null(summary.profiling_overhead)},
+        {"load_ms", or_null(summary.load_ms)},
+        {"first_run_ms", or_null(summary.first_run_ms)},
+        {"prepare_ms", summary.prepare_ms},
+        {"largest_tensor", largest_tensor_json(build)},
+        {"figures", build.figures},
+        {"scores", scores},
+        {"outputs_against_f32",
+         against_float == build.errors.end() ? Json() : errors_json(against_float->second, build)},
+        {"operators", operators_json(build)}};
 }
 
 Json comparison_json(int case_id, const Comparison& comparison) {
@@ -97,6 +162,8 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             row.match.rule == MatchRule::None ? Json() : Json(name_of(row.match.rule));
         entry["baseline_ops"] = row.match.baseline;
         entry["candidate_ops"] = row.match.candidate;
+        entry["accuracy"] = accuracy_json(row);
+        entry["counter_ratios"] = row.counter_ratios;
         ops.push_back(entry);
     }
     Json reach = Json::object();
@@ -111,7 +178,8 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"key_reach", reach},
             {"ops", ops},
             {"remainder_ms", or_null(comparison.remainder_ms)},
-            {"outputs", errors_json(comparison.outputs)}};
+            {"outputs", errors_json(comparison.outputs, *comparison.candidate.build)},
+            {"scores", scores_json(comparison.scores)}};
 }
 
 }  // namespace
@@ -123,6 +191,8 @@ std::string report_json(const Report& report) {
               {"complete", report.complete},
               {"tolerance", report.tolerance},
               {"warnings", warnings},
+              {"no_counters", report.no_counters.empty() ? Json() : Json(report.no_counters)},
+              {"study", report.study ? study_json(*report.study) : Json()},
               {"cases", Json::array()},
               {"builds", Json::array()},
               {"comparisons", Json::array()}};
@@ -136,6 +206,9 @@ std::string report_json(const Report& report) {
                                  {"model", model_case.model},
                                  {"shapes", shapes},
                                  {"train", model_case.train}});
+        if (!model_case.label.empty()) {
+            root["cases"].back()["label"] = model_case.label;
+        }
         for (const Side& side : entry.builds) {
             root["builds"].push_back(build_json(model_case.id, side));
         }

@@ -4,76 +4,69 @@
 
 #include "common/text.h"
 #include "profiler/report/report.h"
+#include "profiler/report/text_table.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {
 namespace {
 
-using Cells = std::vector<std::string>;
-
-bool starts_character(char byte) {
-    return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80;
+// The options in which the builds differ, and those that they share.
+std::pair<std::vector<storage::Properties>, storage::Properties> sorted_options(
+    const std::vector<Side>& builds) {
+    storage::Properties common = builds.front().build->options;
+    std::vector<storage::Properties> own;
+    for (const Side& side : builds) {
+        own.push_back(side.build->options);
+        std::erase_if(
+            common, [&](const auto& entry) { return std::ranges::count(own.back(), entry) == 0; });
+    }
+    for (storage::Properties& options : own) {
+        std::erase_if(options, [&](const auto& entry) { return common.contains(entry.first); });
+    }
+    return {own, common};
 }
 
-size_t width_of(const std::string& text) {
-    return std::ranges::count_if(text, starts_character);
+// SQNR, what the operator adds, and its clipping. All are empty where there is nothing to tell.
+Cells accuracy_cells(const OperatorRow& row) {
+    Cells cells(3);
+    if (row.error && row.error->total.max_abs != 0.0) {
+        cells = {decibel_words(row.error->total.sqnr_db), decibel_words(row.error->added_db), ""};
+    }
+    cells[2] = row.clipped > 0.0 ? share_words(row.clipped) : "";
+    return cells;
 }
 
-// Keeps the end, where the names of a model's nodes differ.
-std::string shortened(const std::string& name) {
-    constexpr size_t kMost = 56;
-    if (name.size() <= kMost) {
-        return name;
-    }
-    return "…" + std::string(std::find_if(name.end() - kMost + 1, name.end(), starts_character),
-                             name.end());
-}
-
-// `alignment` has an 'l' or an 'r' for each column.
-std::string table(std::vector<Cells> rows, std::string_view alignment) {
-    std::vector<size_t> widths(alignment.size());
-    for (Cells& row : rows) {
-        row.resize(alignment.size());
-        for (size_t i = 0; i < row.size(); ++i) {
-            row[i] = printable(row[i]);
-            widths[i] = std::max(widths[i], width_of(row[i]));
-        }
-    }
-    std::string text;
-    for (const Cells& row : rows) {
-        for (size_t i = 0; i < row.size(); ++i) {
-            const std::string padding(widths[i] - width_of(row[i]), ' ');
-            text += "  " + (alignment[i] == 'r' ? padding + row[i] : row[i] + padding);
-        }
-        text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
-    }
-    return text;
-}
-
-std::string lines(const Cells& notes) {
-    std::string text;
-    for (const std::string& note : notes) {
-        text += "  " + printable(note) + "\n";
-    }
-    return text;
+std::string ratio_cell(const OperatorRow& row, const std::string& counter) {
+    const auto ratio = figure(row.counter_ratios, counter);
+    return ratio ? fmt::format("{:.2f}×", *ratio) : "";
 }
 
 std::string builds_text(const CaseReport& entry) {
     std::vector<Cells> rows{{"build", "median", "p90", "peak memory", "load", "trials", "runs",
-                             "profiling cost", "options"}};
+                             "profiling cost", "new size", "seen size", "options"}};
+    const auto [own_options, common_options] = sorted_options(entry.builds);
     Cells notes;
+    if (!common_options.empty()) {
+        notes.push_back("With " + options_words(common_options));
+    }
     for (const Side& side : entry.builds) {
         const Summary summary = summarize(*side.model_case, *side.build);
+        const auto preparing = [&](const std::string& occasion) {
+            return summary.prepare_ms.contains(occasion)
+                       ? time_words(summary.prepare_ms.at(occasion))
+                       : "";
+        };
         rows.push_back(
             {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
              summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "–",
              time_words(summary.load_ms), std::to_string(summary.trials),
              std::to_string(summary.runs),
              summary.profiling_overhead ? fmt::format("{:.3f}×", *summary.profiling_overhead) : "–",
-             options_words(side.build->options)});
+             preparing("new size"), preparing("seen size"),
+             options_words(own_options[rows.size() - 1])});
         std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
     }
-    return table(rows, "lrrrrrrrl") + (notes.empty() ? "" : "\n" + lines(notes));
+    return text_table(rows, "lrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
 }
 
 // A conversion that only one side makes is counted in its operator's row, and shown below it.
@@ -100,14 +93,16 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
     const bool across_models =
         comparison.baseline.build->model_hash != comparison.candidate.build->model_hash;
     std::vector<Cells> rows{{"operator", "type", comparison.baseline.label,
-                             comparison.candidate.label, "change", "verdict",
-                             across_models ? "matched by" : ""}};
+                             comparison.candidate.label, "change", "verdict", "matched by",
+                             "instructions", "cache misses", "SQNR", "adds", "clipped"}};
     const size_t shown = std::min(most, comparison.rows.size());
     for (const OperatorRow& row : std::span(comparison.rows).first(shown)) {
         rows.push_back({shortened(row.name), row.type, time_words(row.baseline_ms),
                         time_words(row.candidate_ms), time_change_words(row.change_ms()),
                         change_words(row.change),
-                        across_models ? std::string(name_of(row.match.rule)) : ""});
+                        across_models ? std::string(name_of(row.match.rule)) : "",
+                        ratio_cell(row, "instructions"), ratio_cell(row, "cache_misses")});
+        std::ranges::copy(accuracy_cells(row), std::back_inserter(rows.back()));
         add_conversions(rows, *comparison.baseline.build, row.match.baseline, 2);
         add_conversions(rows, *comparison.candidate.build, row.match.candidate, 3);
     }
@@ -127,8 +122,12 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
     if (comparison.remainder_ms) {
         rows.push_back({"remainder", "", "", "", time_change_words(*comparison.remainder_ms)});
     }
-    return printable(verdict_sentence(comparison)) + "\n" + lines(comparison_notes(comparison)) +
-           (comparison.rows.empty() ? "" : "\n" + table(rows, "llrrrll"));
+    Cells notes = comparison_notes(comparison);
+    for (const std::string& told : accuracy_notes(comparison.candidate)) {
+        std::erase(notes, told);
+    }
+    return printable(verdict_sentence(comparison)) + "\n" + text_lines(notes) +
+           (comparison.rows.empty() ? "" : "\n" + text_table(rows, "llrrrllrrrrr"));
 }
 
 std::string single_text(const Side& side, size_t most) {
@@ -141,7 +140,8 @@ std::string single_text(const Side& side, size_t most) {
     if (total == 0) {
         return text;
     }
-    std::vector<Cells> rows{{"operator", "type", "time", "share", "GFLOP/s", "implementation"}};
+    std::vector<Cells> rows{{"operator", "type", "time", "share", "GFLOP/s", "implementation",
+                             "instructions a cycle", "SQNR", "adds", "clipped"}};
     const size_t shown = std::min(most, operators.size());
     double rest = total;
     const auto share = [&](double ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
@@ -152,12 +152,17 @@ std::string single_text(const Side& side, size_t most) {
         rows.push_back({shortened(row.name), row.type, time_words(ms), share(ms),
                         op.flops > 0 ? fmt::format("{:.1f}", op.flops / ms / 1e6) : "–",
                         op.implementation});
+        const double cycles = figure(op.figures, "cycles").value_or(0);
+        const auto instructions = figure(op.figures, "instructions");
+        rows.back().push_back(
+            cycles > 0 && instructions ? fmt::format("{:.2f}", *instructions / cycles) : "");
+        std::ranges::copy(accuracy_cells(row), std::back_inserter(rows.back()));
     }
     if (shown < operators.size()) {
         rows.push_back({fmt::format("{} others", operators.size() - shown), "", time_words(rest),
                         share(rest)});
     }
-    return text + "\n" + table(rows, "llrrrl");
+    return text + "\n" + text_table(rows, "llrrrlrrrr");
 }
 
 }  // namespace
@@ -166,6 +171,10 @@ std::string report_text(const Report& report, size_t rows) {
     Cells blocks;
     if (!report.complete) {
         blocks.emplace_back("This recording is unfinished.\n");
+    }
+    if (report.study) {
+        blocks.push_back(study_text(*report.study));
+        return join(blocks, "\n");
     }
     for (const CaseReport& entry : report.cases) {
         blocks.push_back(printable(case_words(*entry.model_case)) + "\n\n" + builds_text(entry));
@@ -177,6 +186,10 @@ std::string report_text(const Report& report, size_t rows) {
                 blocks.push_back(single_text(side, rows));
             }
         }
+    }
+    if (!report.no_counters.empty()) {
+        blocks.push_back(printable("Hardware counters were not read: " + report.no_counters) +
+                         ".\n");
     }
     return join(blocks, "\n");
 }

@@ -31,6 +31,42 @@ std::pair<std::string, std::string> factor_words(const Estimate& change) {
             interval_words(interval, decimals_for(ratio))};
 }
 
+// Errors above this are the rounding of f32, and not worth a reader's time.
+constexpr double kRoundingDb = 90;
+
+void add_culprit_note(std::vector<std::string>& notes, std::vector<OperatorRow> rows,
+                      const std::string& who, const std::string& reference) {
+    constexpr size_t kNamed = 3;
+    std::erase_if(rows, [](const OperatorRow& row) {
+        return !row.error || row.error->added_db.value_or(INFINITY) > kRoundingDb;
+    });
+    std::ranges::stable_sort(rows, {}, [](const OperatorRow& row) { return row.error->added_db; });
+    std::vector<std::string> culprits;
+    for (const OperatorRow& row : std::span(rows).first(std::min(rows.size(), kNamed))) {
+        culprits.push_back(fmt::format("{} ({})", row.name, decibel_words(row.error->added_db)));
+    }
+    if (rows.size() > 1) {
+        notes.push_back(fmt::format("Against {}, {} adds the most error in {}.", reference, who,
+                                    join(culprits, ", ")));
+    }
+}
+
+void add_error_notes(std::vector<std::string>& notes,
+                     const std::vector<storage::OutputError>& errors, const std::string& who,
+                     const std::string& reference) {
+    const auto exact = [](const storage::OutputError& error) { return error.max_abs == 0.0; };
+    if (!errors.empty() && std::ranges::all_of(errors, exact)) {
+        notes.push_back(fmt::format("The outputs of {} and {} are identical.", who, reference));
+        return;
+    }
+    for (const storage::OutputError& error : errors) {
+        notes.push_back(fmt::format("Output {} of {} against {}: {}.", error.name, who, reference,
+                                    error_words(error)));
+    }
+}
+
+}  // namespace
+
 std::string error_words(const storage::OutputError& error) {
     if (!error.max_abs) {
         return "cannot be compared (another shape, other strings, or values that are not finite)";
@@ -49,21 +85,46 @@ std::string error_words(const storage::OutputError& error) {
     return join(parts, ", ");
 }
 
-void add_error_notes(std::vector<std::string>& notes,
-                     const std::vector<storage::OutputError>& errors, const std::string& who,
-                     const std::string& reference) {
-    const auto exact = [](const storage::OutputError& error) { return error.max_abs == 0.0; };
-    if (!errors.empty() && std::ranges::all_of(errors, exact)) {
-        notes.push_back(fmt::format("The outputs of {} and {} are identical.", who, reference));
-        return;
-    }
-    for (const storage::OutputError& error : errors) {
-        notes.push_back(fmt::format("Output {} of {} against {}: {}.", error.name, who, reference,
-                                    error_words(error)));
-    }
+std::string decibel_words(std::optional<double> decibels) {
+    return decibels ? fmt::format("{:.1f} dB", *decibels) : "–";
 }
 
-}  // namespace
+std::string share_words(std::optional<double> share) {
+    if (!share) {
+        return "–";
+    }
+    if (*share > 0 && *share < 1e-6) {
+        return "under 0.0001%";
+    }
+    return *share >= 10 ? fmt::format("{:.0f}%", 100 * *share)
+                        : fmt::format("{:.3g}%", 100 * *share);
+}
+
+std::string metric_words(const std::string& metric) {
+    const std::map<std::string, std::string> words{
+        {"f1", "F1"}, {"exact_match", "exact match"}, {"top1", "top-1"}};
+    return words.contains(metric) ? words.at(metric) : metric;
+}
+
+std::string score_change_words(const ScoreChange& change) {
+    const auto points = [](double difference) {
+        return std::abs(difference) < 5e-5 ? "0.00"
+                                           : fmt::format("{:.2f} {}", 100 * std::abs(difference),
+                                                         difference < 0 ? "lower" : "higher");
+    };
+    return points(change.candidate - change.baseline) +
+           (change.interval ? fmt::format(" ({} to {})", points(change.interval->low),
+                                          points(change.interval->high))
+                            : "");
+}
+
+std::string preparation_words(const storage::Build& build, const std::string& occasion) {
+    const Estimate ns = estimate_paired(log_prepare_times(build, occasion));
+    return time_words(ns.ratio ? std::optional(*ns.ratio / 1e6) : std::nullopt) +
+           (ns.interval ? fmt::format(" ({}–{})", time_words(ns.interval->low / 1e6),
+                                      time_words(ns.interval->high / 1e6))
+                        : "");
+}
 
 std::string ratio_words(const Estimate& change) {
     if (!change.ratio) {
@@ -134,8 +195,23 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
                                         ? "; the rest is library calls and flat loops"
                                         : ""));
     }
+    const auto largest = largest_tensor(*comparison.candidate.build);
+    if (largest && (largest->share_of_int32 > 0.1 ||
+                    std::ranges::count(comparison.reach, "index", &KeyReach::key) > 0)) {
+        notes.push_back(fmt::format(
+            "The largest tensor, {} ({}), has {} of the elements that index=32 can address.",
+            largest->tensor.name, shape_text(largest->tensor.shape),
+            share_words(largest->share_of_int32)));
+    }
     add_error_notes(notes, comparison.outputs, comparison.candidate.label,
                     comparison.baseline.label);
+    add_culprit_note(notes, comparison.rows, comparison.candidate.label, comparison.baseline.label);
+    for (const ScoreChange& change : comparison.scores) {
+        notes.push_back(fmt::format("The {} of {} is {:.2f} against {:.2f} on {} samples: {}.",
+                                    metric_words(change.metric), comparison.candidate.label,
+                                    100 * change.candidate, 100 * change.baseline, change.samples,
+                                    score_change_words(change)));
+    }
     return notes;
 }
 
@@ -143,6 +219,15 @@ std::vector<std::string> accuracy_notes(const Side& side) {
     std::vector<std::string> notes;
     if (side.build->errors.contains(storage::kFloatReference)) {
         add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side.label, "f32");
+        add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");
+    }
+    if (const auto clipped = figure(side.build->figures, "clipped"); clipped > 0.0) {
+        notes.push_back(
+            fmt::format("{} clips {} of its int8 activations.", side.label, share_words(clipped)));
+    }
+    for (const auto& [metric, scores] : side.build->scores) {
+        notes.push_back(fmt::format("The {} of {} is {:.2f}, on {} samples.", metric_words(metric),
+                                    side.label, 100 * mean_score(scores), scores.size()));
     }
     return notes;
 }
@@ -184,7 +269,8 @@ std::string tensor_words(const storage::TensorInfo& tensor) {
 }
 
 std::string case_words(const storage::Case& model_case) {
-    std::vector<std::string> parts{model_case.model};
+    std::vector<std::string> parts{model_case.model +
+                                   (model_case.label.empty() ? "" : " (" + model_case.label + ")")};
     for (const storage::TensorInfo& input : model_case.inputs) {
         parts.push_back(input.name + " " + shape_text(input.shape));
     }

@@ -21,8 +21,22 @@ std::string latency_sentence(const Side& side);
 /// What a reader should know beside the verdict: the reach of keys, and accuracy.
 std::vector<std::string> comparison_notes(const Comparison& comparison);
 
-/// One line for each output of a quantized build, against the same build in f32.
+/// A build's scores. For a quantized one, also its outputs against the same build in f32, its
+/// clipping, and the layers that add the most error.
 std::vector<std::string> accuracy_notes(const Side& side);
+
+/// "SQNR 31.2 dB, cosine 0.999621, largest error 0.04", or "identical".
+std::string error_words(const storage::OutputError& error);
+/// "31.2 dB". A dash for none.
+std::string decibel_words(std::optional<double> decibels);
+/// "0.012%". A dash for none.
+std::string share_words(std::optional<double> share);
+/// "F1", "exact match", "top-1".
+std::string metric_words(const std::string& metric);
+/// "0.42 lower (0.95 lower to 0.10 higher)", in points of 100.
+std::string score_change_words(const ScoreChange& change);
+/// "1.20 ms (1.10 ms–1.31 ms)": the geometric mean over the trials, and its interval.
+std::string preparation_words(const storage::Build& build, const std::string& occasion);
 
 /// A time in a fitting unit: "12.3 ms", "450 µs". A dash for none.
 std::string time_words(std::optional<double> ms);

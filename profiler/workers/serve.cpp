@@ -6,58 +6,13 @@
 
 #include "common/clock.h"
 #include "engine/backends/backend.h"
-#include "engine/formats/npy.h"
-#include "engine/runtime/inputs.h"
-#include "engine/runtime/session.h"
-#include "profiler/workers/protocol.h"
+#include "engine/runtime/model.h"
+#include "profiler/workers/model_requests.h"
+#include "profiler/workers/plan_requests.h"
+#include "profiler/workers/tensor_files.h"
 
 namespace opscope::profiler {
 namespace {
-
-std::vector<storage::TensorInfo> describe_tensors(const engine::Graph& graph,
-                                                  const std::vector<engine::ValueId>& ids) {
-    std::vector<storage::TensorInfo> tensors;
-    for (const engine::ValueId id : ids) {
-        if (id != engine::kAbsent) {
-            const engine::TensorType& type = graph.type(id);
-            tensors.push_back({graph.values[id].name, std::string(name_of(type.dtype)), type.shape,
-                               type.layout == engine::Layout::Plain ? "plain" : "channels-last"});
-        }
-    }
-    return tensors;
-}
-
-// A node that is one part of its source node says which.
-std::string implementation_of(const engine::Node& node, const engine::Kernel& kernel) {
-    const bool whole = node.type() == node.op || engine::operator_of(node).internal;
-    return whole ? kernel.implementation : fmt::format("{}/{}", node.op, kernel.implementation);
-}
-
-Json save_tensors(const engine::Tensors& tensors, const fs::path& folder) {
-    Json files = Json::array();
-    for (const engine::NamedTensor& entry : engine::flattened(tensors)) {
-        const engine::Tensor& tensor = entry.tensor;
-        const fs::path path = folder / fmt::format("{}.npy", files.size());
-        write_file(path, engine::encode_npy(tensor), /*force=*/false);
-        files.push_back({{"name", entry.name},
-                         {"path", path.string()},
-                         {"dtype", name_of(tensor.type().dtype)},
-                         {"shape", tensor.shape()}});
-    }
-    return files;
-}
-
-engine::Tensors load_tensors(const engine::Graph& graph, const Json& files) {
-    engine::Tensors tensors;
-    for (const Json& file : files) {
-        tensors.push_back({file.at("name"), engine::read_npy(file.at("path").get<std::string>())});
-    }
-    return engine::bind_inputs(graph, tensors);
-}
-
-engine::Options options_of(const Json& request) {
-    return engine::parse_options(request.value("options", engine::OptionMap{}));
-}
 
 // Not getrusage, whose peak carries over from the parent across fork and exec.
 int64_t peak_resident_bytes() {
@@ -71,60 +26,44 @@ int64_t peak_resident_bytes() {
     return kibibytes * 1024;
 }
 
-Json make_inputs(const Json& request) {
-    const engine::Graph graph = engine::load_model(request.at("model"));
-    const engine::Inputs inputs =
-        engine::make_inputs(graph, {request.at("shapes"), request.at("dims"),
-                                    request.at("data").get<std::string>(), request.at("seed")});
-    return {{"inputs", save_tensors(inputs.tensors, request.at("folder").get<std::string>())},
-            {"warnings", inputs.warnings}};
-}
-
-Json calibrate(const Json& request) {
-    const engine::Graph graph = engine::load_model(request.at("model"));
-    const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
-    const std::string data = request.value("data", "");
-    const auto batches =
-        data.empty() ? std::vector<engine::Tensors>{inputs} : read_batches(graph, data, inputs);
-    Json ranges = Json::array();
-    for (const auto& [name, range] : engine::calibrate(graph, options_of(request), batches)) {
-        // As bytes, because a name that is not UTF-8 would not come back as it went.
-        ranges.push_back({std::vector<uint8_t>(name.begin(), name.end()), range.low, range.high});
-    }
-    return {{"calibration", ranges}};
-}
-
 class Server {
 public:
     Json answer(const Json& request) {
         const std::string kind = request.at("request");
-        if (kind == "inputs") {
-            return make_inputs(request);
+        const std::map<std::string_view, std::function<Json(const Json&)>> answers{
+            {"inspect", answer_inspect},
+            {"inputs", answer_inputs},
+            {"calibrate", answer_calibrate},
+            {"ceilings", answer_ceilings},
+            {"load", [&](const Json&) { return load(request); }},
+            {"feed", [&](const Json&) { return feed(request.at("inputs")); }},
+            {"run",
+             [&](const Json&) {
+                 return run(request.at("count"), request.value("profile", false));
+             }},
+            {"describe", [&](const Json&) { return answer_describe(session()); }},
+            {"figures", [&](const Json&) { return answer_figures(session(), model_.has_value()); }},
+            {"tensors", [&](const Json&) { return answer_tensors(session().plan(), request); }},
+            {"replay", [&](const Json&) { return answer_replay(session().plan(), request); }},
+            {"outputs",
+             [&](const Json&) {
+                 const std::string folder = request.at("folder");
+                 return Json{{"outputs", save_tensors(session().plan().outputs(), folder)}};
+             }},
+            {"memory", [](const Json&) { return Json{{"peak_bytes", peak_resident_bytes()}}; }},
+        };
+        const auto found = answers.find(kind);
+        if (found == answers.end()) {
+            throw std::runtime_error(fmt::format("there is no request '{}'", kind));
         }
-        if (kind == "calibrate") {
-            return calibrate(request);
-        }
-        if (kind == "load") {
-            return load(request);
-        }
-        if (kind == "describe") {
-            return describe();
-        }
-        if (kind == "run") {
-            return run(request.at("count"), request.value("profile", false));
-        }
-        if (kind == "outputs") {
-            const std::string folder = request.at("folder");
-            return {{"outputs", save_tensors(session().plan().outputs(), folder)}};
-        }
-        if (kind == "memory") {
-            return {{"peak_bytes", peak_resident_bytes()}};
-        }
-        throw std::runtime_error(fmt::format("there is no request '{}'", kind));
+        return found->second(request);
     }
 
 private:
     engine::Session& session() {
+        if (model_ && model_->plan_count() > 0) {
+            return model_->session();
+        }
         if (!session_) {
             throw std::runtime_error("no model is loaded");
         }
@@ -132,45 +71,27 @@ private:
     }
 
     Json load(const Json& request) {
-        engine::Ranges ranges;
-        for (const Json& entry : request.value("calibration", Json())) {
-            const std::vector<uint8_t> name = entry.at(0);
-            ranges[{name.begin(), name.end()}] = {entry.at(1), entry.at(2)};
-        }
+        const engine::Ranges ranges = ranges_of(request);
         session_.reset();
+        model_.reset();
         const int64_t start = now_ns();
         engine::Graph graph = engine::load_model(request.at("model"));
         const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
-        session_.emplace(std::move(graph), options_of(request), inputs, ranges);
-        return {{"load_ns", now_ns() - start}};
+        const int64_t read = now_ns();
+        if (request.value("keep_weights", false)) {
+            model_.emplace(std::move(graph), options_of(request), ranges).feed(inputs);
+        } else {
+            session_.emplace(std::move(graph), options_of(request), inputs, ranges);
+        }
+        const int64_t end = now_ns();
+        return {{"load_ns", end - start}, {"prepare_ns", end - read}};
     }
 
-    Json describe() {
-        std::vector<storage::SourceNode> nodes;
-        for (const engine::SourceNode& node : session().sources()) {
-            nodes.push_back({node.name, node.type, node.tensors, node.shape});
+    Json feed(const Json& files) {
+        if (!model_) {
+            throw std::runtime_error("'feed' needs a model that was loaded with keep_weights");
         }
-        const engine::Graph& graph = session().plan().graph();
-        std::vector<storage::Operator> operators;
-        for (const engine::Step& step : session().plan().steps()) {
-            const engine::Node& node = graph.nodes[operators.size()];
-            operators.push_back({
-                .name = node.name.empty() ? fmt::format("#{}", node.sources.front()) : node.name,
-                .type = node.type(),
-                .implementation = implementation_of(node, step.kernel),
-                .conversion = node.conversion,
-                .nodes = node.sources,
-                .inputs = describe_tensors(graph, node.inputs),
-                .outputs = describe_tensors(graph, node.outputs),
-                .flops = step.cost.flops,
-                .bytes = step.cost.bytes,
-                .keys = step.kernel.keys,
-            });
-        }
-        return {{"options", engine::describe(session().options())},
-                {"warnings", session().warnings()},
-                {"nodes", nodes},
-                {"operators", operators}};
+        return {{"prepare_ns", model_->feed(load_tensors(model_->graph(), files)).duration_ns}};
     }
 
     // Between two runs there is only a copy into memory that has already been touched.
@@ -198,7 +119,9 @@ private:
         return reply;
     }
 
+    // One or the other: a lone session frees the model's weights as it packs them.
     std::optional<engine::Session> session_;
+    std::optional<engine::Model> model_;
 };
 
 }  // namespace
@@ -207,7 +130,9 @@ void serve(int descriptor) {
     Channel channel(descriptor);
     storage::Properties versions = engine::library_versions();
     versions["opscope"] = OPSCOPE_VERSION;
-    require(channel.send({{"protocol", kProtocolVersion}, {"versions", versions}}),
+    require(channel.send({{"protocol", kProtocolVersion},
+                          {"versions", versions},
+                          {"offers", {"feed", "figures", "tensors", "replay"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

@@ -19,6 +19,7 @@ Worker::Worker(const std::vector<std::string>& command, const std::vector<int>& 
                             kProtocolVersion));
         }
         versions_ = greeting.value("versions", storage::Properties{});
+        offers_ = greeting.value("offers", offers_);
     });
     process_.pause();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -39,6 +40,11 @@ public:
 
     [[nodiscard]] const storage::Properties& versions() const { return versions_; }
 
+    /// Whether it answers one of the requests that a worker need not know.
+    [[nodiscard]] bool offers(const std::string& request) const {
+        return offers_.contains(request);
+    }
+
     /// Resumes the worker, sends the request, waits for the reply, and pauses the worker again.
     /// A reply that blames the input becomes an InputError.
     Json ask(const Json& request);
@@ -51,7 +57,14 @@ private:
     Channel channel_;
     const std::atomic<bool>* cancel_;
     storage::Properties versions_;
+    std::set<std::string> offers_;
 };
+
+inline void expect_of_worker(bool condition, const std::string& what) {
+    if (!condition) {
+        throw WorkerFailure("the worker's reply does not follow the protocol: " + what);
+    }
+}
 
 /// Runs `work`, and turns a reply that lacks a field into a WorkerFailure.
 template <typename Work>

@@ -44,7 +44,8 @@ def test_trials_use_fresh_paused_workers_in_random_order(model, tmp_path):
     assert {state for entry in log for state in entry["others"]} == {"T"}
     assert {tuple(entry["cpus"]) for entry in log if entry["name"] == "b"} == {(cpu,)}
     assert len({str(entry["inputs"]) for entry in log if entry["request"] == "load"}) == 1
-    bursts = [entry for entry in log if entry.get("count", 0) > 1 and entry["others"]]
+    rehearsed = {entry["pid"] for entry in log if entry["request"] == "describe"}
+    bursts = [entry for entry in log if entry.get("count", 0) > 1 and entry["pid"] not in rehearsed]
     rounds = list(zip(bursts[::2], bursts[1::2], strict=True))
     assert {one["name"] + other["name"] for one, other in rounds} == {"ab", "ba"}
     assert all(one["profile"] != later["profile"] for (one, _), (later, _) in pairwise(rounds))

@@ -87,8 +87,10 @@ TEST(Session, AnInputThatDecidesAShapeCannotBeFedAnew) {
     Session session(graph, {},
                     {{"x", random_floats({6}, 0, 0, 1)}, {"shape", Tensor::list({2, 3})}});
     const Tensor other = random_floats({6}, 1, 0, 1);
-    EXPECT_FALSE(session.feed({{"x", other}, {"shape", Tensor::list({3, 2})}}));
-    EXPECT_TRUE(session.feed({{"x", other}, {"shape", Tensor::list({2, 3})}}));
+    EXPECT_FALSE(session.accepts({{"x", other}, {"shape", Tensor::list({3, 2})}}));
+    const Tensors fitting{{"x", other}, {"shape", Tensor::list({2, 3})}};
+    ASSERT_TRUE(session.accepts(fitting));
+    session.put(fitting);
     EXPECT_EQ(relative_error(outputs_of(session)[0].tensor, other.to_doubles()), 0);
 }
 

@@ -1,6 +1,6 @@
 #include "profiler/analysis/comparison.h"
 
-#include "profiler/recording/accuracy.h"
+#include "profiler/analysis/error.h"
 #include "profiler/report/wording.h"
 #include "tests/profiler/synthetic.h"
 #include "tests/support.h"
@@ -72,7 +72,9 @@ TEST(Comparison, SaysWhatShareOfTheTimeAKeyCanAffect) {
     pair.builds[0].options = {{"index", "32"}};
     pair.builds[1].options = {{"index", "64"}};
     pair.builds[1].operators[0].keys = {"index"};
-    EXPECT_THAT(comparison_notes(compared(pair)), ElementsAre(HasSubstr("index can affect 25.0%")));
+    EXPECT_THAT(comparison_notes(compared(pair)),
+                ElementsAre(HasSubstr("index can affect 25.0%"),
+                            HasSubstr("The largest tensor, op0 (2x8)")));
 }
 
 TEST(Comparison, SeparateRecordingsAreUnpaired) {

@@ -103,8 +103,8 @@ TEST(Recorder, CancellingKeepsTheFinishedTrials) {
 
     std::atomic<bool> cancel{false};
     const RecordOutcome outcome = record(
-        {.models = {model},
-         .builds = parse_builds({"f32:default", "int8:quant=shifted"}, 1),
+        {.experiments = {{.models = {model},
+                          .builds = parse_builds({"f32:default", "int8:quant=shifted"}, 1)}},
          .output = folder.path() / "p"},
         cancel,
         [&](const Progress& progress) { cancel = progress.stage.ends_with("trial 4 of 8"); });

@@ -1,4 +1,4 @@
-// The error of one build's outputs against another's.
+// The error of one build's tensors against another's.
 #pragma once
 
 #include <span>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/files.h"
+#include "engine/core/tensor.h"
 #include "storage/profile.h"
 
 namespace opscope::profiler {
@@ -19,6 +20,11 @@ struct SavedOutput {
 /// same on both sides, or there are no figures at all.
 storage::OutputError measure_error(std::span<const double> reference,
                                    std::span<const double> values);
+
+/// Splits the error of `values` at `replayed`, which is the reference's operator applied to the
+/// inputs that gave `values`. All three hold real numbers in one shape.
+storage::TensorError split_error(const engine::Tensor& reference, const engine::Tensor& replayed,
+                                 const engine::Tensor& values);
 
 /// Outputs are paired by name, or by position where the two have no name in common.
 std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>& reference,

@@ -1,0 +1,190 @@
+#include "engine/runtime/calibration.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "engine/backends/backend.h"
+#include "engine/runtime/model.h"
+
+namespace opscope::engine {
+namespace {
+
+// Calls `visit(name, elements)` for each tensor that an int8 layer would read, once in each run.
+template <typename Visit>
+void visit_activations(Model& model, std::span<const Tensors> batches, const Visit& visit) {
+    for (const Tensors& batch : batches) {
+        model.feed(batch);
+        Plan& plan = model.session().plan();
+        std::set<ValueId> seen;
+        for (size_t step = 0; step < plan.steps().size(); ++step) {
+            const Node& node = plan.graph().nodes[step];
+            if (is_quantizable(plan.graph(), node) && seen.insert(node.inputs[kData]).second) {
+                const Value& input = plan.graph().values[node.inputs[kData]];
+                visit(input.name,
+                      std::span(plan.steps()[step].buffers.in<float>(kData), input.type.count()));
+            }
+            plan.run_step(step);
+        }
+    }
+}
+
+Ranges extremes(Model& model, std::span<const Tensors> batches) {
+    Ranges ranges;
+    std::set<std::string> spoiled;
+    visit_activations(model, batches, [&](const std::string& name, std::span<const float> values) {
+        Range range = ranges[name];
+        bool finite = true;
+        for (const float value : values) {
+            range = {std::min(range.low, value), std::max(range.high, value)};
+            finite = finite && std::isfinite(value);
+        }
+        ranges[name] = range;
+        if (!finite) {
+            spoiled.insert(name);
+        }
+    });
+    std::erase_if(ranges, [&](const auto& entry) { return spoiled.contains(entry.first); });
+    return ranges;
+}
+
+// Running sums over the bins, with which a divergence costs one step for each level.
+class Divergence {
+public:
+    explicit Divergence(const std::vector<double>& counts) : counts_(counts), before_(1) {
+        for (const double count : counts) {
+            const Sums last = before_.back();
+            before_.push_back({last.count + count, last.filled + (count > 0 ? 1 : 0),
+                               last.information + information(count)});
+        }
+    }
+
+    // Between P, the bins from `first` to `last` with the tails added to both ends, and Q, those
+    // bins merged into levels, each spread evenly over its bins that are not empty.
+    [[nodiscard]] double of(int first, int last) const {
+        constexpr int kLevels = 255;
+        constexpr double kEmpty = 1e-4;  // what Q gives a level that only a tail fills
+        const double total = before_.back().count;
+        const double inside = before_[last + 1].count - before_[first].count;
+        const std::array tails{before_[first].count, total - before_[last + 1].count};
+        double sum = before_[last + 1].information - before_[first].information;
+        sum += information(counts_[first] + tails[0]) - information(counts_[first]);
+        sum += information(counts_[last] + tails[1]) - information(counts_[last]);
+        for (int level = 0; level < kLevels; ++level) {
+            const Sums& low = before_[first + (last + 1 - first) * level / kLevels];
+            const Sums& high = before_[first + (last + 1 - first) * (level + 1) / kLevels];
+            const double count = high.count - low.count;
+            const double mass =
+                count + (level == 0 ? tails[0] : 0) + (level == kLevels - 1 ? tails[1] : 0);
+            sum -= mass * std::log(count > 0 ? count / (high.filled - low.filled) : kEmpty);
+        }
+        // Q is not made to sum to 1. If it were, a window that clips all but one value would
+        // seem to lose nothing.
+        return inside > 0 ? sum / total : INFINITY;
+    }
+
+private:
+    struct Sums {
+        double count = 0;
+        double filled = 0;
+        double information = 0;
+    };
+
+    static double information(double count) { return count > 0 ? count * std::log(count) : 0; }
+
+    std::span<const double> counts_;
+    std::vector<Sums> before_;
+};
+
+}  // namespace
+
+Histogram::Histogram(Range range)
+    : range_(range),
+      width_(std::max({-double{range.low}, double{range.high}, 1e-300}) / (kHalf + 0.5)),
+      counts_(kBins) {}
+
+int Histogram::bin_of(float value) const {
+    return static_cast<int>(std::clamp(value / width_ + (kHalf + 0.5), 0.0, kBins - 1.0));
+}
+
+void Histogram::add(std::span<const float> values) {
+    for (const float value : values) {
+        ++(value == 0 ? zeros_ : counts_[bin_of(value)]);
+    }
+}
+
+Range Histogram::spanning(int first, int last) const {
+    return {std::max(range_.low, static_cast<float>((first - kHalf - 0.5) * width_)),
+            std::min(range_.high, static_cast<float>((last - kHalf + 0.5) * width_))};
+}
+
+Range Histogram::by_percentile() const {
+    constexpr double kTail = 1e-4;
+    const double spared = kTail * std::accumulate(counts_.begin(), counts_.end(), zeros_);
+    const auto edge = [&](int bin, int step) {
+        for (double passed = counts_[bin]; passed <= spared && bin != kHalf;
+             passed += counts_[bin]) {
+            bin += step;
+        }
+        return bin;
+    };
+    return spanning(edge(0, 1), edge(kBins - 1, -1));
+}
+
+// The thresholds are symmetric, as signed levels are. Shifted levels span only what lies within.
+Range Histogram::by_entropy(Quantization mode) const {
+    constexpr int kFewestBins = 255;
+    const bool shifted = mode == Quantization::Shifted;
+    const int lowest = shifted ? bin_of(range_.low) : 0;
+    const int highest = shifted ? bin_of(range_.high) : kBins - 1;
+    const Divergence divergence(counts_);
+    Range best = range_;
+    double least = INFINITY;
+    for (int reach = kHalf; reach > 0; reach -= 4) {
+        const int first = std::max(kHalf - reach, lowest);
+        const int last = std::min(kHalf + reach, highest);
+        if (last + 1 - first < kFewestBins) {
+            break;
+        }
+        if (const double lost = divergence.of(first, last); lost < least) {
+            least = lost;
+            best = spanning(first, last);
+        }
+    }
+    return best;
+}
+
+Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> batches) {
+    const Quantization mode = std::exchange(options.quant, Quantization::None);
+    options.precision = DType::F32;
+    options.static_batch = false;
+    options.keep_f32.clear();
+    if (options.calibration_batches > 0) {
+        require(options.calibration_batches <= std::ssize(batches),
+                "calibration-batches={}, and there are only {}; give more with --calibrate",
+                options.calibration_batches, batches.size());
+        batches = batches.first(options.calibration_batches);
+    }
+    Model model(graph, options);
+    Ranges ranges = extremes(model, batches);
+    if (options.calibration == Calibration::MinMax) {
+        return ranges;
+    }
+    std::map<std::string, Histogram> histograms;
+    for (const auto& [name, range] : ranges) {
+        histograms.emplace(name, range);
+    }
+    visit_activations(model, batches, [&](const std::string& name, std::span<const float> values) {
+        if (const auto found = histograms.find(name); found != histograms.end()) {
+            found->second.add(values);
+        }
+    });
+    for (const auto& [name, histogram] : histograms) {
+        ranges[name] = options.calibration == Calibration::Entropy ? histogram.by_entropy(mode)
+                                                                   : histogram.by_percentile();
+    }
+    return ranges;
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,144 @@
+#include "engine/runtime/inspection.h"
+
+#include <algorithm>
+
+#include "engine/core/conversion.h"
+#include "engine/kernels/simd.h"
+#include "engine/kernels/strided.h"
+#include "engine/ops/fused.h"
+
+namespace opscope::engine {
+namespace {
+
+int64_t count_clipped(std::span<const float> values, Levels levels, DType dtype) {
+    const float lowest = dtype == DType::U8 ? 0 : -128;
+    return std::ranges::count_if(values, [&](float value) {
+        const float level = value * levels.scale + static_cast<float>(levels.shift);
+        return level < lowest - 1 || level > lowest + 256;
+    });
+}
+
+// The layer's result in f32, from the inputs that it has just read.
+Tensor computed_again(const Plan& plan, Graph& graph, size_t step, const Options& options) {
+    Node twin = graph.nodes[step];
+    twin.attributes.values.erase("to");
+    TensorType type = graph.type(twin.outputs[0]);
+    type.dtype = DType::F32;
+    twin.outputs = {graph.add_value("", type)};
+    std::vector<Tensor> inputs = plan.steps()[step].weights;
+    for (size_t i = 0; i < twin.inputs.size(); ++i) {
+        if (inputs.at(i).exists()) {
+            graph.values[twin.inputs[i]].constant = inputs[i];
+        } else if (twin.inputs[i] != kAbsent) {
+            inputs[i] = plan.tensor(twin.inputs[i]);
+        }
+    }
+    return evaluate(prepare_node(graph, twin, options), inputs, type);
+}
+
+double share_that_differs(const Tensor& a, const Tensor& b) {
+    int64_t count = 0;
+    for (size_t i = 0; i < a.span<uint32_t>().size(); ++i) {
+        count += a.data<uint32_t>()[i] != b.data<uint32_t>()[i] ? 1 : 0;
+    }
+    return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(a.type().count(), 1));
+}
+
+}  // namespace
+
+std::vector<Result> results_of(const Plan& plan) {
+    const Graph& graph = plan.graph();
+    std::vector<Result> results;
+    std::map<std::string, int> turns;
+    for (size_t step = 0; step < graph.nodes.size(); ++step) {
+        for (const ValueId id : graph.nodes[step].outputs) {
+            if (id == kAbsent || graph.nodes[step].op == kReorder) {
+                continue;
+            }
+            const auto& [name, dtype] = std::pair(graph.values[id].name, graph.type(id).dtype);
+            if (is_float(dtype) || is_integer(dtype) || dtype == DType::Bool) {
+                const int turn = turns[name]++;
+                results.push_back({step, id, turn == 0 ? name : fmt::format("{}@{}", name, turn)});
+            }
+        }
+    }
+    return results;
+}
+
+void visit_results(Plan& plan, const std::vector<Result>& results,
+                   const std::function<void(const Result&)>& visit) {
+    auto next = results.begin();
+    for (size_t step = 0; step < plan.steps().size(); ++step) {
+        plan.run_step(step);
+        for (; next != results.end() && next->step == step; ++next) {
+            visit(*next);
+        }
+    }
+}
+
+Tensor read_result(const Plan& plan, ValueId value) {
+    Tensor stored = in_plain_layout(plan.tensor(value));
+    const std::optional<Levels>& levels = plan.graph().values[value].levels;
+    if (!levels) {
+        return stored;
+    }
+    Tensor real = cast(stored, DType::F32);
+    for (float& element : real.span<float>()) {
+        element = (element - static_cast<float>(levels->shift)) / levels->scale;
+    }
+    return real;
+}
+
+void replace_result(Plan& plan, ValueId value, const Tensor& elements) {
+    const Tensor target = plan.tensor(value);
+    const TensorType plain{target.type().dtype, target.shape()};
+    Tensor stored;
+    if (const std::optional<Levels>& levels = plan.graph().values[value].levels) {
+        const Tensor real = cast(elements, DType::F32);
+        stored = Tensor(plain);
+        const auto quantize = [&](auto* to) {
+            simd::quantize(real.data<float>(), levels->scale, levels->shift, to, plain.count());
+        };
+        plain.dtype == DType::U8 ? quantize(stored.data<uint8_t>())
+                                 : quantize(stored.data<int8_t>());
+    } else {
+        stored = cast(elements, plain.dtype);
+    }
+    StridedCopy(plain.shape, {plain.dtype, target.type().strides()}, {plain.dtype, plain.strides()},
+                IndexWidth::Bits64)(target.data(), stored.data());
+}
+
+std::vector<LayerAudit> audit_layers(Session& session) {
+    Plan& plan = session.plan();
+    Graph graph = plan.graph();
+    Options exact = session.options();
+    exact.backend = BackendKind::OpenBlas;
+    std::map<ValueId, int64_t> clipped;  // by the value that holds the levels
+    std::vector<LayerAudit> audits;
+    for (size_t step = 0; step < plan.steps().size(); ++step) {
+        plan.run_step(step);
+        const Node& node = plan.graph().nodes[step];
+        const Value& result = plan.graph().values[std::max(node.outputs[0], 0)];
+        Tensor real;
+        if (node.attributes.has(kCalibrated)) {
+            real = computed_again(plan, graph, step, session.options());
+            audits.push_back(
+                {step, graph.type(node.inputs[kData]).count(), clipped[node.inputs[kData]]});
+            if (session.options().backend != exact.backend) {
+                audits.back().saturated =
+                    share_that_differs(real, computed_again(plan, graph, step, exact));
+            }
+        } else if (node.op == kQuantize) {
+            real = plan.tensor(node.inputs[0]);
+        } else if (node.op == kReorder) {
+            clipped[node.outputs[0]] = clipped[node.inputs[0]];
+        }
+        if (real.exists() && result.levels) {
+            clipped[node.outputs[0]] =
+                count_clipped(real.span<float>(), *result.levels, result.type.dtype);
+        }
+    }
+    return audits;
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,139 @@
+#include "profiler/analysis/error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "engine/core/conversion.h"
+#include "engine/formats/npy.h"
+
+namespace opscope::profiler {
+namespace {
+
+struct Sums {
+    double signal = 0;
+    double energy = 0;
+    double noise = 0;
+    double dot = 0;
+    double largest = 0;
+    bool comparable = true;
+
+    void add(std::span<const double> reference, std::span<const double> values) {
+        for (size_t i = 0; i < reference.size(); ++i) {
+            const double a = reference[i];
+            const double b = values[i];
+            if (!std::isfinite(a) || !std::isfinite(b)) {
+                comparable = comparable && (a == b || (std::isnan(a) && std::isnan(b)));
+                continue;
+            }
+            signal += a * a;
+            energy += b * b;
+            noise += (a - b) * (a - b);
+            dot += a * b;
+            largest = std::max(largest, std::abs(a - b));
+        }
+    }
+
+    // Of this noise, against a signal of the given power.
+    [[nodiscard]] std::optional<double> decibels(double power) const {
+        const double ratio = 10 * std::log10(power / noise);
+        return comparable && std::isfinite(ratio) ? std::optional(ratio) : std::nullopt;
+    }
+
+    [[nodiscard]] storage::OutputError error() const {
+        if (!comparable) {
+            return {};
+        }
+        storage::OutputError result{.sqnr_db = decibels(signal), .max_abs = largest};
+        if (signal > 0 && energy > 0) {
+            result.cosine =
+                noise == 0 ? 1 : std::clamp(dot / std::sqrt(signal) / std::sqrt(energy), -1.0, 1.0);
+        }
+        return result;
+    }
+};
+
+bool are_identical(const engine::Tensor& a, const engine::Tensor& b) {
+    return a.type() == b.type() && std::memcmp(a.data(), b.data(), a.type().bytes()) == 0;
+}
+
+// A block at a time, since a whole tensor in doubles may not fit in memory.
+Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values) {
+    constexpr int64_t kBlock = 2048;
+    const auto reader = [](const engine::Tensor& tensor) {
+        return [&tensor, widen = engine::converter(tensor.type().dtype, engine::DType::F64),
+                block = std::vector<double>(kBlock)](int64_t first, int64_t count) mutable {
+            widen(tensor.data() + first * size_of(tensor.type().dtype), block.data(), count);
+            return std::span<const double>(block).first(count);
+        };
+    };
+    auto expected = reader(reference);
+    auto actual = reader(values);
+    Sums sums;
+    for (int64_t first = 0, all = reference.type().count(); first < all; first += kBlock) {
+        const int64_t count = std::min(kBlock, all - first);
+        sums.add(expected(first, count), actual(first, count));
+    }
+    return sums;
+}
+
+// Strings and complex numbers are equal or have no figure.
+storage::OutputError error_between(const engine::Tensor& expected, const engine::Tensor& actual) {
+    const auto is_real = [](const engine::Tensor& tensor) {
+        const engine::DType dtype = tensor.type().dtype;
+        return is_float(dtype) || is_integer(dtype) || dtype == engine::DType::Bool;
+    };
+    if (expected.shape() != actual.shape()) {
+        return {};
+    }
+    if (is_real(expected) && is_real(actual)) {
+        return sums_between(expected, actual).error();
+    }
+    return are_identical(expected, actual) ? storage::OutputError{.max_abs = 0}
+                                           : storage::OutputError{};
+}
+
+}  // namespace
+
+storage::OutputError measure_error(std::span<const double> reference,
+                                   std::span<const double> values) {
+    Sums sums;
+    sums.add(reference, values);
+    return sums.error();
+}
+
+storage::TensorError split_error(const engine::Tensor& reference, const engine::Tensor& replayed,
+                                 const engine::Tensor& values) {
+    const Sums total = sums_between(reference, values);
+    const auto part = [&](const engine::Tensor& from, const engine::Tensor& to) {
+        return !total.comparable || are_identical(from, to)
+                   ? std::nullopt
+                   : sums_between(from, to).decibels(total.signal);
+    };
+    return {.total = total.error(),
+            .added_db = part(replayed, values),
+            .inherited_db = part(reference, replayed)};
+}
+
+std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>& reference,
+                                                  const std::vector<SavedOutput>& outputs) {
+    const bool by_name = std::ranges::find_first_of(reference, outputs, {}, &SavedOutput::name,
+                                                    &SavedOutput::name) != reference.end();
+    std::vector<storage::OutputError> errors;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+        const size_t position =
+            by_name ? std::ranges::find(reference, outputs[i].name, &SavedOutput::name) -
+                          reference.begin()
+                    : i;
+        if (position >= reference.size()) {
+            continue;
+        }
+        const engine::Tensor expected = engine::read_npy(reference[position].path);
+        const engine::Tensor actual = engine::read_npy(outputs[i].path);
+        errors.push_back(error_between(expected, actual));
+        errors.back().name = outputs[i].name;
+    }
+    return errors;
+}
+
+}  // namespace opscope::profiler

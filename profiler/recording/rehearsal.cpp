@@ -1,0 +1,154 @@
+#include "profiler/recording/rehearsal.h"
+
+#include <algorithm>
+
+#include "common/clock.h"
+#include "engine/formats/npy.h"
+
+namespace opscope::profiler {
+namespace {
+
+constexpr double kNsPerSecond = 1e9;
+
+std::optional<double> number_at(const Json& object, const char* key) {
+    const Json found = object.value(key, Json());
+    return found.is_null() ? std::nullopt : std::optional(found.get<double>());
+}
+
+}  // namespace
+
+void Rehearsal::run() {
+    Contestant& own = *contestant_;
+    const bool quantized = own.spec().is_quantized();
+    if (quantized) {
+        own.calibrate();
+    }
+    const int64_t start = now_ns();
+    own.begin_trial(0, /*keep_weights=*/quantized);
+    startup_seconds_ = static_cast<double>(now_ns() - start) / kNsPerSecond;
+    run_seconds_ = static_cast<double>(std::ranges::min(own.run(2))) / kNsPerSecond;
+    describe();
+    results_ = save_results(quantized || own.workload().experiment->builds.size() > 1);
+    read_figures();
+    if (quantized) {
+        Contestant in_float = own.without_quantization();
+        Rehearsal reference(in_float);
+        in_float.begin_trial(0);
+        reference.set_against(reference.save_results(!results_.tensors.empty()),
+                              storage::kFloatReference, *this);
+    }
+}
+
+void Rehearsal::describe() {
+    storage::Build& build = contestant_->build();
+    const Json reply = contestant_->worker().ask({{"request", "describe"}});
+    for (const auto& [key, value] : reply.value("options", storage::Properties{})) {
+        build.options[key] = value;
+    }
+    build.versions = contestant_->worker().versions();
+    warnings_ = reply.value("warnings", std::vector<std::string>{});
+    build.nodes = reply.value("nodes", build.nodes);
+    std::vector<storage::Operator> operators = reply.value("operators", build.operators);
+    for (const storage::Operator& op : operators) {
+        for (const int node : op.nodes) {
+            expect_of_worker(node >= 0 && node < std::ssize(build.nodes),
+                             "an operator names an unknown node");
+        }
+    }
+    build.operators = std::move(operators);
+}
+
+void Rehearsal::read_figures() {
+    if (!contestant_->worker().offers("figures")) {
+        return;
+    }
+    storage::Build& build = contestant_->build();
+    const Json reply = contestant_->worker().ask({{"request", "figures"}});
+    build.figures = reply.value("build", storage::Figures{});
+    const auto figures = reply.value("operators", std::vector<storage::Figures>{});
+    for (size_t i = 0; i < std::min(figures.size(), build.operators.size()); ++i) {
+        build.operators[i].figures = figures[i];
+    }
+    std::ranges::copy(reply.value("warnings", std::vector<std::string>{}),
+                      std::back_inserter(warnings_));
+}
+
+std::vector<SavedOutput> Rehearsal::save_outputs(const fs::path& folder) {
+    const Json reply =
+        contestant_->worker().ask({{"request", "outputs"}, {"folder", folder.string()}});
+    std::vector<SavedOutput> outputs;
+    for (const Json& file : reply.at("outputs")) {
+        outputs.push_back({file.at("name"), file.at("path").get<std::string>()});
+    }
+    return outputs;
+}
+
+Rehearsal::Results Rehearsal::save_results(bool of_operators) {
+    Results results{save_outputs(new_folder(scratch_.path()))};
+    if (of_operators && contestant_->worker().offers("tensors")) {
+        constexpr uintmax_t kMostBytes = uintmax_t{2} << 30;
+        const Json reply = contestant_->worker().ask(
+            {{"request", "tensors"},
+             {"folder", new_folder(scratch_.path()).string()},
+             {"most_bytes", std::min(kMostBytes, fs::space(scratch_.path()).available / 4)}});
+        results.tensors = reply.at("tensors");
+        std::ranges::copy(reply.value("warnings", std::vector<std::string>{}),
+                          std::back_inserter(warnings_));
+        for (const Json& tensor : results.tensors) {
+            const size_t operators = contestant_->build().operators.size();
+            expect_of_worker(operators == 0 || tensor.at("op").get<size_t>() < operators,
+                             "a tensor names an unknown operator");
+        }
+    }
+    return results;
+}
+
+void Rehearsal::set_against(const Results& reference, const std::string& name, Rehearsal& judged) {
+    storage::Build& build = judged.contestant_->build();
+    build.errors[name] = compare_outputs(reference.outputs, judged.results_.outputs);
+    if (reference.tensors.empty() || judged.results_.tensors.empty() ||
+        !contestant_->worker().offers("replay")) {
+        return;
+    }
+    const Json reply = contestant_->worker().ask(
+        {{"request", "replay"}, {"own", reference.tensors}, {"other", judged.results_.tensors}});
+    std::vector<storage::TensorError> errors;
+    for (const Json& entry : reply.at("errors")) {
+        errors.push_back({entry.at("op"),
+                          {entry.at("name"), number_at(entry, "sqnr_db"),
+                           number_at(entry, "cosine"), number_at(entry, "max_abs")},
+                          number_at(entry, "added_db"),
+                          number_at(entry, "inherited_db")});
+        expect_of_worker(errors.back().op >= 0 && errors.back().op < std::ssize(build.operators),
+                         "an error names an unknown operator");
+    }
+    std::ranges::stable_sort(errors, {}, &storage::TensorError::op);
+    build.tensor_errors[name] = std::move(errors);
+}
+
+void Rehearsal::judge(Rehearsal& other) {
+    set_against(results_, contestant_->build().name, other);
+}
+
+void Rehearsal::score(const std::function<void(int64_t)>& on_progress) {
+    const Workload& workload = contestant_->workload();
+    contestant_->begin_trial(0, /*keep_weights=*/true);
+    Scores scores;
+    int64_t done = 0;
+    for (const Json& batch : workload.labelled_batches) {
+        on_progress(done);
+        contestant_->feed(batch.at("inputs"));
+        contestant_->run(1);
+        const TemporaryFolder folder;
+        std::vector<engine::Tensor> outputs;
+        for (const SavedOutput& output : save_outputs(folder.path())) {
+            outputs.push_back(engine::read_npy(output.path));
+        }
+        workload.labels->score(outputs, batch.at("samples"), scores);
+        done += batch.at("samples").get<int64_t>();
+    }
+    contestant_->end_worker();
+    contestant_->build().scores = std::move(scores);
+}
+
+}  // namespace opscope::profiler

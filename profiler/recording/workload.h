@@ -1,0 +1,32 @@
+// A case's model and inputs, which a worker makes and saves so that every build gets the same.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "profiler/recording/labels.h"
+#include "profiler/recording/request.h"
+#include "profiler/workers/worker.h"
+
+namespace opscope::profiler {
+
+struct Workload {
+    const Experiment* experiment = nullptr;
+    std::string model;  ///< what workers load: for `op:TYPE`, a file that was written for it
+    Json input_files;
+    /// Another size of the same sweep, which a worker meets first when builds name the key `batch`.
+    Json earlier_input_files;
+    std::shared_ptr<const Labels> labels;
+    Json labelled_batches;  ///< each has `inputs` and a count of `samples`
+    storage::Case header;   ///< without builds
+    std::vector<std::string> warnings;
+};
+
+/// The files are saved in a new folder under `scratch`.
+Workload prepare_workload(const RecordRequest& request, const Experiment& experiment,
+                          const std::string& model, const Dims& dims, const fs::path& scratch,
+                          const std::atomic<bool>& cancel);
+
+fs::path new_folder(const fs::path& parent);
+
+}  // namespace opscope::profiler

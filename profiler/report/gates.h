@@ -1,0 +1,25 @@
+// The checks that turn a report into an exit status.
+#pragma once
+
+#include "profiler/report/report.h"
+
+namespace opscope::profiler {
+
+struct Gates {
+    std::optional<double> slower;   ///< the share by which time may grow
+    std::optional<double> memory;   ///< and peak memory
+    std::optional<double> sqnr_db;  ///< the least that every output must have
+};
+
+/// In order of rank.
+enum class GateStatus : uint8_t { Passed, Undecided, Failed };
+
+struct GateResult {
+    GateStatus status = GateStatus::Passed;
+    std::vector<std::string> reasons;  ///< one for each check that did not pass
+};
+
+/// Throws where the report holds nothing that a gate could judge, since that gate could not fail.
+GateResult check_gates(const Report& report, const Gates& gates);
+
+}  // namespace opscope::profiler

@@ -1,0 +1,280 @@
+#include "profiler/study/study.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "engine/core/options.h"
+#include "engine/zoo/zoo.h"
+#include "profiler/recording/json_file.h"
+#include "profiler/study/built_in.h"
+#include "profiler/study/outline.h"
+#include "storage/profile_json.h"
+
+namespace opscope::profiler {
+namespace {
+
+using Json = nlohmann::json;
+using Words = std::vector<std::string>;
+
+constexpr size_t kMostCases = 10'000;
+
+// A table has the study's settings unless it gives its own, and a case has its table's.
+constexpr std::string_view kCaseKeys =
+    "attributes calibrate data dims for full label labels metric models seconds shapes";
+constexpr std::string_view kTableKeys = " builds cases note operator pairs rank title";
+constexpr std::string_view kStudyKeys = " about tables";
+
+std::string word_of(const Json& value, const std::string& key) {
+    require(value.is_string() || value.is_number(), "'{}' must hold text", key);
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string text_at(const Json& settings, const std::string& key) {
+    return settings.contains(key) ? word_of(settings[key], key) : "";
+}
+
+// One text stands for a list of one.
+Words words_at(const Json& settings, const std::string& key) {
+    Words words;
+    const Json given = settings.value(key, Json::array());
+    require(!given.is_object(), "'{}' must be a list of texts", key);
+    for (const Json& item : given) {
+        words.push_back(word_of(item, key));
+    }
+    return words;
+}
+
+// Each combination of the values under "for", as pairs of "{name}" and a value.
+std::vector<storage::Properties> combinations(const Json& settings) {
+    const Json loops = settings.value("for", Json::array());
+    const char* form =
+        R"('for' must be a list such as [{"axis": [0, 1]}, {"type": ["f32", "f16"]}])";
+    std::vector<storage::Properties> all(1);
+    for (const Json& loop : loops.is_object() ? Json::array({loops}) : loops) {
+        require(loop.is_object(), "{}", form);
+        for (const auto& [name, values] : loop.items()) {
+            require(values.is_array() && !values.empty(), "{}", form);
+            require(all.size() * values.size() <= kMostCases, "has more cases than the limit of {}",
+                    kMostCases);
+            std::vector<storage::Properties> wider;
+            for (const storage::Properties& earlier : all) {
+                for (const Json& value : values) {
+                    wider.emplace_back(earlier)["{" + name + "}"] = word_of(value, name);
+                }
+            }
+            all = std::move(wider);
+        }
+    }
+    return all;
+}
+
+std::string filled(std::string text, const storage::Properties& values) {
+    for (const auto& [name, value] : values) {
+        for (size_t at = 0; (at = text.find(name, at)) != std::string::npos; at += value.size()) {
+            text.replace(at, name.size(), value);
+        }
+    }
+    return text;
+}
+
+Words filled(Words words, const storage::Properties& values) {
+    for (std::string& word : words) {
+        word = filled(word, values);
+    }
+    return words;
+}
+
+class StudyReader {
+public:
+    StudyReader(std::string name, fs::path folder, const StudyChoice& choice)
+        : study_{std::move(name)}, folder_(std::move(folder)), choice_(&choice) {}
+
+    Study read(const Json& file) {
+        const std::string table_keys = std::string(kCaseKeys) + std::string(kTableKeys);
+        Json settings = within(Json::object(), file, table_keys + std::string(kStudyKeys));
+        outline_ = {settings.contains("title") ? text_at(settings, "title") : study_.name,
+                    text_at(settings, "about")};
+        settings.erase("title");
+        for_each_in(settings, "tables",
+                    [&](const Json& table) { add_table(within(settings, table, table_keys)); });
+        study_.request.study = storage::json_text(outline_);
+        return std::move(study_);
+    }
+
+private:
+    // The settings of a part, over those around it.
+    [[nodiscard]] Json within(Json outer, const Json& part, std::string_view allowed) const {
+        const Words keys = split(allowed, " ");
+        const auto take = [&](const Json& object, bool wanted) {
+            require(object.is_object(),
+                    "a study, a table, a case and 'full' are each an object in braces");
+            for (const auto& [key, value] : object.items()) {
+                if (std::ranges::count(keys, key) == 0) {
+                    reject("the key '{}' has no place here; did you mean '{}'?", key,
+                           nearest(key, keys));
+                }
+                if (wanted && key != "full") {
+                    outer[key] = value;
+                }
+            }
+        };
+        take(part, true);
+        take(part.value("full", Json::object()), choice_->full);
+        return outer;
+    }
+
+    // Without the list, the settings themselves are its one part.
+    template <typename Visit>
+    static void for_each_in(const Json& settings, const std::string& key, const Visit& visit) {
+        const Json parts = settings.value(key, Json::array({Json::object()}));
+        require(parts.is_array() && !parts.empty(), "'{}' must be a list that is not empty", key);
+        for (size_t i = 0; i < parts.size(); ++i) {
+            try {
+                visit(parts[i]);
+            } catch (const InputError& error) {
+                require(settings.contains(key), "{}", error.what());
+                reject("{} {}: {}", key.substr(0, key.size() - 1), i + 1, error.what());
+            }
+        }
+    }
+
+    [[nodiscard]] std::string located(const std::string& path) const {
+        const bool is_path =
+            !path.empty() && !is_single_operator(path) && !path.starts_with(engine::kZooPrefix);
+        return is_path ? (folder_ / path).string() : path;
+    }
+
+    std::vector<BuildSpec> builds_of(const Json& table) {
+        const bool own = choice_->builds.empty();
+        std::vector<BuildSpec> builds =
+            parse_builds(own ? words_at(table, "builds") : choice_->builds, choice_->threads);
+        require(builds.size() > 1, "needs two builds or more to compare");
+        for (BuildSpec& build : builds) {
+            if (!choice_->backend.empty()) {
+                build.options.emplace("backend", to_lower(choice_->backend));
+                engine::parse_options(build.options);
+            }
+            if (!own) {
+                continue;
+            }
+            build.model = located(build.model);
+            const std::string command = join(build.worker, " ");
+            if (!command.empty() && std::ranges::count(study_.commands, command) == 0) {
+                study_.commands.push_back(command);
+            }
+        }
+        return builds;
+    }
+
+    [[nodiscard]] std::vector<std::array<std::string, 2>> pairs_of(
+        const Json& table, const std::vector<BuildSpec>& builds) const {
+        std::vector<std::array<std::string, 2>> pairs;
+        for (const Json& pair :
+             choice_->builds.empty() ? table.value("pairs", Json::array()) : Json::array()) {
+            require(pair.is_array() && pair.size() == 2 && pair[0] != pair[1],
+                    "each of 'pairs' is a list of a baseline's name and a candidate's");
+            for (const std::string& name : pairs.emplace_back(
+                     std::array{word_of(pair[0], "pairs"), word_of(pair[1], "pairs")})) {
+                require(std::ranges::count(builds, name, &BuildSpec::name) > 0,
+                        "'pairs' names '{}', which is not among the builds", name);
+            }
+        }
+        for (size_t i = pairs.empty() ? 1 : builds.size(); i < builds.size(); ++i) {
+            pairs.push_back({builds[0].name, builds[i].name});
+        }
+        return pairs;
+    }
+
+    void add_table(const Json& table) {
+        const std::vector<BuildSpec> builds = builds_of(table);
+        require(table.value("rank", Json(false)).is_boolean(), "'rank' must be true or false");
+        outline_.tables.push_back({text_at(table, "title"),
+                                   choice_->builds.empty() ? text_at(table, "note") : "",
+                                   {},
+                                   pairs_of(table, builds),
+                                   text_at(table, "operator"),
+                                   table.value("rank", false)});
+        for_each_in(table, "cases", [&](const Json& entry) {
+            const Json settings = within(table, entry, kCaseKeys);
+            for (const storage::Properties& values : combinations(settings)) {
+                add_experiment(settings, builds, values);
+            }
+        });
+    }
+
+    void add_experiment(const Json& settings, const std::vector<BuildSpec>& builds,
+                        const storage::Properties& values) {
+        const auto text = [&](const std::string& key) {
+            return filled(text_at(settings, key), values);
+        };
+        const auto words = [&](const std::string& key) {
+            return filled(words_at(settings, key), values);
+        };
+        require(settings.value("seconds", Json(1)).is_number(), "'seconds' must be a number");
+        Experiment experiment{
+            .models = words("models"),
+            .builds = builds,
+            .shapes = words("shapes"),
+            .attributes = words("attributes"),
+            .sweep = parse_sweep(words("dims")),
+            .data = located(text("data")),
+            .calibration_data = located(text("calibrate")),
+            .labels = located(text("labels")),
+            .metric = text("metric"),
+            .seconds = choice_->seconds.value_or(settings.value("seconds", Experiment{}.seconds)),
+            .label = text("label")};
+        require(!experiment.models.empty(), "names no model; list some under 'models'");
+        std::ranges::transform(experiment.models, experiment.models.begin(),
+                               [&](const std::string& model) { return located(model); });
+        experiment.check();
+        for (size_t i = 0; i < experiment.models.size() * experiment.sweep.size(); ++i) {
+            require(++case_count_ <= kMostCases, "has more cases than the limit of {}", kMostCases);
+            outline_.tables.back().cases.push_back(static_cast<int>(case_count_));
+        }
+        study_.request.experiments.push_back(std::move(experiment));
+    }
+
+    Study study_;
+    fs::path folder_;
+    const StudyChoice* choice_;
+    StudyOutline outline_;
+    size_t case_count_ = 0;
+};
+
+}  // namespace
+
+std::vector<StudyEntry> built_in_studies() {
+    std::vector<StudyEntry> entries;
+    for (const auto& [name, text] : built_in_study_texts()) {
+        const Json file = parse_json(text);
+        entries.push_back({std::string(name), file.at("title"), file.at("about")});
+    }
+    return entries;
+}
+
+Study load_study(const std::string& name_or_path, const StudyChoice& choice) {
+    const auto texts = built_in_study_texts();
+    const auto built_in = std::ranges::find(texts, to_lower(name_or_path), &StudyText::name);
+    const fs::path path = name_or_path;
+    if (built_in == texts.end() && !path.has_extension() && !path.has_parent_path() &&
+        !fs::exists(path)) {
+        Words names;
+        std::ranges::transform(texts, std::back_inserter(names),
+                               [](const StudyText& text) { return std::string(text.name); });
+        reject("there is no study '{}'; did you mean '{}'? `opscope study` lists them",
+               name_or_path, nearest(name_or_path, names));
+    }
+    const Json file =
+        built_in == texts.end() ? read_json_file(path, "a study file") : parse_json(built_in->json);
+    try {
+        return StudyReader(
+                   built_in == texts.end() ? path.stem().string() : std::string(built_in->name),
+                   path.parent_path(), choice)
+            .read(file);
+    } catch (const InputError& error) {
+        reject("{}: {}", name_or_path, error.what());
+    }
+}
+
+}  // namespace opscope::profiler

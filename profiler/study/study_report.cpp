@@ -1,0 +1,327 @@
+#include "profiler/study/study_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/text.h"
+#include "profiler/report/wording.h"
+#include "profiler/study/outline.h"
+
+namespace opscope::profiler {
+namespace {
+
+using storage::Build;
+using storage::Case;
+
+struct NamedCase {
+    const Case* model_case = nullptr;
+    std::string name;
+};
+
+// By its label or else its model, and where that is not enough, also by its first input's shape.
+std::vector<NamedCase> cases_of(const TableOutline& outline, const storage::Profile& profile) {
+    std::vector<NamedCase> cases;
+    std::map<std::string, int> counts;
+    for (const Case& model_case : profile.cases) {
+        if (std::ranges::count(outline.cases, model_case.id) > 0) {
+            cases.push_back(
+                {&model_case, model_case.label.empty() ? model_case.model : model_case.label});
+            ++counts[cases.back().name];
+        }
+    }
+    for (auto& [model_case, name] : cases) {
+        if (counts[name] > 1 && !model_case->inputs.empty()) {
+            name += ", " + shape_text(model_case->inputs[0].shape);
+        }
+    }
+    return cases;
+}
+
+const Build* build_named(const Case& model_case, const std::string& name) {
+    const auto found = std::ranges::find(model_case.builds, name, &Build::name);
+    return found == model_case.builds.end() ? nullptr : &*found;
+}
+
+// The whole latency, or the time of the operators of one type.
+Measure measure_of(const Build& build, const std::string& type) {
+    std::vector<int> ids;
+    for (int id = 0; id < std::ssize(build.operators); ++id) {
+        if (build.operators[id].type == type) {
+            ids.push_back(id);
+        }
+    }
+    if (type.empty()) {
+        return latency_of;
+    }
+    return ids.empty() ? [](const storage::Burst&) { return std::optional<double>(); }
+                       : operators_of(ids);
+}
+
+struct Line {
+    NamedCase of;
+    std::optional<double> baseline_ms;
+    std::optional<double> candidate_ms;
+    Estimate change;
+};
+
+std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable& table,
+                           const std::string& type, double tolerance) {
+    std::vector<Line> lines;
+    std::vector<double> p_values;
+    for (const NamedCase& entry : cases) {
+        const Build* before = build_named(*entry.model_case, table.baseline);
+        const Build* after = build_named(*entry.model_case, table.candidate);
+        if (before != nullptr && after != nullptr) {
+            const Measure of_before = measure_of(*before, type);
+            const Measure of_after = measure_of(*after, type);
+            lines.push_back(
+                {entry, typical_ms(*before, of_before), typical_ms(*after, of_after),
+                 estimate_paired(trial_log_ratios(*before, of_before, *after, of_after))});
+            p_values.push_back(lines.back().change.p_value);
+        }
+    }
+    const std::vector<bool> rejected = holm_rejections(p_values);
+    for (size_t i = 0; i < lines.size(); ++i) {
+        lines[i].change.verdict = judge(lines[i].change, tolerance, rejected[i]);
+    }
+    return lines;
+}
+
+std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& table,
+                          double tolerance) {
+    const auto share = [&](int64_t count) {
+        if (count == std::ssize(lines)) {
+            const std::string all =
+                count == 2 ? " in both cases" : fmt::format(" in all {} cases", count);
+            return count == 1 ? std::string() : all;
+        }
+        return fmt::format(" in {} of {} cases", count, lines.size());
+    };
+    const auto having = [&](Verdict verdict) {
+        std::vector<Line> found = lines;
+        std::erase_if(found, [&](const Line& line) { return line.change.verdict != verdict; });
+        return found;
+    };
+    Cells parts;
+    for (const Verdict verdict : {Verdict::Slower, Verdict::Faster}) {
+        std::vector<Line> found = having(verdict);
+        const auto factor = [](const Line& line) {
+            return std::exp(std::abs(std::log(*line.change.ratio)));
+        };
+        std::ranges::sort(found, {}, factor);
+        if (found.size() == 1) {
+            parts.push_back(fmt::format("{:.2f}× {}{}{}", factor(found[0]), name_of(verdict),
+                                        share(1),
+                                        lines.size() > 1 ? " (" + found[0].of.name + ")" : ""));
+        } else if (!found.empty()) {
+            parts.push_back(fmt::format("{:.2f}× to {:.2f}× {}{} (most for {})",
+                                        factor(found.front()), factor(found.back()),
+                                        name_of(verdict), share(std::ssize(found)),
+                                        found.back().of.name));
+        }
+    }
+    const bool no_effect = parts.empty();
+    if (const auto same = having(Verdict::Same); !same.empty()) {
+        parts.push_back(
+            fmt::format("the same within {:g}%{}", 100 * tolerance, share(std::ssize(same))));
+    }
+    if (const auto open = having(Verdict::Undecided); !open.empty()) {
+        parts.push_back("too close to call" + share(std::ssize(open)));
+    }
+    return fmt::format("{}gainst {}, {} is {}.",
+                       no_effect ? "No effect shows on this machine: a" : "A", table.baseline,
+                       table.candidate, join(parts, "; "));
+}
+
+StudyTable speed_table(const TableOutline& outline, const std::array<std::string, 2>& pair,
+                       const std::vector<NamedCase>& cases, double tolerance) {
+    StudyTable table{.title = outline.title,
+                     .baseline = pair[0],
+                     .candidate = pair[1],
+                     .rows = {{"case", pair[0], pair[1], pair[1] + " is"}},
+                     .alignment = "lrrl"};
+    std::vector<Line> lines = lines_of(cases, table, outline.op, tolerance);
+    if (outline.rank) {
+        std::ranges::stable_sort(lines, std::greater{},
+                                 [](const Line& line) { return line.change.ratio; });
+    }
+    for (const Line& line : lines) {
+        table.rows.push_back({line.of.name, time_words(line.baseline_ms),
+                              time_words(line.candidate_ms), change_words(line.change)});
+        table.cases.push_back(line.of.model_case->id);
+    }
+    table.conclusion = conclusion_of(lines, table, tolerance);
+    return table;
+}
+
+// A row for each build of each case for which `cells_of` has something to say.
+template <typename CellsOf>
+StudyTable table_by_build(std::string title, Cells header, const std::vector<NamedCase>& cases,
+                          const CellsOf& cells_of) {
+    header.insert(header.begin(), {"case", "build"});
+    StudyTable table{.title = std::move(title),
+                     .rows = {header},
+                     .alignment = "ll" + std::string(header.size() - 2, 'r')};
+    for (const NamedCase& entry : cases) {
+        for (const Build& build : entry.model_case->builds) {
+            if (Cells cells = cells_of(entry, build); !cells.empty()) {
+                cells.insert(cells.begin(), {entry.name, build.name});
+                cells.resize(header.size());
+                table.rows.push_back(std::move(cells));
+                table.cases.push_back(entry.model_case->id);
+            }
+        }
+    }
+    return table;
+}
+
+StudyTable accuracy_table(const std::string& title, const std::vector<NamedCase>& cases) {
+    std::map<std::string, std::vector<double>> by_build;
+    std::set<std::string> saturating;
+    StudyTable table = table_by_build(
+        title, {"weight bits", "SQNR", "cosine", "clipped", "layers that saturate"}, cases,
+        [&](const NamedCase&, const Build& build) -> Cells {
+            const auto errors = build.errors.find(storage::kFloatReference);
+            if (errors == build.errors.end() || errors->second.empty() ||
+                !build.options.contains("weight-bits")) {
+                return {};
+            }
+            const storage::OutputError worst =
+                std::ranges::min(errors->second, {}, [](const storage::OutputError& error) {
+                    return error.max_abs == 0.0 ? INFINITY : error.sqnr_db.value_or(-INFINITY);
+                });
+            const auto saturated = std::ranges::count_if(
+                build.operators,
+                [](const storage::Operator& op) { return figure(op.figures, "saturated") > 0.0; });
+            if (worst.sqnr_db) {
+                by_build[build.name].push_back(*worst.sqnr_db);
+            }
+            if (saturated > 0) {
+                saturating.insert(build.name);
+            }
+            return {build.options.at("weight-bits"), decibel_words(worst.sqnr_db),
+                    worst.cosine ? fmt::format("{:.5f}", *worst.cosine) : "–",
+                    share_words(figure(build.figures, "clipped")), std::to_string(saturated)};
+        });
+    Cells parts;
+    for (const auto& [name, decibels] : by_build) {
+        const auto [low, high] = std::ranges::minmax(decibels);
+        parts.push_back(fmt::format("{}{:.1f} dB for {}",
+                                    decibels.size() > 1 ? fmt::format("{:.1f} to ", low) : "", high,
+                                    name));
+    }
+    table.conclusion =
+        (parts.empty() ? "" : fmt::format("The worst output has {}. ", join(parts, ", "))) +
+        (saturating.empty()
+             ? "No int8 sum saturates."
+             : fmt::format("The int8 sums of {} saturate on this processor.",
+                           join(Cells(saturating.begin(), saturating.end()), " and ")));
+    return table;
+}
+
+StudyTable score_table(const std::string& title, const TableOutline& outline,
+                       const std::vector<NamedCase>& cases) {
+    StudyTable table{
+        .title = title,
+        .rows = {{"case", "metric", "baseline", "score", "candidate", "score", "difference"}},
+        .alignment = "lllrlrl"};
+    int clear = 0;
+    for (const auto& [model_case, name] : cases) {
+        for (const auto& [first, second] : outline.pairs) {
+            const Build* before = build_named(*model_case, first);
+            const Build* after = build_named(*model_case, second);
+            for (const ScoreChange& change : before != nullptr && after != nullptr
+                                                 ? compare_scores(*before, *after)
+                                                 : std::vector<ScoreChange>{}) {
+                table.rows.push_back({name, metric_words(change.metric), first,
+                                      fmt::format("{:.2f}", 100 * change.baseline), second,
+                                      fmt::format("{:.2f}", 100 * change.candidate),
+                                      score_change_words(change)});
+                table.cases.push_back(model_case->id);
+                clear += change.interval && (change.interval->low > 0 || change.interval->high < 0)
+                             ? 1
+                             : 0;
+            }
+        }
+    }
+    table.conclusion = fmt::format("The intervals of {} of the {} differences exclude 0.", clear,
+                                   table.cases.size());
+    return table;
+}
+
+StudyTable preparation_table(const std::string& title, const std::vector<NamedCase>& cases) {
+    std::map<std::string, std::array<std::vector<double>, 2>> by_build;
+    StudyTable table = table_by_build(
+        title, {"for a new size", "for a size seen before"}, cases,
+        [&](const NamedCase&, const Build& build) -> Cells {
+            const auto times = summarize({}, build).prepare_ms;
+            if (!times.contains("new size") || !times.contains("seen size")) {
+                return {};
+            }
+            by_build[build.name][0].push_back(times.at("new size"));
+            by_build[build.name][1].push_back(times.at("seen size"));
+            return {preparation_words(build, "new size"), preparation_words(build, "seen size")};
+        });
+    Cells parts;
+    for (const auto& [name, times] : by_build) {
+        parts.push_back(fmt::format(
+            "{} typically takes {} to prepare for a new size, and {} for one seen before", name,
+            time_words(median(times[0])), time_words(median(times[1]))));
+    }
+    table.conclusion = join(parts, "; ") + ".";
+    return table;
+}
+
+}  // namespace
+
+std::optional<StudyReport> study_report(const storage::Profile& profile, double tolerance) {
+    const auto saved = profile.recording.find("study");
+    if (saved == profile.recording.end()) {
+        return std::nullopt;
+    }
+    StudyOutline outline;
+    try {
+        outline = nlohmann::json::parse(saved->second);
+    } catch (const nlohmann::json::exception&) {
+        return std::nullopt;  // its cases can still be compared one by one
+    }
+    StudyReport report{outline.title, outline.about};
+    for (const TableOutline& part : outline.tables) {
+        const std::vector<NamedCase> cases = cases_of(part, profile);
+        const auto titled = [&](std::string_view what) {
+            return fmt::format("{}{}{}", part.title, part.title.empty() ? "" : ": ", what);
+        };
+        std::vector<StudyTable> tables;
+        for (const auto& pair : part.pairs) {
+            tables.push_back(speed_table(part, pair, cases, tolerance));
+            tables.back().title = titled(pair[1] + " against " + pair[0]);
+        }
+        tables.push_back(accuracy_table(titled("accuracy against f32"), cases));
+        tables.push_back(score_table(titled("scores"), part, cases));
+        tables.push_back(preparation_table(titled("time to prepare"), cases));
+        tables.front().note = part.note;
+        std::ranges::copy_if(tables, std::back_inserter(report.tables),
+                             [](const StudyTable& table) { return !table.cases.empty(); });
+    }
+    return report;
+}
+
+std::string study_text(const StudyReport& report) {
+    std::string text = printable(report.title) + "\n";
+    std::string conclusions;
+    for (const StudyTable& table : report.tables) {
+        text += "\n" + printable(table.title) + "\n" +
+                (table.note.empty() ? "" : text_lines({table.note})) + "\n" +
+                text_table(table.rows, table.alignment);
+        const size_t colon = table.title.rfind(": ");
+        conclusions +=
+            text_lines({(colon == std::string::npos ? "" : table.title.substr(0, colon) + ". ") +
+                        table.conclusion});
+    }
+    return text + (conclusions.empty() ? "" : "\nConclusion\n\n" + conclusions);
+}
+
+}  // namespace opscope::profiler

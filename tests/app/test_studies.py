@@ -1,0 +1,123 @@
+"""Study files, and their tables. `./dev test studies` runs the built-in ones."""
+
+import json
+import sys
+from pathlib import Path
+
+import harness
+import pytest
+
+MOCK = f"{sys.executable} {Path(__file__).with_name('mock_worker.py')}"
+
+
+def write(folder, study):
+    path = folder / "study.json"
+    path.write_text(study if isinstance(study, str) else json.dumps(study))
+    return path
+
+
+def test_each_built_in_study_is_listed():
+    names = [line.split()[0] for line in harness.opscope("study").stdout.splitlines()]
+    files = (harness.ROOT / "resources/studies").glob("*.json")
+    assert sorted(names) == sorted(file.stem for file in files)
+    assert "did you mean 'index-width'" in harness.error_of("study", "index_width")
+
+
+def test_settings_pass_down_and_loops_multiply(model, tmp_path):
+    study = {
+        "title": "Mine",
+        "builds": ["a:index=32", "b:index=64"],
+        "seconds": 0.01,
+        "tables": [
+            {
+                "title": "File",
+                "models": model.name,
+                "dims": "batch=1",
+                "full": {"dims": "batch=2,3"},
+            },
+            {
+                "models": "op:{op}",
+                "shapes": "{size}",
+                "cases": [
+                    {"label": "{op} of {size}", "for": [{"op": ["Neg", "Abs"]}, {"size": [5]}]}
+                ],
+            },
+        ],
+    }
+    profile = tmp_path / "p.opscope"
+    text = harness.opscope("study", write(tmp_path, study), "--full", "-o", profile, cwd="/").stdout
+    report = harness.report(profile)
+    assert [(case["model"], *case["shapes"].values()) for case in report["cases"]] == [
+        ("model.onnx", [2, 32]),
+        ("model.onnx", [3, 32]),
+        ("op:Neg", [5]),
+        ("op:Abs", [5]),
+    ]
+    assert [[row[0] for row in table["rows"]] for table in report["study"]["tables"]] == [
+        ["model.onnx, 2x32", "model.onnx, 3x32"],
+        ["Neg of 5", "Abs of 5"],
+    ]
+    assert harness.opscope("compare", profile).stdout == text
+    assert str(tmp_path).encode() not in profile.read_bytes()
+
+
+def test_a_study_starts_commands_only_with_consent_and_concludes_from_the_times(model, tmp_path):
+    log = tmp_path / "log"
+    times = {"old": 1000000, "slow": 1500000, "twin": 1000000}
+    builds = [f"{name}:worker={MOCK} {log} {name} {ns}" for name, ns in times.items()]
+    path = write(tmp_path, {"models": model.name, "builds": builds, "seconds": 0.01})
+    profile = tmp_path / "p.opscope"
+    assert "--allow-commands" in harness.error_of("study", path, "-o", profile)
+    assert not log.exists()
+    text = harness.opscope("study", path, "-o", profile, "--allow-commands").stdout
+    assert text.splitlines()[-2:] == [
+        "  Against old, slow is 1.50× slower.",
+        "  No effect shows on this machine: against old, twin is the same within 1%.",
+    ]
+
+
+def test_preparing_is_an_event_of_its_own(model, tmp_path):
+    profile = tmp_path / "p.opscope"
+    builds = ("--build", "batch=static", "--build", "batch=dynamic")
+    harness.opscope(
+        "record", model, "--dim", "batch=1,8", *builds, "--seconds", 0.01, "-o", profile
+    )
+    events = "SELECT name, count(*) FROM events WHERE kind = 'range' AND duration_ns > 0 GROUP BY 1"
+    occasions = ["first size", "new size", "seen size"]
+    assert harness.query(profile, events) == [(f"prepare: {name}", 2 * 2 * 8) for name in occasions]
+    report = harness.report(profile)
+    for build, batch in zip(report["builds"], [1, 1, 8, 8], strict=True):
+        assert list(build["prepare_ms"]) == occasions
+        assert {op["outputs"][0]["shape"][0] for op in build["operators"]} == {batch}
+    assert [entry["outputs"][0]["max_abs"] for entry in report["comparisons"]] == [0, 0]
+    counted = all("instructions" in op["figures"] for op in report["builds"][0]["operators"])
+    told = harness.opscope("compare", profile).stdout.count("Hardware counters were not read")
+    assert told == (not counted)
+
+
+TWO = {"builds": ["a:default", "b:default"], "models": "zoo:reshape_chain"}
+
+
+@pytest.mark.parametrize(
+    ("study", "cause"),
+    [
+        ("{", "is not valid JSON"),
+        ("[]", "an object in braces"),
+        ("[" * 300 + "]" * 300, "deeper than the limit of 256"),
+        ('{"title": "a", "title": "b"}', "the key 'title' twice"),
+        (TWO | {"model": "x"}, "did you mean 'models'"),
+        (TWO | {"full": {"second": 1}}, "did you mean 'seconds'"),
+        (TWO | {"models": []}, "names no model"),
+        (TWO | {"models": [{}]}, "'models' must hold text"),
+        (TWO | {"builds": "default"}, "two builds"),
+        (TWO | {"pairs": [["a", "c"]]}, "'pairs' names 'c'"),
+        (TWO | {"seconds": "long"}, "'seconds' must be a number"),
+        (TWO | {"for": {"a": 1}}, "'for' must be"),
+        (TWO | {"for": {name: list(range(50)) for name in "abc"}}, "limit of 10000"),
+        (TWO | {"tables": [{}, {"cases": [{"builds": []}]}]}, "table 2: case 1: the key 'builds'"),
+    ],
+)
+def test_mistakes_are_explained(study, cause, tmp_path):
+    message = harness.error_of("study", write(tmp_path, study), "-o", tmp_path / "p")
+    assert "study.json" in message
+    assert cause in message
