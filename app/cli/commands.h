@@ -43,6 +43,7 @@ struct Flags {
     int threads = 0;
     size_t rows = 10;
     bool force = false;
+    bool anonymize = false;
     bool operators = false;
     bool full = false;
     bool allow_commands = false;
@@ -53,6 +54,8 @@ int record(const Flags& flags);
 int study(const Flags& flags);
 int compare(const Flags& flags);
 int view(const Flags& flags);
+int import_traces(const Flags& flags);
+int export_profile(const Flags& flags);
 int run(const Flags& flags);
 int extract(const Flags& flags);
 int zoo(const Flags& flags);

@@ -21,6 +21,7 @@ public:
             "4 the run failed.");
         add_recording_commands();
         add_reading_commands();
+        add_trace_commands();
         add_engine_commands();
     }
 
@@ -114,9 +115,9 @@ private:
         command.add_option("--candidate", flags_.candidate, "The build to judge");
     }
 
-    void add_format(CLI::App& command) {
+    void add_format(CLI::App& command, std::vector<std::string> formats) {
         command.add_option("--format", flags_.format, "The form of the result")
-            ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+            ->transform(CLI::IsMember(std::move(formats), CLI::ignore_case));
     }
 
     void add_recording_commands() {
@@ -153,12 +154,12 @@ private:
 
     void add_reading_commands() {
         CLI::App& comparing = command("compare", "Report on one profile, or across two", compare);
-        comparing.add_option("profile", flags_.files, "One profile or two")
+        comparing.add_option("profile", flags_.files, "One profile or trace, or two")
             ->required()
             ->expected(1, 2);
         comparing.add_option("-o,--output", flags_.output, "A file for the report");
         add_side_flags(comparing);
-        add_format(comparing);
+        add_format(comparing, {"text", "json", "markdown", "csv", "html"});
         add_report_flags(comparing);
         comparing.add_option("--fail-slower", flags_.fail_slower,
                              "Fail on a slowdown beyond this, such as 3%");
@@ -169,11 +170,38 @@ private:
         add_force(comparing);
 
         CLI::App& viewing = command("view", "Open profiles in the window", view);
-        viewing.add_option("profile", flags_.files, "Profiles");
+        viewing.add_option("profile", flags_.files, "Profiles or traces");
         viewing.add_option("--screenshot", flags_.output,
                            "Save the window as a PNG file, and exit");
         add_side_flags(viewing);
         add_force(viewing);
+    }
+
+    void add_trace_commands() {
+        CLI::App& importing =
+            command("import", "Turn other profilers' traces into a profile", import_traces);
+        importing
+            .add_option("trace", flags_.files,
+                        "Chrome JSON, PyTorch, ONNX Runtime, MXNet, Nsight Systems or trtexec")
+            ->required();
+        importing.add_option("-o,--output", flags_.output, "The profile to write")->required();
+        add_force(importing);
+
+        CLI::App& exporting =
+            command("export", "Write a profile in a form to share", export_profile);
+        exporting
+            .add_option("profile", flags_.files, "A profile or a trace; a report may take two")
+            ->required()
+            ->expected(1, 2);
+        exporting
+            .add_option("-o,--output", flags_.output,
+                        "A file that ends in .html, .md, .csv, .json, .json.gz or .opscope")
+            ->required();
+        exporting.add_flag("--anonymize", flags_.anonymize,
+                           "Replace the names of models, nodes and tensors");
+        add_side_flags(exporting);
+        add_report_flags(exporting);
+        add_force(exporting);
     }
 
     void add_engine_commands() {
@@ -202,7 +230,7 @@ private:
         add_force(listing);
 
         CLI::App& describing = command("info", "Describe this installation and this machine", info);
-        add_format(describing);
+        add_format(describing, {"text", "json"});
         describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
     }
 

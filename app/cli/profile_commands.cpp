@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/demo.h"
+#include "profiler/report/export.h"
 #include "profiler/report/gates.h"
 #include "profiler/study/study.h"
 
@@ -84,6 +85,21 @@ std::optional<double> allowance(const std::string& text, std::string_view flag) 
     require(value >= 0 && (percent || value < 1), "{} {} is not valid; give a share such as 3%",
             flag, text);
     return percent ? value / 100 : value;
+}
+
+std::string formatted(const profiler::Report& report,
+                      const std::vector<profiler::OpenProfile>& files, const Flags& flags) {
+    if (flags.format == "html") {
+        return profiler::report_html(report, files);
+    }
+    if (flags.format == "markdown") {
+        return profiler::report_markdown(report, flags.rows);
+    }
+    if (flags.format == "csv") {
+        return profiler::report_csv(report);
+    }
+    return flags.format == "json" ? profiler::report_json(report)
+                                  : profiler::report_text(report, flags.rows);
 }
 
 int status_of(const profiler::GateResult& gates) {
@@ -184,8 +200,7 @@ int compare(const Flags& flags) {
     const profiler::GateResult gates = profiler::check_gates(
         report, {allowance(flags.fail_slower, "--fail-slower"),
                  allowance(flags.fail_memory, "--fail-memory"), flags.fail_sqnr});
-    const std::string text = flags.format == "json" ? profiler::report_json(report)
-                                                    : profiler::report_text(report, flags.rows);
+    const std::string text = formatted(report, files, flags);
     if (flags.output.empty()) {
         print_result(text);
     } else {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "profiler/analysis/imported.h"
 
 namespace opscope::profiler {
 namespace {
@@ -49,12 +50,18 @@ OperatorRow named_row(Match match, const storage::Build& baseline,
     for (const int node : nodes) {
         row.nodes.push_back(build.nodes[node].name);
     }
+    if (match.rule == MatchRule::Type) {
+        row.name = joined_name(candidate, match.candidate);
+    }
     row.type = join(types, " + ");
     row.match = std::move(match);
     return row;
 }
 
 void time_row(OperatorRow& row, const Comparison& sides) {
+    if (!sides.paired && time_if_intermittent(row, *sides.baseline.build, *sides.candidate.build)) {
+        return;
+    }
     const Measure before = operators_of(row.match.baseline);
     const Measure after = operators_of(row.match.candidate);
     if (row.match.baseline.empty()) {
@@ -173,11 +180,13 @@ std::vector<KeyReach> key_reach(const Comparison& comparison) {
 }  // namespace
 
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance) {
-    Comparison result{.baseline = baseline,
-                      .candidate = candidate,
-                      .paired = baseline.model_case == candidate.model_case,
-                      .tolerance = tolerance};
-    result.total = estimate(result, latency_of, latency_of);
+    Comparison result{
+        .baseline = baseline,
+        .candidate = candidate,
+        .paired = baseline.model_case == candidate.model_case && !is_imported(*baseline.build),
+        .tolerance = tolerance};
+    result.total =
+        estimate(result, latency_measure(*baseline.build), latency_measure(*candidate.build));
     result.total.verdict = judge(result.total, tolerance, true);
 
     // A runtime that reports no operators has not removed them.
@@ -242,6 +251,9 @@ std::vector<OperatorRow> operator_rows(const storage::Build& build) {
     for (int id = 0; id < std::ssize(build.operators); ++id) {
         rows.push_back(named_row({.baseline = {id}}, build, build));
         rows.back().baseline_ms = typical_ms(build, operators_of({id}));
+        if (time_if_intermittent(rows.back(), build, build)) {
+            rows.back().change = {};
+        }
         add_accuracy(rows.back(), build, {id}, errors);
     }
     std::ranges::stable_sort(rows, std::greater{}, &OperatorRow::baseline_ms);

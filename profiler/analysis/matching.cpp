@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/text.h"
+#include "profiler/analysis/imported.h"
 
 namespace opscope::profiler {
 namespace {
@@ -28,7 +29,7 @@ public:
           twins_(candidate.size()),
           taken_(baseline.size()) {}
 
-    std::vector<Twin> find(bool same_model) {
+    std::vector<Twin> find(bool same_model, bool traced) {
         if (same_model) {
             for (int i = 0; i < std::ssize(twins_); ++i) {
                 twins_[i] = {i, MatchRule::Source};
@@ -37,8 +38,10 @@ public:
         }
         pair_by(MatchRule::Name, [](const storage::SourceNode& node) { return Keys{node.name}; });
         pair_by(MatchRule::Tensor, [](const storage::SourceNode& node) { return node.tensors; });
-        pair_by(MatchRule::Position, [](const storage::SourceNode& node) {
-            return Keys{node.type + " " + shape_text(node.shape)};
+        pair_by(MatchRule::Position, [&](const storage::SourceNode& node) {
+            // Most traces do not tell the shape of a result, and a type alone is too little.
+            return traced && node.shape.empty() ? Keys{}
+                                                : Keys{node.type + " " + shape_text(node.shape)};
         });
         return twins_;
     }
@@ -46,7 +49,7 @@ public:
 private:
     // A name counts only if it is unique on both sides. By position, the nodes of one type and
     // shape pair off in their order.
-    void pair_by(MatchRule rule, Keys (*keys_of)(const storage::SourceNode&)) {
+    void pair_by(MatchRule rule, const std::function<Keys(const storage::SourceNode&)>& keys_of) {
         std::map<std::string, std::array<std::vector<int>, 2>> holders;
         for (int side = 0; side < 2; ++side) {
             const Nodes& nodes = side == 0 ? *baseline_ : *candidate_;
@@ -115,7 +118,7 @@ void split_conversions(Match match, const storage::Build& baseline, const storag
 
 std::string_view name_of(MatchRule rule) {
     constexpr auto kNames =
-        std::to_array<std::string_view>({"none", "source", "name", "tensor", "position"});
+        std::to_array<std::string_view>({"none", "source", "name", "tensor", "position", "type"});
     return kNames[static_cast<size_t>(rule)];
 }
 
@@ -123,7 +126,9 @@ std::vector<Match> match_operators(const storage::Build& baseline,
                                    const storage::Build& candidate) {
     const bool same_model = baseline.model_hash == candidate.model_hash &&
                             baseline.nodes.size() == candidate.nodes.size();
-    const std::vector<Twin> twins = TwinFinder(baseline.nodes, candidate.nodes).find(same_model);
+    const bool traced = is_imported(baseline) || is_imported(candidate);
+    const std::vector<Twin> twins =
+        TwinFinder(baseline.nodes, candidate.nodes).find(same_model, traced);
 
     // The elements are the operators of both builds, and then the nodes of both.
     const size_t candidate_ops = baseline.operators.size();
@@ -165,7 +170,7 @@ std::vector<Match> match_operators(const storage::Build& baseline,
     for (Match& group : groups) {
         split_conversions(std::move(group), baseline, candidate, matches);
     }
-    return matches;
+    return traced ? join_by_type(std::move(matches), baseline, candidate) : matches;
 }
 
 }  // namespace opscope::profiler

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "profiler/analysis/statistics.h"
+#include "storage/traces/import.h"
 
 namespace opscope::profiler {
 namespace {
@@ -48,6 +49,10 @@ std::optional<double> overhead_of(const storage::Build& build) {
 
 std::optional<double> latency_of(const storage::Burst& burst) {
     return burst.profiled ? std::nullopt : std::optional(median_latency(burst));
+}
+
+Measure latency_measure(const storage::Build& build) {
+    return is_imported(build) ? Measure(median_latency) : Measure(latency_of);
 }
 
 Measure operators_of(std::vector<int> ids) {
@@ -152,7 +157,8 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
     std::vector<double> latencies;
     for (const storage::Trial& trial : build.trials) {
         for (const storage::Burst& burst : trial.bursts) {
-            for (const int64_t ns : burst.profiled ? std::vector<int64_t>{} : burst.latency_ns) {
+            const bool counts = !burst.profiled || is_imported(build);
+            for (const int64_t ns : counts ? burst.latency_ns : std::vector<int64_t>{}) {
                 latencies.push_back(static_cast<double>(ns) / kNsPerMs);
             }
         }

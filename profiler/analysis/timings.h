@@ -15,6 +15,9 @@ using Measure = std::function<std::optional<double>(const storage::Burst&)>;
 /// The median latency of an unprofiled burst.
 std::optional<double> latency_of(const storage::Burst& burst);
 
+/// That, or for an imported trace, which has no other runs, the latency of a profiled burst.
+Measure latency_measure(const storage::Build& build);
+
 /// The summed time of these operators in a profiled burst.
 Measure operators_of(std::vector<int> ids);
 
@@ -39,7 +42,7 @@ std::vector<double> log_prepare_times(const storage::Build& build, const std::st
 
 struct Summary {
     int trials = 0;
-    int runs = 0;  ///< unprofiled, as are the percentiles
+    int runs = 0;  ///< unprofiled, as are the percentiles, except in a trace
     std::optional<double> p50_ms;
     std::optional<double> p90_ms;
     std::optional<double> p99_ms;

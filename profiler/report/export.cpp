@@ -76,7 +76,7 @@ void export_to(const std::vector<OpenProfile>& files, const ExportRequest& reque
     const Form form = form_of(request.output);
     for (const OpenProfile& file : files) {
         std::error_code ignored;
-        require(!fs::equivalent(file.path, request.output, ignored),
+        require(!fs::equivalent(file.source, request.output, ignored),
                 "{}: is the file that is exported; choose another name", request.output.string());
     }
     if (form < Form::Chrome) {

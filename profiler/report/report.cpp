@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "profiler/analysis/imported.h"
 #include "profiler/report/wording.h"
 #include "storage/reader.h"
 
@@ -23,7 +24,7 @@ const Build& choose_build(const OpenProfile& file, const Case& model_case,
     }
     std::vector<std::string> names;
     std::ranges::transform(model_case.builds, std::back_inserter(names), &Build::name);
-    require(name.empty(), "{}: has no build '{}'; it has: {}", file.path.string(), name,
+    require(name.empty(), "{}: has no build '{}'; it has: {}", file.source.string(), name,
             join(names, ", "));
     return model_case.builds.front();
 }
@@ -103,8 +104,14 @@ void across_files(const std::vector<OpenProfile>& files, const Case& model_case,
 
 }  // namespace
 
-OpenProfile open_profile(const fs::path& path) {
-    return {path, storage::read_profile(path)};
+OpenProfile open_profile(const fs::path& path, const storage::ImportProgress& progress) {
+    if (storage::is_profile(path)) {
+        return {path, storage::read_profile(path)};
+    }
+    const auto folder = std::make_shared<const TemporaryFolder>();
+    const fs::path imported = folder->path() / path.filename();
+    storage::import_traces({&path, 1}, imported, progress);
+    return {imported, storage::read_profile(imported), path, folder};
 }
 
 std::vector<std::string> profile_warnings(const OpenProfile& file) {
@@ -134,6 +141,9 @@ std::vector<std::string> profile_failures(const OpenProfile& file) {
 
 std::vector<std::string> unpaired_warnings(const storage::Profile& before, const Side& baseline,
                                            const storage::Profile& after, const Side& candidate) {
+    if (is_imported(*baseline.build) || is_imported(*candidate.build)) {
+        return trace_warnings(baseline, candidate);
+    }
     std::vector<std::string> warnings{
         "the comparison is unpaired: drift between the two recordings is unknown, and is not in "
         "the intervals; record both builds together to remove it"};
@@ -162,13 +172,17 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
         }
         if (files.size() == 1) {
             report.cases.push_back(within_file(files[0], model_case, choice, report.tolerance));
+            for (const Comparison& sides : report.cases.back().comparisons) {
+                std::ranges::copy(trace_warnings(sides.baseline, sides.candidate),
+                                  std::back_inserter(report.warnings));
+            }
         } else {
             across_files(files, model_case, choice, report);
         }
     }
     require(files.size() == 1 || !report.cases.empty() || !report.complete,
-            "{} and {} have no model and shapes in common", files.front().path.string(),
-            files.back().path.string());
+            "{} and {} have no model and shapes in common", files.front().source.string(),
+            files.back().source.string());
     if (files.size() == 1 && choice.baseline.empty() && choice.candidate.empty()) {
         report.study = study_report(files[0].profile, report.tolerance);
     }

@@ -1,6 +1,7 @@
 // Chooses what to compare in one profile or two, and gives the result as text or JSON.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,15 +9,19 @@
 #include "common/files.h"
 #include "profiler/analysis/comparison.h"
 #include "profiler/study/study_report.h"
+#include "storage/traces/import.h"
 
 namespace opscope::profiler {
 
 struct OpenProfile {
-    fs::path path;
+    fs::path path;  ///< of the profile; for a trace, a temporary file of the same name
     storage::Profile profile;
+    fs::path source = path;                         ///< the file that the user named
+    std::shared_ptr<const TemporaryFolder> folder;  ///< which holds an imported trace
 };
 
-OpenProfile open_profile(const fs::path& path);
+/// A profile, or a trace, which is imported for as long as the result or a copy of it lives.
+OpenProfile open_profile(const fs::path& path, const storage::ImportProgress& progress = {});
 
 struct ReportChoice {
     std::string baseline;   ///< by default the first build that has trials

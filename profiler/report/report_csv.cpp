@@ -53,7 +53,7 @@ public:
 
     std::string text =
         "case,model,baseline,candidate,paired,row,name,type,baseline_ms,candidate_ms,change_ms,"
-        "ratio,low,high,verdict,matched_by\n";
+        "ratio,low,high,verdict,matched_by,sqnr_db,clipped\n";
 
 private:
     static std::optional<double> median_ms(const Side& side) {
@@ -81,7 +81,9 @@ private:
             interval ? number_cell(interval->low) : "",
             interval ? number_cell(interval->high) : "",
             std::string(verdict),
-            std::string(row.match.rule == MatchRule::None ? "" : name_of(row.match.rule))};
+            std::string(row.match.rule == MatchRule::None ? "" : name_of(row.match.rule)),
+            row.error ? number_cell(row.error->total.sqnr_db) : "",
+            number_cell(row.clipped)};
         text += join(cells, ",") + "\n";
     }
 

@@ -175,6 +175,17 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
             {"sections", sections}};
 }
 
+json study_json(const StudyReport& study) {
+    json tables = json::array();
+    for (const StudyTable& table : study.tables) {
+        tables.push_back({{"title", table.title},
+                          {"note", table.note},
+                          {"table", table_json(study_table(table))},
+                          {"conclusion", table.conclusion}});
+    }
+    return {{"title", study.title}, {"about", study.about}, {"tables", tables}};
+}
+
 }  // namespace
 
 std::string report_html(const Report& report, const std::vector<OpenProfile>& files) {
@@ -188,6 +199,9 @@ std::string report_html(const Report& report, const std::vector<OpenProfile>& fi
     }
     for (const CaseReport& entry : report.cases) {
         data["cases"].push_back(case_json(entry, files));
+    }
+    if (report.study) {
+        data["study"] = study_json(*report.study);
     }
     // With no "<" in it, no name can end the element that holds the data.
     std::string text;

@@ -21,8 +21,8 @@ std::string prose(std::string_view text) {
     std::string escaped;
     for (size_t i = 0; i < plain.size(); ++i) {
         const std::string_view rest = std::string_view(plain).substr(i);
-        const bool starts_list =
-            i == first_word && std::string_view("-+=.)").find(rest[0]) != std::string_view::npos;
+        const bool starts_list = i == first_word && rest.substr(1).starts_with(' ') &&
+                                 std::string_view("-+.)").find(rest[0]) != std::string_view::npos;
         if (starts_list || rest.starts_with("://") ||
             (rest[0] == '.' && escaped.ends_with("www")) ||
             std::string_view("\\`*_[]<>|~&#$").find(rest[0]) != std::string_view::npos) {
@@ -57,10 +57,10 @@ std::string code(std::string_view name) {
 
 std::string markdown(const WordTable& table) {
     std::string text;
-    for (const std::vector<std::string>& row : table.rows) {
+    for (const Cells& row : table.rows) {
         const bool header = text.empty();
         for (size_t i = 0; i < table.alignment.size(); ++i) {
-            const std::string cell = i < row.size() ? row[i] : "";
+            const std::string& cell = row[i];
             text += "| " + (table.alignment[i] == 'n' && !header ? code(cell) : prose(cell)) + " ";
         }
         text += "|\n";
@@ -70,6 +70,10 @@ std::string markdown(const WordTable& table) {
         text += header ? "|\n" : "";
     }
     return text + "\n";
+}
+
+std::string paragraph(const std::string& text) {
+    return text.empty() ? "" : prose(text) + "\n\n";
 }
 
 std::string list(const std::vector<std::string>& notes) {
@@ -113,6 +117,15 @@ std::vector<std::string> blocks_of(const Report& report, size_t rows) {
     std::vector<std::string> blocks;
     for (const std::string& caution : cautions(report)) {
         blocks.push_back("> Warning: " + prose(caution) + "\n\n");
+    }
+    if (report.study) {
+        blocks.push_back("## " + prose(report.study->title) + "\n\n" +
+                         paragraph(report.study->about));
+        for (const StudyTable& table : report.study->tables) {
+            blocks.push_back("### " + prose(table.title) + "\n\n" + paragraph(table.note) +
+                             markdown(study_table(table)) + paragraph(table.conclusion));
+        }
+        return blocks;
     }
     for (const CaseReport& entry : report.cases) {
         std::string text = "### " + prose(case_words(*entry.model_case)) + "\n\n";

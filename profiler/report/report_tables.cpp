@@ -15,7 +15,7 @@ WordTable without_empty_columns(WordTable table) {
                 return row[column].empty() || row[column] == "–";
             })) {
             table.alignment.erase(column, 1);
-            for (std::vector<std::string>& row : table.rows) {
+            for (Cells& row : table.rows) {
                 row.erase(row.begin() + static_cast<ptrdiff_t>(column));
             }
         }
@@ -25,6 +25,15 @@ WordTable without_empty_columns(WordTable table) {
 
 bool is_sum(const OperatorRow& row) {
     return row.match.baseline.empty() && row.match.candidate.empty();
+}
+
+std::string sqnr_cell(const OperatorRow& row) {
+    return row.error && row.error->total.max_abs != 0.0 ? decibel_words(row.error->total.sqnr_db)
+                                                        : "";
+}
+
+std::string clipped_cell(const OperatorRow& row) {
+    return row.clipped > 0.0 ? share_words(row.clipped) : "";
 }
 
 }  // namespace
@@ -49,29 +58,43 @@ WordTable builds_table(const CaseReport& entry) {
 }
 
 WordTable comparison_table(const Comparison& comparison, std::span<const OperatorRow> rows) {
-    WordTable table{{{"Operator", "Type", comparison.baseline.label, comparison.candidate.label,
-                      "Change", "Verdict", "Matched by"}},
-                    "nnrrrll"};
+    constexpr size_t kWidestHeading = 16;
+    const std::string& before = comparison.baseline.label;
+    const std::string& after = comparison.candidate.label;
+    const bool fit = std::max(before.size(), after.size()) <= kWidestHeading;
+    WordTable table{{{"Operator", "Type", fit ? before : "Baseline", fit ? after : "Candidate",
+                      "Change", "Verdict", "Matched by", "SQNR", "Clipped"}},
+                    "nnrrrllrr"};
     for (const OperatorRow& row : rows) {
         const bool plain = row.match.rule == MatchRule::None || row.match.rule == MatchRule::Source;
-        table.rows.push_back({row.name, row.type, time_words(row.baseline_ms),
-                              time_words(row.candidate_ms), time_change_words(row.change_ms()),
-                              is_sum(row) ? "" : change_words(row.change),
-                              plain ? "" : std::string(name_of(row.match.rule))});
+        table.rows.push_back(
+            {row.name, row.type, time_words(row.baseline_ms), time_words(row.candidate_ms),
+             time_change_words(row.change_ms()), is_sum(row) ? "" : change_words(row.change),
+             plain ? "" : std::string(name_of(row.match.rule)), sqnr_cell(row), clipped_cell(row)});
     }
     return without_empty_columns(table);
 }
 
 WordTable build_table(const Side& side, std::span<const OperatorRow> rows, double total_ms) {
-    WordTable table{{{"Operator", "Type", "Time", "Share", "Implementation"}}, "nnrrn"};
+    WordTable table{{{"Operator", "Type", "Time", "Share", "Implementation", "SQNR", "Clipped"}},
+                    "nnrrnrr"};
     for (const OperatorRow& row : rows) {
         table.rows.push_back(
             {row.name, row.type, time_words(row.baseline_ms),
              total_ms > 0 ? fmt::format("{:.1f}%", 100 * row.baseline_ms.value_or(0) / total_ms)
                           : "",
-             is_sum(row) ? "" : side.build->operators[row.match.baseline[0]].implementation});
+             is_sum(row) ? "" : side.build->operators[row.match.baseline[0]].implementation,
+             sqnr_cell(row), clipped_cell(row)});
     }
     return without_empty_columns(table);
+}
+
+WordTable study_table(const StudyTable& table) {
+    WordTable words{table.rows, table.alignment};
+    for (Cells& row : words.rows) {
+        row.resize(words.alignment.size());
+    }
+    return without_empty_columns(words);
 }
 
 OperatorRow other_rows(std::span<const OperatorRow> rows) {

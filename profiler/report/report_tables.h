@@ -4,11 +4,12 @@
 #include <span>
 
 #include "profiler/report/report.h"
+#include "profiler/report/text_table.h"
 
 namespace opscope::profiler {
 
 struct WordTable {
-    std::vector<std::vector<std::string>> rows;  ///< the first is the header
+    std::vector<Cells> rows;  ///< the first is the header
     /// For each column: 'l' or 'r' for our own words, or 'n' for a name from a file.
     std::string alignment;
 };
@@ -19,6 +20,8 @@ WordTable builds_table(const CaseReport& entry);
 WordTable comparison_table(const Comparison& comparison, std::span<const OperatorRow> rows);
 /// Likewise for a build on its own, whose rows all add up to `total_ms`.
 WordTable build_table(const Side& side, std::span<const OperatorRow> rows, double total_ms);
+
+WordTable study_table(const StudyTable& table);
 
 /// The sum of rows that are not shown one by one: "12 others".
 OperatorRow other_rows(std::span<const OperatorRow> rows);

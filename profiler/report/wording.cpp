@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/text.h"
+#include "profiler/analysis/imported.h"
 
 namespace opscope::profiler {
 namespace {
@@ -187,6 +188,11 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
             fmt::format("A change of {:g}% is neither shown nor ruled out. A longer recording "
                         "narrows the interval.",
                         comparison.tolerance * 100));
+    }
+    if (is_timed_by_kernels(*comparison.baseline.build)) {
+        notes.emplace_back(
+            "An operator's time is that of its kernels. Time in which the device idles, or "
+            "overlaps its work, is in the remainder.");
     }
     for (const KeyReach& reach : comparison.reach) {
         notes.push_back(fmt::format("The key {} can affect {:.1f}% of the time of {}{}.", reach.key,

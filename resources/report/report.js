@@ -134,7 +134,8 @@ function operatorTable(section, choice) {
     const found = order.filter((i) => `${rows[i].name} ${rows[i].type}`.toLowerCase().includes(wanted));
     body.replaceChildren();
     for (const i of found.slice(0, limit)) {
-      const line = tableRow("td", table.rows[i + 1], table.alignment);
+      const cells = table.rows[i + 1].map((text, column) => (table.alignment[column] === "n" ? label(text) : text));
+      const line = tableRow("td", cells, table.alignment);
       line.className = rows[i].verdict;
       line.dataset.row = i;
       line.cells[verdictColumn]?.classList.add("judged");
@@ -261,6 +262,16 @@ function forest(open) {
   return element("div", "scroll", element("table", "forest", head, lines));
 }
 
+function studyView({ title, about, tables }) {
+  const parts = tables.flatMap(({ title: heading, note, table, conclusion }) => [
+    element("h3", "", heading),
+    element("p", "faint", note),
+    plainTable(table),
+    element("p", "", element("b", "", conclusion)),
+  ]);
+  return element("div", "study", element("h2", "", title), element("p", "", about), parts, element("h3", "", "Cases"));
+}
+
 function footer() {
   const machines = report.machines.map((machine) =>
     ["processor", "memory", "system"].map((key) => machine[key]).filter(Boolean).join(", "));
@@ -282,7 +293,8 @@ function page() {
     if (!many) fill();
     return root;
   });
-  main.append(forest((id) => (cases[id].open = true)), ...cases, footer());
+  const overview = report.study ? studyView(report.study) : forest((id) => (cases[id].open = true));
+  main.append(overview, ...cases, footer());
 }
 
 page();

@@ -67,7 +67,7 @@ void Anonymizer::anonymize(Case& model_case) {
 
 void Anonymizer::anonymize(Build& build, int case_id) {
     for (const char* key : kNamingOptions) {
-        if (build.options.contains(key)) {
+        if (build.options.contains(key) && build.options[key] != "none") {
             replace(build.options[key], key);
         }
     }

@@ -105,6 +105,9 @@ public:
         Build build{.options = {{kTraceOption, trace_->format}, {"iterations", iterations_.source}},
                     .versions = trace_->versions};
         build.options["time"] = std::array{"device", "host", "self"}[static_cast<size_t>(timing_)];
+        if (trace_->format == "trtexec") {
+            build.options["time"] = "device";
+        }
         for (int number = 0; number < iterations_.trials(); ++number) {
             add_trial(build, number);
         }
@@ -170,12 +173,16 @@ private:
         return context;
     }
 
+    // A range that marks an iteration, or holds several, says nothing of one operator.
     [[nodiscard]] bool is_part_of_run(const RawEvent& event, const Context& context) const {
-        if (context.iteration < 0) {
-            return false;
+        const std::vector<Window>& runs = iterations_.windows;
+        if (iterations_.marked) {
+            return context.iteration >= 0 &&
+                   event.duration_ns <
+                       runs[context.iteration].end_ns - runs[context.iteration].begin_ns;
         }
-        const Window run = iterations_.windows[context.iteration];
-        return event.duration_ns < run.end_ns - run.begin_ns;
+        const auto first = std::ranges::lower_bound(runs, event.start_ns, {}, &Window::begin_ns);
+        return runs.end() - first < 2 || context.end_ns <= first[1].begin_ns;
     }
 
     Context on_device(const RawEvent& raw, const Label& label, TimelineEvent& event) {

@@ -10,7 +10,7 @@
 namespace opscope::storage {
 namespace {
 
-constexpr unsigned kBlockBytes = 1U << 17;
+constexpr unsigned kBlockBytes = 1U << 20;
 constexpr int64_t kMostBytes = int64_t{64} << 30;
 
 // JSON starts with an ASCII character, so a zero byte beside it shows UTF-16 that has no mark.
@@ -32,7 +32,8 @@ ByteSource::ByteSource(const fs::path& path, ImportProgress progress)
       progress_(std::move(progress)),
       size_(static_cast<double>(fs::file_size(path))) {
     require(file_ != nullptr, "cannot be read: {}", system_error_text());
-    gzbuffer(file_.get(), kBlockBytes / 2);
+    compressed_ = gzdirect(file_.get()) == 0;
+    ahead_ = std::async(std::launch::deferred, unpack, file_.get());
     read_block();
     if (const char* encoding = wide_encoding(block_)) {
         iconv_t decoder = iconv_open("UTF-8", encoding);
@@ -52,22 +53,35 @@ ByteSource::~ByteSource() {
     }
 }
 
-bool ByteSource::compressed() const {
-    return gzdirect(file_.get()) == 0;
+ByteSource::Block ByteSource::unpack(gzFile_s* file) {
+    // In small reads, since zlib gives nothing of a read that meets damage.
+    constexpr unsigned kReadBytes = 1U << 16;
+    Block block{std::string(kBlockBytes, '\0')};
+    size_t filled = 0;
+    for (int count = 1; count > 0 && filled + kReadBytes <= kBlockBytes;) {
+        count = gzread(file, &block.bytes[filled], kReadBytes);
+        filled += std::max(count, 0);
+    }
+    int error = Z_OK;
+    gzerror(file, &error);
+    require(error != Z_ERRNO, "cannot be read: {}", system_error_text());
+    block.bytes.resize(filled);
+    block.file_offset = gzoffset(file);
+    block.broken = error != Z_OK;
+    return block;
 }
 
 void ByteSource::read_block() {
-    block_.resize(kBlockBytes);
-    const int count = broken_ ? 0 : gzread(file_.get(), block_.data(), kBlockBytes);
-    int error = Z_OK;
-    gzerror(file_.get(), &error);
-    require(error != Z_ERRNO, "cannot be read: {}", system_error_text());
-    broken_ = broken_ || error != Z_OK;
-    block_.resize(std::max(count, 0));
+    Block block = ahead_.valid() && !broken_ ? ahead_.get() : Block{};
+    broken_ = broken_ || block.broken;
+    block_ = std::move(block.bytes);
+    if (block_.size() == kBlockBytes) {
+        ahead_ = std::async(std::launch::async, unpack, file_.get());
+    }
     total_ += std::ssize(block_);
     require(total_ <= kMostBytes, "holds more than 64 GiB; trace a shorter time");
-    if (progress_) {
-        progress_(static_cast<double>(gzoffset(file_.get())) / size_);
+    if (progress_ && !block_.empty()) {
+        progress_(static_cast<double>(block.file_offset) / size_);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <iconv.h>
 
+#include <future>
 #include <memory>
 #include <string>
 
@@ -25,21 +26,30 @@ public:
     /// The next block, starting with the first. Empty at the end.
     std::string_view next();
 
-    [[nodiscard]] bool compressed() const;
+    [[nodiscard]] bool compressed() const { return compressed_; }
     /// Whether the end came early, because the compression or the encoding is broken there.
     [[nodiscard]] bool broken() const { return broken_; }
 
 private:
+    struct Block {
+        std::string bytes;
+        int64_t file_offset = 0;
+        bool broken = false;
+    };
+
+    static Block unpack(gzFile_s* file);
     void read_block();
     void decode_block();
 
     std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+    std::future<Block> ahead_;  ///< the next block is unpacked while this one is parsed
     ImportProgress progress_;
     double size_;
     iconv_t decoder_ = nullptr;
     std::string block_;
     std::string undecoded_;
     int64_t total_ = 0;
+    bool compressed_ = false;
     bool started_ = false;
     bool broken_ = false;
 };

@@ -62,7 +62,7 @@ void pair_edges(Spool& edges, Trace& trace) {
             return name.empty() || trace.labels()[event.label].text == name;
         });
         if (begun == deepest) {
-            trace.count_loss("events end without a beginning, and were left out");
+            trace.count_loss("ends left out for having no beginning");
         } else {
             close(*begun, edge.start_ns);
             stack.erase(std::next(begun).base());
@@ -74,7 +74,7 @@ void pair_edges(Spool& edges, Trace& trace) {
     });
     for (const auto& [key, stack] : open) {
         for (const RawEvent& event : stack) {
-            trace.count_loss("events never end, and were taken to last until the trace does");
+            trace.count_loss("events that never end, taken to last until the trace does");
             close(event, last_ns);
         }
     }
@@ -121,7 +121,7 @@ std::optional<int64_t> microseconds_as_ns(std::string_view text) {
 void ChromeReader::add(const Fields& event) {
     const std::string_view phase = event[Field::Phase];
     if (phase.size() != 1) {
-        targets_[0].trace.count_loss("records were left out, because they have no valid \"ph\"");
+        targets_[0].trace.count_loss("records left out for having no valid \"ph\"");
     } else if (phase == "M") {
         add_metadata(event);
     } else if (holds("XBEiIRnbeSF", phase)) {  // counters, flows and samples are not events
@@ -174,12 +174,17 @@ std::optional<bool> ChromeReader::lies_on_device(const Fields& event) {
     return holds(name, "/stream:");
 }
 
-const ChromeReader::Place& ChromeReader::place_of(const Fields& event, bool device) {
-    key_.assign(event[Field::Process]).append(1, device ? '\1' : '\0').append(event[Field::Thread]);
+const ChromeReader::Place& ChromeReader::place_of(const Fields& event, bool device,
+                                                  bool asynchronous) {
+    key_.assign(event[Field::Process])
+        .append(1, device ? '\1' : '\0')
+        .append(event[Field::Thread])
+        .append(asynchronous ? 1 : 0, '\0');
     if (const auto found = places_.find(key_); found != places_.end()) {
         return found->second;
     }
-    Place place{std::string(event[Field::Process]), std::string(event[Field::Thread]), device};
+    Place place{std::string(event[Field::Process]), std::string(event[Field::Thread]), device,
+                asynchronous};
     place.build = processes_[place.pid].build;
     Target& target = targets_[place.build];
     // An export splits a track whose events overlap, and gives all the parts its name.
@@ -214,6 +219,7 @@ Track ChromeReader::track_at(const Place& place) {
         const char* word = place.device ? "stream " : "thread ";
         track.thread = parse_number(place.tid) || place.tid.empty() ? word + place.tid : place.tid;
     }
+    track.thread += place.asynchronous ? ", asynchronous" : "";
     return track;
 }
 
@@ -276,7 +282,7 @@ void ChromeReader::add_event(const Fields& event, char phase) {
     if (!device) {
         return;
     }
-    const Place& place = place_of(event, *device);
+    const Place& place = place_of(event, *device, asynchronous);
     Target& target = targets_[place.build];
     Trace& trace = target.trace;
     if (!target.exported && is_no_work(event, asynchronous)) {
@@ -284,23 +290,25 @@ void ChromeReader::add_event(const Fields& event, char phase) {
     }
     const std::optional<int64_t> start = microseconds_as_ns(event[Field::Start]);
     if (!start) {
-        trace.count_loss("events were left out, because they have no valid \"ts\"");
+        trace.count_loss("events left out for having no valid \"ts\"");
         return;
     }
     RawEvent raw{.start_ns = *start, .track = place.track, .device = place.device};
     if (trace.crowded()) {
+        const std::string family = without_numbers(event[Field::Name]);
         Fields plain;
         plain.set(Field::Category, event[Field::Category]);
-        plain.set(Field::Name, without_numbers(event[Field::Name]));
+        plain.set(Field::Name, family);
         raw.label = label_of(plain, target, *device);
     } else {
         raw.label = label_of(event, target, *device);
     }
     raw.details = details_of(event, trace, raw.label);
     if (asynchronous || phase == 'B' || phase == 'E') {
-        if (asynchronous) {
-            raw.link = hash_of(fmt::format("{}\n{}\n{}\n{}", place.pid, event[Field::Category],
-                                           event[Field::Id], event[Field::ScopedId]));
+        if (asynchronous) {  // it may end in another process, unless its id says otherwise
+            raw.link = hash_of(fmt::format(
+                "{}\n{}\n{}\n{}", holds(event[Field::ScopedId], "local") ? place.pid : "",
+                event[Field::Category], event[Field::Id], event[Field::ScopedId]));
         }
         raw.details = holds("EeF", {&phase, 1}) ? kEnd : raw.details;
         target.edges.add(raw);
@@ -309,7 +317,7 @@ void ChromeReader::add_event(const Fields& event, char phase) {
     if (phase == 'X') {
         const std::optional<int64_t> duration = microseconds_as_ns(event[Field::Duration]);
         if (!duration) {
-            trace.count_loss("events have no valid \"dur\", and were taken as instants");
+            trace.count_loss("events with no valid \"dur\", taken as instants");
         }
         raw.duration_ns = duration.value_or(0);
     }

@@ -34,6 +34,7 @@ private:
         std::string pid;
         std::string tid;
         bool device = false;
+        bool asynchronous = false;  ///< such events do not nest in those of their thread
         size_t build = 0;
         int track = 0;
     };
@@ -48,7 +49,7 @@ private:
     void add_event(const Fields& event, char phase);
     /// Nothing for a process that only repeats the events of others.
     std::optional<bool> lies_on_device(const Fields& event);
-    const Place& place_of(const Fields& event, bool device);
+    const Place& place_of(const Fields& event, bool device, bool asynchronous);
     int label_of(const Fields& event, Target& target, bool device);
     int details_of(const Fields& event, Trace& trace, int label);
     [[nodiscard]] Track track_at(const Place& place);

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "common/error.h"
@@ -44,7 +45,7 @@ std::string other_kind(const fs::path& path, const ByteSource& source) {
     }
     const std::string kind = apparent_kind(path);
     if (kind.empty()) {
-        return binary ? "binary data" : "plain text";
+        return binary ? "binary data" : "plain text that does not start with [ or {";
     }
     return kind;
 }
@@ -80,7 +81,7 @@ std::deque<Trace> read_traces(const fs::path& path, const ImportProgress& progre
             traces.push_back(read_database(path, source, progress));
         } else {
             require(text.starts_with('[') || text.starts_with('{'),
-                    "is neither a profile nor a trace (it seems to be {})",
+                    "is not an Opscope profile or a trace (it seems to be {})",
                     other_kind(path, source));
             traces = read_json_trace(source);
         }
@@ -152,7 +153,8 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
         };
         std::deque<Trace> found = read_traces(path, stage(0, 0.7));
         const std::string file = file_name(path, found[0].scrubber);
-        const std::string hash = content_hash(path);
+        const std::shared_future<std::string> hash =
+            std::async(std::launch::async, content_hash, path);
         for (const std::string& warning : found[0].warnings) {
             writer.add_warning(fmt::format("{}: {}", file, warning));
         }
@@ -163,7 +165,8 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
                 model_case.builds.push_back(attribute(trace, timeline, stage(0.7, 0.3)));
             });
             model_case.builds.back().name = name;
-            model_case.builds.back().model_hash = trace.name.empty() ? hash : hash + "/" + name;
+            model_case.builds.back().model_hash =
+                trace.name.empty() ? hash.get() : hash.get() + "/" + name;
         }
         files.push_back(file);
     }

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 namespace opscope::storage {
@@ -34,7 +33,7 @@ inline constexpr auto kFieldNames = std::to_array<std::string_view>({
     // clang-format on
 });
 
-/// A string's content, or the text of any other value.
+/// A string's content, or the text of any other value. It points into the reader's window.
 class Fields {
 public:
     [[nodiscard]] bool has(Field field) const { return (present_ >> index(field) & 1U) != 0; }
@@ -42,7 +41,7 @@ public:
     [[nodiscard]] bool has_from(Field field) const { return present_ >> index(field) != 0; }
     /// Empty if it is missing.
     std::string_view operator[](Field field) const {
-        return has(field) ? std::string_view(values_[index(field)]) : std::string_view();
+        return has(field) ? values_[index(field)] : std::string_view();
     }
 
     void clear() { present_ = 0; }
@@ -55,7 +54,7 @@ private:
     static size_t index(Field field) { return static_cast<size_t>(field); }
 
     uint64_t present_ = 0;
-    std::array<std::string, kFieldNames.size()> values_;
+    std::array<std::string_view, kFieldNames.size()> values_;
 };
 
 static_assert(static_cast<size_t>(Field::Bytes) + 1 == kFieldNames.size());

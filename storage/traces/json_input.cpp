@@ -33,7 +33,8 @@ public:
         }
     }
 
-    void begin(const rapidjson::StringStream& stream, Fields& fields) {
+    void begin(const rapidjson::InsituStringStream& stream, const char* original, Fields& fields) {
+        original_ = original;
         stream_ = &stream;
         fields_ = &fields;
         depth_ = 0;
@@ -75,6 +76,9 @@ private:
         return key.empty() ? 0 : (key.size() * 37 + key.front() * size_t{5} + key.back()) % 256;
     }
 
+    [[nodiscard]] const char* position() const {
+        return original_ + (stream_->src_ - stream_->head_);
+    }
     [[nodiscard]] bool wanted() const { return pending_ && depth_ == pending_depth_; }
 
     bool keep(std::string_view value) {
@@ -85,18 +89,19 @@ private:
     }
     bool enter() {
         if (wanted()) {
-            value_start_ = stream_->src_ - 1;
+            value_start_ = position() - 1;
         }
         check_depth(++depth_);
         return true;
     }
     bool leave() {
         --depth_;
-        return !wanted() || keep({value_start_, stream_->src_});
+        return !wanted() || keep({value_start_, position()});
     }
 
     std::array<std::vector<Field>, 256> buckets_;
-    const rapidjson::StringStream* stream_ = nullptr;
+    const rapidjson::InsituStringStream* stream_ = nullptr;
+    const char* original_ = nullptr;
     Fields* fields_ = nullptr;
     std::optional<Field> pending_;
     const char* value_start_ = nullptr;
@@ -127,6 +132,7 @@ bool JsonInput::extend(size_t wanted) {
     at_ = 0;
     end_ = window_.size();
     window_.append(kPadding, '\0');
+    scratch_ = window_;
     return end_ > before;
 }
 
@@ -147,18 +153,21 @@ bool JsonInput::take(char wanted) {
 
 bool JsonInput::read(Fields& fields) {
     // Numbers stay text, because a double cannot hold a time since 1970 in nanoseconds.
-    constexpr unsigned kFlags =
-        rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseNumbersAsStringsFlag |
-        rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
+    constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseStopWhenDoneFlag |
+                                rapidjson::kParseNumbersAsStringsFlag |
+                                rapidjson::kParseNanAndInfFlag |
+                                rapidjson::kParseTrailingCommasFlag;
     while (peek() == '{') {
-        rapidjson::StringStream stream(&window_[at_]);
-        parser_->collector.begin(stream, fields);
+        rapidjson::InsituStringStream stream(&scratch_[at_]);
+        parser_->collector.begin(stream, &window_[at_], fields);
         if (parser_->reader.Parse<kFlags>(stream, parser_->collector)) {
             at_ += stream.Tell();
             return true;
         }
         const size_t ahead = end_ - at_;
-        if (parser_->reader.GetErrorOffset() + kPadding < ahead) {
+        const size_t reached = std::max(parser_->reader.GetErrorOffset(), stream.Tell()) + kPadding;
+        window_.copy(&scratch_[at_], reached, at_);
+        if (reached < ahead) {
             break;  // the fault is not the window's end
         }
         require(ahead < kLargestRecord, "holds a record of more than 64 MiB, which no trace does");

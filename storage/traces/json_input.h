@@ -23,7 +23,8 @@ public:
     /// Passes the character, if it is the next.
     bool take(char wanted);
 
-    /// Reads an object. If there is none here, or it is not valid, nothing is passed.
+    /// Reads an object, whose fields last until the next call of any method. If there is none here,
+    /// or it is not valid, nothing is passed.
     bool read(Fields& fields);
     /// Passes what could not be read, and reads the next object that has the field `wanted`.
     bool recover(Fields& fields, Field wanted);
@@ -37,7 +38,8 @@ private:
 
     ByteSource* source_;
     std::unique_ptr<Parser> parser_;
-    std::string window_;  ///< zeros follow the text, since the parser reads whole vectors
+    std::string window_;   ///< zeros follow the text, since the parser reads whole vectors
+    std::string scratch_;  ///< a copy, in which the parser decodes strings where they are
     size_t at_ = 0;
     size_t end_ = 0;
 };

@@ -19,7 +19,8 @@ public:
 
     std::deque<Trace> read() {
         const bool closed = input_.peek() == '[' ? read_records() : read_object();
-        require(records_ > 0 || has_records_, "is not a trace (it seems to be {})", other_kind());
+        require(records_ > 0 || has_records_,
+                "is not an Opscope profile or a trace (it seems to be {})", other_kind());
         const bool trailing = closed && input_.peek();
         std::deque<Trace> traces;
         if (trtexec_) {
@@ -33,13 +34,13 @@ public:
         }
         std::vector<std::string>& warnings = traces[0].warnings;
         if (malformed_ > 0) {
-            warnings.push_back(fmt::format(
-                "{} of its records were left out, because they are not valid JSON", malformed_));
+            warnings.push_back(
+                fmt::format("records left out for not being valid JSON: {}", malformed_));
         }
         if (!closed) {
             warnings.push_back(fmt::format(
-                "it is truncated after {} records: {} lost, and whatever followed", records_,
-                cut_record_ ? "1 incomplete record is" : "0 incomplete records are"));
+                "truncated, so whatever followed is lost; whole records: {}; records cut short: {}",
+                records_, cut_record_ ? 1 : 0));
         } else if (source_->broken()) {
             warnings.emplace_back("its compression is truncated or damaged, so it may be wrong");
         } else if (trailing) {

@@ -37,7 +37,7 @@ public:
 
     Trace read() {
         require(tables_.contains("StringIds"),
-                "is an SQLite database, but neither an Opscope profile nor an export of Nsight "
+                "is an SQLite database, but not an Opscope profile or an export of Nsight "
                 "Systems{}",
                 tables_.contains("StringTable") ? " (it seems to be from nvprof)" : "");
         trace_.format = "nsight";
@@ -142,7 +142,7 @@ private:
                            trace_.label("range" + name, [&] { return annotation_label(name); });
                        event.track = host_track(row);
                        if (row.isColumnNull(kEnd) && row.getColumn(kName + 1).getInt() != kMark) {
-                           trace_.count_loss("ranges never end, and were taken as instants");
+                           trace_.count_loss("ranges that never end, taken as instants");
                        }
                    });
     }

@@ -206,8 +206,15 @@ std::vector<int> OperatorTable::finish(Build& build) {
             merge(entries_[kept[ids[i]]], entry);
         }
     }
+    std::map<std::string, int> variants;
+    for (const size_t i : kept) {
+        ++variants[entries_[i].family];
+    }
     std::map<std::string, int> node_ids;
     for (const size_t i : kept) {
+        if (variants[entries_[i].family] == 1) {  // its name needs no shapes
+            entries_[i].label.op.name = entries_[i].family;
+        }
         add_to(build, entries_[i], node_ids);
     }
     return ids;

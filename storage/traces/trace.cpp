@@ -62,7 +62,7 @@ int Trace::add_track(Track track) {
 void Trace::add(RawEvent event) {
     if (event.start_ns < -kLatestNs || event.start_ns > 2 * kLatestNs || event.duration_ns < 0 ||
         event.duration_ns > kLatestNs) {
-        count_loss("events were left out, because a time is negative or out of range");
+        count_loss("events left out for a negative length or a time out of range");
         return;
     }
     const Label& label = labels_[event.label];
@@ -95,7 +95,7 @@ void Trace::finish() {
         }
     }
     for (const auto& [what, count] : losses_) {
-        warnings.push_back(fmt::format("{} of its {}", count, what));
+        warnings.push_back(fmt::format("{}: {}", what, count));
     }
     if (crowded()) {
         warnings.push_back(fmt::format(

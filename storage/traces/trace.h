@@ -71,7 +71,7 @@ public:
             return found->second;
         }
         if (details_.size() == kMostDetails) {
-            count_loss("events lost their details, of which a trace keeps 100,000 different sets");
+            count_loss("events whose details were beyond the 100,000 sets that are kept");
             return -1;
         }
         details_.push_back(make());
@@ -81,7 +81,7 @@ public:
     int add_track(Track track);
     /// An event whose times are out of range is counted as lost.
     void add(RawEvent event);
-    /// `what` follows the count in a warning, and must outlive the trace.
+    /// `what` comes before the count in a warning, and must outlive the trace.
     void count_loss(std::string_view what) { ++losses_[what]; }
     /// After the last event: scrubs the names, and turns the losses into warnings.
     void finish();

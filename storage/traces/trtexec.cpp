@@ -36,6 +36,7 @@ Label layer_label(const std::string& name) {
     auto layer = std::make_shared<OperatorLabel>(OperatorLabel{{.name = name}, true});
     std::string served = name;
     layer->op.conversion = RE2::FullMatch(name, reformat, &served);
+    layer->op.name = served;
     layer->nodes = nodes_of(served);
     std::vector<std::string> types;
     for (const SourceNode& node : layer->nodes) {
@@ -53,14 +54,14 @@ Label layer_label(const std::string& name) {
 }  // namespace
 
 void TrtexecReader::add(const Fields& record) {
-    if (!record.has(Field::Name)) {
+    if (record.has(Field::Count)) {
         runs_ = std::max(parse_number(record[Field::Count]).value_or(runs_), 1.0);
         return;
     }
     const double ms = parse_number(record[Field::AverageMs])
                           .value_or(parse_number(record[Field::TotalMs]).value_or(-1) / runs_);
     if (ms < 0 || ms * 1e6 >= static_cast<double>(kLatestNs - now_ns_)) {
-        trace_.count_loss("layers were left out, because they have no valid time");
+        trace_.count_loss("layers left out for having no valid time");
         return;
     }
     const std::string name(record[Field::Name]);
