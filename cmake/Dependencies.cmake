@@ -38,7 +38,7 @@ if(OPENBLAS_LIBRARY MATCHES "openblas64_")
 endif()
 
 if(OPSCOPE_GUI)
-    find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Test)
+    find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg Test)
 endif()
 if(OPSCOPE_TESTS)
     find_package(GTest REQUIRED)

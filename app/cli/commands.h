@@ -38,6 +38,9 @@ struct Flags {
     std::string candidate;
     std::string tolerance;
     std::string format = "text";
+    std::string view;
+    std::string theme;
+    std::string size;
     uint64_t seed = 0;
     std::optional<double> seconds;
     int threads = 0;

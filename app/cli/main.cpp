@@ -173,6 +173,11 @@ private:
         viewing.add_option("profile", flags_.files, "Profiles or traces");
         viewing.add_option("--screenshot", flags_.output,
                            "Save the window as a PNG file, and exit");
+        viewing.add_option(
+            "--view", flags_.view,
+            "overview, compare, timeline, graph, roofline, accuracy, memory or machine");
+        viewing.add_option("--theme", flags_.theme, "system, light or dark");
+        viewing.add_option("--size", flags_.size, "The window's size, as 1920x1080");
         add_side_flags(viewing);
         add_force(viewing);
     }

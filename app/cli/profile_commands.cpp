@@ -214,14 +214,13 @@ int compare(const Flags& flags) {
 int view(const Flags& flags) {
     const fs::path program = sibling_program("opscope-gui");
     std::vector<std::string> words{program.string()};
-    if (!flags.output.empty()) {
-        words.push_back("--screenshot=" + flags.output);
-    }
-    if (!flags.baseline.empty()) {
-        words.push_back("--baseline=" + flags.baseline);
-    }
-    if (!flags.candidate.empty()) {
-        words.push_back("--candidate=" + flags.candidate);
+    for (const auto& [flag, value] :
+         {std::pair("--screenshot=", flags.output), std::pair("--baseline=", flags.baseline),
+          std::pair("--candidate=", flags.candidate), std::pair("--view=", flags.view),
+          std::pair("--theme=", flags.theme), std::pair("--size=", flags.size)}) {
+        if (!value.empty()) {
+            words.push_back(flag + value);
+        }
     }
     if (flags.force) {
         words.emplace_back("--force");

@@ -1,111 +1,306 @@
 #include "app/gui/main_window.h"
 
-#include <QBoxLayout>
+#include <QActionGroup>
+#include <QApplication>
 #include <QDropEvent>
-#include <QFileDialog>
+#include <QFileInfo>
+#include <QHBoxLayout>
 #include <QLabel>
 #include <QMenuBar>
 #include <QMessageBox>
 #include <QMimeData>
-#include <QPushButton>
+#include <QProgressBar>
+#include <QSettings>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QTimer>
 
-#include "engine/zoo/zoo.h"
-#include "views/compare_view.h"
-#include "views/record_dialog.h"
-#include "views/style.h"
+#include "app/gui/export_menu.h"
+#include "app/gui/recordings.h"
+#include "views/shared/dialogs.h"
+#include "views/shared/text.h"
+#include "views/shared/theme.h"
+#include "views/window/icon.h"
+#include "views/window/profile_page.h"
+#include "views/window/start_page.h"
 
 namespace opscope::gui {
+namespace {
 
-MainWindow::MainWindow() {
-    setWindowTitle("Opscope");
+using views::qs;
+
+constexpr int kMostRecent = 6;
+
+bool is_model(const QString& path) {
+    return path.endsWith(".onnx", Qt::CaseInsensitive) || path.endsWith("-symbol.json") ||
+           path.endsWith(".params");
+}
+
+}  // namespace
+
+MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
+    : settings_(std::move(settings)),
+      pages_(new QStackedWidget),
+      start_(new views::StartPage(study_offers())),
+      page_(new views::ProfilePage(workspace_)),
+      news_(views::hint_label("news")) {
+    setWindowIcon(views::application_icon());
     setAcceptDrops(true);
-    resize(1360, 860);
+    pages_->addWidget(start_);
+    pages_->addWidget(page_);
+    setCentralWidget(pages_);
+    add_file_menu();
+    add_view_menu();
+    add_help_menu();
+    add_busy_bar();
+    connect(start_, &views::StartPage::record_wanted, this, [this] { record_models({}); });
+    connect(start_, &views::StartPage::demo_wanted, this,
+            [this] { record([this] { return demo_recording(this); }); });
+    connect(start_, &views::StartPage::study_wanted, this,
+            [this](const QString& name) { record([&] { return study_recording(name, this); }); });
+    connect(start_, &views::StartPage::open_wanted, this, [this] { choose_files(false); });
+    connect(start_, &views::StartPage::file_wanted, this,
+            [this](const QString& path) { open({path}); });
+    connect(&workspace_, &views::Workspace::files_changed, this, &MainWindow::show_files);
+    connect(&workspace_, &views::Workspace::failed, this, [this](const QString& message) {
+        views::explain(this, tr("Cannot compare"), message);
+    });
+    restore_layout();
+    show_files();
+}
+
+// The children hold jobs of the workspace, and so must go before it.
+MainWindow::~MainWindow() {
+    qDeleteAll(findChildren<views::RecordDialog*>());
+    delete pages_;
+}
+
+QAction* MainWindow::needing_profile(QAction* action) {
+    profile_actions_ << action;
+    return action;
+}
+
+void MainWindow::add_file_menu() {
     QMenu* menu = menuBar()->addMenu(tr("&File"));
-    QAction* recording = menu->addAction(tr("&Record…"), QKeySequence(Qt::CTRL | Qt::Key_R), this,
-                                         &MainWindow::record);
-    QAction* opening =
-        menu->addAction(tr("&Open…"), QKeySequence::Open, this, [this] { choose_profiles({}); });
-    menu->addAction(tr("&Add a profile to compare with…"), this,
-                    [this] { choose_profiles(paths_); });
+    menu->addAction(tr("&Record…"), Qt::CTRL | Qt::Key_R, this, [this] { record_models({}); });
+    menu->addAction(tr("&Open…"), QKeySequence::Open, this, [this] { choose_files(false); });
+    QMenu* recent = menu->addMenu(tr("Open re&cent"));
+    connect(menu, &QMenu::aboutToShow, this, [this, recent] {
+        recent->clear();
+        for (const QString& path : remembered("recent").toStringList()) {
+            recent->addAction(views::without_shortcut(path), this, [this, path] { open({path}); });
+        }
+        recent->setEnabled(!recent->isEmpty());
+    });
+    needing_profile(menu->addAction(tr("&Add a file to compare with…"),
+                                    Qt::CTRL | Qt::SHIFT | Qt::Key_O, this,
+                                    [this] { choose_files(true); }));
+    needing_profile(
+        menu->addAction(tr("Re&load"), Qt::Key_F5, this, [this] { open(open_paths()); }));
+    auto* exports = new ExportMenu(workspace_, [this] { return page_->shows_overview(); }, this);
+    needing_profile(menu->addMenu(exports));
+    connect(exports, &ExportMenu::exported, this, [this](const QString& path) {
+        news_->setText(tr("Saved %1").arg(QFileInfo(path).fileName()));
+        QTimer::singleShot(8000, news_, &QLabel::clear);
+    });
     menu->addSeparator();
-    menu->addAction(tr("&Quit"), QKeySequence(Qt::CTRL | Qt::Key_Q), this, &QWidget::close);
-    setCentralWidget(make_start_page({recording, opening}));
+    needing_profile(
+        menu->addAction(tr("Clo&se"), Qt::CTRL | Qt::Key_W, this, [this] { workspace_.close(); }));
+    menu->addAction(tr("&Quit"), Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
 }
 
-QWidget* MainWindow::make_start_page(const QList<QAction*>& actions) {
-    auto* page = new QWidget;
-    auto* title = new QLabel(tr("Did this change make my model slower?"));
-    QFont large = font();
-    large.setPointSizeF(large.pointSizeF() * 2);
-    title->setFont(large);
-    auto* buttons = new QHBoxLayout;
-    buttons->addStretch();
-    for (QAction* action : actions) {
-        auto* button = new QPushButton(action->text());
-        connect(button, &QPushButton::clicked, action, &QAction::trigger);
-        buttons->addWidget(button);
+void MainWindow::add_view_menu() {
+    QMenu* menu = menuBar()->addMenu(tr("&View"));
+    for (int view = 0; view < std::ssize(views::kViewNames); ++view) {
+        needing_profile(menu->addAction(views::view_title(view), QString("Ctrl+%1").arg(view + 1),
+                                        this, [this, view] { page_->show_view(view); }));
     }
-    buttons->addStretch();
-    auto* layout = new QVBoxLayout(page);
-    layout->setSpacing(16);
-    layout->addStretch();
-    layout->addWidget(title, 0, Qt::AlignCenter);
-    layout->addWidget(
-        new QLabel(tr("Record builds of a model side by side, open a profile, or drop one here.")),
-        0, Qt::AlignCenter);
-    layout->addLayout(buttons);
-    layout->addStretch();
-    return page;
+    menu->addSeparator();
+    needing_profile(
+        menu->addAction(tr("&Find"), QKeySequence::Find, page_, &views::ProfilePage::find));
+    needing_profile(menu->addAction(tr("&Swap baseline and candidate"), Qt::CTRL | Qt::Key_T, page_,
+                                    &views::ProfilePage::swap_sides));
+    QAction* details = menu->addAction(tr("&Details"), Qt::CTRL | Qt::Key_D);
+    details->setCheckable(true);
+    details->setChecked(true);
+    connect(details, &QAction::toggled, this, [this](bool shown) {
+        page_->show_details(shown);
+        remember("details", shown);
+    });
+    details->setChecked(remembered("details", true).toBool());
+
+    QMenu* themes = menu->addMenu(tr("&Theme"));
+    auto* group = new QActionGroup(themes);
+    for (const QString& title : {tr("As the &system"), tr("&Light"), tr("&Dark")}) {
+        const auto choice = static_cast<int>(group->actions().size());
+        QAction* action = group->addAction(themes->addAction(title, this, [this, choice] {
+            views::apply_theme(static_cast<views::ThemeChoice>(choice));
+            remember("theme", choice);
+        }));
+        action->setCheckable(true);
+        action->setChecked(choice == remembered("theme").toInt());
+    }
 }
 
-void MainWindow::open(const QStringList& paths, const profiler::ReportChoice& choice) {
-    std::vector<profiler::OpenProfile> files;
+void MainWindow::add_help_menu() {
+    QMenu* menu = menuBar()->addMenu(tr("&Help"));
+    menu->addAction(tr("&Keys and mouse"), Qt::Key_F1, this, [this] {
+        QMessageBox::information(
+            this, tr("Keys and mouse"),
+            tr("<table cellspacing=6>"
+               "<tr><td><b>Timeline</b></td><td>W and S, or Ctrl and the wheel, zoom.<br>A and D, "
+               "or "
+               "Shift and a drag, pan.<br>A drag sums a range; Esc clears it.<br>F fits the "
+               "selection; "
+               "0 shows all.<br>A click on a track's title folds it.</td></tr>"
+               "<tr><td><b>Graph</b></td><td>The same keys zoom and pan.<br>A double click opens "
+               "or "
+               "closes a module.</td></tr>"
+               "<tr><td><b>Tables</b></td><td>Ctrl+C copies as Markdown.<br>Ctrl+Shift+C copies as "
+               "CSV.</td></tr>"
+               "<tr><td><b>Plots</b></td><td>Ctrl+S saves as PNG or SVG.<br>Ctrl+C "
+               "copies.</td></tr>"
+               "</table>"));
+    });
+    menu->addAction(tr("&About Opscope"), this, [this] {
+        QMessageBox::about(this, tr("About Opscope"),
+                           tr("Opscope %1, a profiler for neural networks.\nIt runs on Qt %2.")
+                               .arg(OPSCOPE_VERSION, qVersion()));
+    });
+}
+
+// Work that ends within a moment shows nothing, or the bar would flicker at every click.
+void MainWindow::add_busy_bar() {
+    auto* bar = views::named<QProgressBar>("busy");
+    bar->setRange(0, 0);
+    bar->setFixedWidth(140);
+    bar->hide();
+    auto* corner = new QHBoxLayout(new QWidget);
+    corner->setContentsMargins(0, 0, 12, 0);
+    news_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    news_->setWordWrap(false);
+    corner->addWidget(news_, 1);
+    corner->addWidget(bar);
+    corner->parentWidget()->setFixedSize(560, fontMetrics().height() + 4);
+    menuBar()->setCornerWidget(corner->parentWidget());
+    auto* delay = new QTimer(this);
+    delay->setSingleShot(true);
+    delay->setInterval(300);
+    connect(delay, &QTimer::timeout, bar, &QWidget::show);
+    connect(
+        &workspace_, &views::Workspace::importing, news_, [this](const QString& name, int percent) {
+            news_->setText(
+                percent < 100 ? tr("Importing %1: %2%").arg(name, QString::number(percent)) : "");
+        });
+    connect(&workspace_.jobs(), &views::Jobs::busy_changed, bar, [bar, delay](bool busy) {
+        bar->hide();
+        busy ? delay->start() : delay->stop();
+    });
+}
+
+QVariant MainWindow::remembered(const QString& key, const QVariant& otherwise) const {
+    return settings_ ? settings_->value(key, otherwise) : otherwise;
+}
+
+void MainWindow::remember(const QString& key, const QVariant& value) {
+    if (settings_) {
+        settings_->setValue(key, value);
+    }
+}
+
+void MainWindow::restore_layout() {
+    resize(1360, 860);
+    restoreGeometry(remembered("geometry").toByteArray());
+    for (QSplitter* panes : findChildren<QSplitter*>()) {
+        panes->restoreState(remembered("panes/" + panes->objectName()).toByteArray());
+        connect(panes, &QSplitter::splitterMoved, this,
+                [this, panes] { remember("panes/" + panes->objectName(), panes->saveState()); });
+    }
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+    remember("geometry", saveGeometry());
+    QMainWindow::closeEvent(event);
+}
+
+QStringList MainWindow::open_paths() const {
+    QStringList paths;
+    if (const auto& pair = workspace_.pairing()) {
+        for (const profiler::OpenProfile& file : pair->library->files()) {
+            paths << qs(file.source.string());
+        }
+    }
+    return paths;
+}
+
+void MainWindow::show_files() {
+    const QStringList paths = open_paths();
+    QStringList recent = paths + remembered("recent").toStringList();
+    recent.removeDuplicates();
+    recent.removeIf([](const QString& path) { return !QFileInfo::exists(path); });
+    recent = recent.mid(0, kMostRecent);
+    remember("recent", recent);
+    start_->set_recent(recent);
     QStringList names;
     for (const QString& path : paths) {
-        files.push_back(
-            profiler::open_profile(fs::absolute(path.toStdString()).lexically_normal()));
         names << QFileInfo(path).fileName();
     }
-    setCentralWidget(new views::CompareView(std::move(files), choice));
-    paths_ = paths;
-    setWindowTitle(names.join(", ") + " — Opscope");
+    setWindowTitle(names.isEmpty() ? "Opscope" : names.join(", ") + " — Opscope");
+    pages_->setCurrentIndex(paths.isEmpty() ? 0 : 1);
+    for (QAction* action : profile_actions_) {
+        action->setEnabled(!paths.isEmpty());
+    }
 }
 
-void MainWindow::open_or_explain(const QStringList& paths) {
+void MainWindow::open(const QStringList& paths, const profiler::ReportChoice& choice,
+                      views::Job::Failure on_failure) {
+    std::vector<fs::path> files;
+    for (const QString& path : paths) {
+        files.push_back(fs::absolute(path.toStdString()).lexically_normal());
+    }
+    if (!on_failure) {
+        on_failure = [this](const std::exception_ptr& failure) {
+            views::explain(this, tr("Cannot open"), views::message_of(failure));
+        };
+    }
+    workspace_.open(std::move(files), choice, std::move(on_failure));
+}
+
+// A result may move a widget, which may ask for more work; hence several calm rounds.
+void MainWindow::wait_until_drawn() {
+    for (int calm = 0; calm < 3; calm = workspace_.jobs().idle() ? calm + 1 : 0) {
+        QApplication::processEvents(workspace_.jobs().idle() ? QEventLoop::AllEvents
+                                                             : QEventLoop::WaitForMoreEvents);
+    }
+}
+
+void MainWindow::choose_files(bool beside_the_open) {
+    views::ask_what_to_open(this, tr("Open profiles or traces"),
+                            tr("Profiles and traces (*.opscope *.json *.json.gz *.sqlite)"),
+                            /*several=*/true, [this, beside_the_open](const QStringList& paths) {
+                                open(beside_the_open ? open_paths() + paths : paths);
+                            });
+}
+
+void MainWindow::record(const std::function<views::RecordDialog*()>& make) {
     try {
-        open(paths);
+        views::RecordDialog* dialog = make();
+        dialog->setAttribute(Qt::WA_DeleteOnClose);
+        connect(dialog, &views::RecordDialog::recorded, this,
+                [this](const QString& path) { open({path}); });
+        dialog->open();
     } catch (const std::exception& error) {
-        auto* box = new QMessageBox(QMessageBox::Warning, tr("Cannot open"),
-                                    views::qs(error.what()), QMessageBox::Ok, this);
-        box->setTextFormat(Qt::PlainText);
-        box->setAttribute(Qt::WA_DeleteOnClose);
-        box->open();
+        views::explain(this, tr("Cannot record"), qs(error.what()));
     }
 }
 
-void MainWindow::choose_profiles(const QStringList& kept) {
-    const QStringList chosen = QFileDialog::getOpenFileNames(
-        this, tr("Open profiles"), {}, tr("Profiles (*.opscope);;All files (*)"));
-    if (!chosen.isEmpty()) {
-        open_or_explain(kept + chosen);
-    }
-}
-
-void MainWindow::record() {
-    QStringList models;
-    for (const engine::ZooEntry& entry : engine::zoo_entries()) {
-        models << views::qs(engine::kZooPrefix) + views::qs(entry.name);
-    }
-    auto* dialog = new views::RecordDialog(models, this);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    connect(dialog, &views::RecordDialog::recorded, this,
-            [this](const QString& path) { open_or_explain({path}); });
-    dialog->open();
+void MainWindow::record_models(const QStringList& models) {
+    record([&] { return own_recording(models, this); });
 }
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-    event->setAccepted(event->mimeData()->hasUrls() &&
-                       event->mimeData()->urls().front().isLocalFile());
+    const QList<QUrl> urls = event->mimeData()->urls();
+    event->setAccepted(!urls.isEmpty() && std::ranges::all_of(urls, &QUrl::isLocalFile));
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
@@ -113,7 +308,11 @@ void MainWindow::dropEvent(QDropEvent* event) {
     for (const QUrl& url : event->mimeData()->urls()) {
         paths << url.toLocalFile();
     }
-    open_or_explain(paths);
+    if (std::ranges::all_of(paths, is_model)) {
+        record_models(paths.mid(0, 2));
+    } else {
+        open(paths);
+    }
 }
 
 }  // namespace opscope::gui

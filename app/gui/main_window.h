@@ -1,9 +1,20 @@
-// The application's window: menus, the start page, and the open profiles.
+// The application's window: menus, the start page, the open profiles, and what is remembered.
 #pragma once
 
 #include <QMainWindow>
+#include <memory>
 
-#include "profiler/report/report.h"
+#include "views/shared/workspace.h"
+
+class QLabel;
+class QSettings;
+class QStackedWidget;
+
+namespace opscope::views {
+class ProfilePage;
+class RecordDialog;
+class StartPage;
+}  // namespace opscope::views
 
 namespace opscope::gui {
 
@@ -11,22 +22,49 @@ class MainWindow : public QMainWindow {
     Q_OBJECT
 
 public:
-    MainWindow();
+    /// Without `settings`, nothing is remembered.
+    explicit MainWindow(std::unique_ptr<QSettings> settings);
+    MainWindow(const MainWindow&) = delete;
+    MainWindow& operator=(const MainWindow&) = delete;
+    ~MainWindow() override;
 
-    /// Throws, and leaves the window as it was, if a file cannot be read.
-    void open(const QStringList& paths, const profiler::ReportChoice& choice = {});
+    /// Returns at once. If a file cannot be read, the window stays as it was, and a dialog says
+    /// why unless `on_failure` is given.
+    void open(const QStringList& paths, const profiler::ReportChoice& choice = {},
+              views::Job::Failure on_failure = {});
+    /// Handles events until all work has ended and everything has its place.
+    void wait_until_drawn();
+
+    [[nodiscard]] views::Workspace& workspace() { return workspace_; }
+    [[nodiscard]] views::ProfilePage& page() const { return *page_; }
 
 protected:
+    void closeEvent(QCloseEvent* event) override;
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dropEvent(QDropEvent* event) override;
 
 private:
-    QWidget* make_start_page(const QList<QAction*>& actions);
-    void open_or_explain(const QStringList& paths);
-    void choose_profiles(const QStringList& kept);
-    void record();
+    void add_file_menu();
+    void add_view_menu();
+    void add_help_menu();
+    QAction* needing_profile(QAction* action);
+    void add_busy_bar();
+    void restore_layout();
+    void show_files();
+    void choose_files(bool beside_the_open);
+    void record(const std::function<views::RecordDialog*()>& make);
+    void record_models(const QStringList& models);
+    [[nodiscard]] QStringList open_paths() const;
+    [[nodiscard]] QVariant remembered(const QString& key, const QVariant& otherwise = {}) const;
+    void remember(const QString& key, const QVariant& value);
 
-    QStringList paths_;
+    std::unique_ptr<QSettings> settings_;
+    views::Workspace workspace_;
+    QStackedWidget* pages_;
+    views::StartPage* start_;
+    views::ProfilePage* page_;
+    QLabel* news_;
+    QList<QAction*> profile_actions_;
 };
 
 }  // namespace opscope::gui

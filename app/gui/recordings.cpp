@@ -1,0 +1,71 @@
+#include "app/gui/recordings.h"
+
+#include <QStandardPaths>
+
+#include "engine/core/options.h"
+#include "engine/zoo/zoo.h"
+#include "profiler/recording/demo.h"
+#include "profiler/study/study.h"
+#include "views/record/record_form.h"
+#include "views/shared/text.h"
+
+namespace opscope::gui {
+namespace {
+
+using views::qs;
+
+profiler::RecordRequest into_cache(profiler::RecordRequest request, const std::string& name) {
+    const fs::path folder =
+        fs::path(
+            QStandardPaths::writableLocation(QStandardPaths::GenericCacheLocation).toStdString()) /
+        "opscope";
+    fs::create_directories(folder);
+    request.output = folder / (name + ".opscope");
+    request.force = true;
+    fs::remove(request.output.string() + ".partial");
+    return request;
+}
+
+}  // namespace
+
+views::RecordDialog* own_recording(const QStringList& models, QWidget* parent) {
+    views::RecordOffers offers;
+    for (const engine::ZooEntry& entry : engine::zoo_entries()) {
+        offers.models << qs(engine::kZooPrefix) + qs(entry.name);
+    }
+    const std::span<const engine::OptionKey> options = engine::option_keys();
+    for (const std::string& key : profiler::build_keys()) {
+        const auto option = std::ranges::find(options, key, &engine::OptionKey::name);
+        offers.keys.push_back(
+            {qs(key),
+             qs(option == options.end() ? "" : option->choices).split(' ', Qt::SkipEmptyParts)});
+    }
+    return new views::RecordDialog(new views::RecordForm(std::move(offers), models), parent);
+}
+
+views::RecordDialog* demo_recording(QWidget* parent) {
+    const profiler::Experiment demo{.models = {profiler::kDemoModel},
+                                    .builds = profiler::parse_builds(profiler::demo_builds(), 0)};
+    return new views::RecordDialog(
+        QObject::tr("A small BERT, four ways"),
+        QObject::tr("With 32-bit and 64-bit indices, and in signed and shifted int8."),
+        {"opscope", "demo"}, into_cache({.experiments = {demo}}, "demo"), parent);
+}
+
+views::RecordDialog* study_recording(const QString& name, QWidget* parent) {
+    const profiler::Study study = profiler::load_study(name.toStdString());
+    const std::vector<profiler::StudyEntry> entries = profiler::built_in_studies();
+    const auto entry = std::ranges::find(entries, name.toStdString(), &profiler::StudyEntry::name);
+    return new views::RecordDialog(qs(entry->title), qs(entry->about), {"opscope", "study", name},
+                                   into_cache(study.request, "study-" + study.name), parent);
+}
+
+std::vector<views::StartPage::Offer> study_offers() {
+    std::vector<views::StartPage::Offer> offers;
+    for (const profiler::StudyEntry& entry : profiler::built_in_studies()) {
+        offers.push_back({qs(entry.name), qs(entry.title)});
+    }
+    return offers;
+}
+
+}  // namespace opscope::gui

@@ -1,0 +1,218 @@
+#include "profiler/analysis/breakdown.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "profiler/analysis/modules.h"
+
+namespace opscope::profiler {
+namespace {
+
+void add_to(std::optional<double>& sum, std::optional<double> ms) {
+    if (ms) {
+        sum = sum.value_or(0) + *ms;
+    }
+}
+
+void sort_groups(const Comparison& comparison, std::vector<RowGroup>& groups) {
+    std::ranges::stable_sort(groups, std::greater{}, [&](const RowGroup& group) {
+        return std::abs(contribution_ms(comparison, group.total));
+    });
+}
+
+std::vector<RowGroup> leaves(const Comparison& comparison, const std::vector<int>& rows) {
+    std::vector<RowGroup> groups;
+    groups.reserve(rows.size());
+    for (const int row : rows) {
+        groups.push_back({comparison.rows[row], {row}});
+    }
+    return groups;
+}
+
+std::vector<RowGroup> by_type(const Comparison& comparison) {
+    std::map<std::string, std::vector<int>> types;
+    for (int row = 0; row < std::ssize(comparison.rows); ++row) {
+        types[comparison.rows[row].type].push_back(row);
+    }
+    std::vector<RowGroup> groups;
+    std::vector<OperatorRow*> all;
+    groups.reserve(types.size());
+    for (const auto& [type, rows] : types) {
+        groups.push_back({merge_rows(comparison, rows, type), rows, leaves(comparison, rows)});
+        if (rows.size() > 1) {
+            all.push_back(&groups.back().total);
+        }
+    }
+    judge_together(all, comparison.tolerance);
+    return groups;
+}
+
+std::vector<RowGroup> by_module(const Comparison& comparison) {
+    const std::vector<ModulePath> before = module_paths(*comparison.baseline.build);
+    const std::vector<ModulePath> after = is_alone(comparison)
+                                              ? std::vector<ModulePath>{}
+                                              : module_paths(*comparison.candidate.build);
+    std::vector<ModulePath> paths;
+    paths.reserve(comparison.rows.size());
+    for (const OperatorRow& row : comparison.rows) {
+        paths.push_back(row.match.candidate.empty() ? before[row.match.baseline.back()]
+                                                    : after[row.match.candidate.back()]);
+    }
+    const std::vector<Module> tree = module_tree(paths, std::numeric_limits<size_t>::max());
+    std::vector<RowGroup> groups(tree.size());
+    std::vector<OperatorRow*> all;
+    for (size_t id = 1; id < tree.size(); ++id) {
+        groups[id] = {merge_rows(comparison, tree[id].items, tree[id].name), tree[id].items};
+        all.push_back(&groups[id].total);
+    }
+    judge_together(all, comparison.tolerance);
+    for (size_t id = tree.size(); id-- > 0;) {
+        groups[id].children = leaves(comparison, tree[id].own);
+        for (const int child : tree[id].children) {
+            groups[id].children.push_back(std::move(groups[child]));
+        }
+        sort_groups(comparison, groups[id].children);
+    }
+    return std::move(groups[0].children);
+}
+
+// A module that holds nearly everything explains nothing, so its parts stand for it.
+std::vector<const RowGroup*> telling_groups(const Comparison& comparison,
+                                            const std::vector<RowGroup>& groups) {
+    std::vector<const RowGroup*> chosen;
+    chosen.reserve(groups.size());
+    for (const RowGroup& group : groups) {
+        chosen.push_back(&group);
+    }
+    const auto is_module = [](const RowGroup& group) { return !group.children.empty(); };
+    while (!chosen.empty() && chosen[0]->rows.size() * 4 > comparison.rows.size() * 3 &&
+           std::ranges::any_of(chosen[0]->children, is_module)) {
+        const RowGroup* largest = chosen[0];
+        chosen.erase(chosen.begin());
+        for (const RowGroup& child : largest->children) {
+            chosen.push_back(&child);
+        }
+        std::ranges::stable_sort(chosen, std::greater{}, [&](const RowGroup* group) {
+            return std::abs(contribution_ms(comparison, group->total));
+        });
+    }
+    return chosen;
+}
+
+}  // namespace
+
+Comparison alone(const Side& side, double tolerance) {
+    return {.baseline = side, .tolerance = tolerance, .rows = operator_rows(*side.build)};
+}
+
+double contribution_ms(const Comparison& comparison, const OperatorRow& row) {
+    return is_alone(comparison) ? row.baseline_ms.value_or(0) : row.change_ms();
+}
+
+OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& rows,
+                       const std::string& name) {
+    if (rows.size() == 1) {
+        OperatorRow only = comparison.rows[rows[0]];
+        only.name = name;
+        return only;
+    }
+    OperatorRow sum{.name = name, .type = fmt::format("{} operators", rows.size())};
+    Match& match = sum.match;
+    for (const int position : rows) {
+        const OperatorRow& row = comparison.rows[position];
+        std::ranges::copy(row.match.baseline, std::back_inserter(match.baseline));
+        std::ranges::copy(row.match.candidate, std::back_inserter(match.candidate));
+        match.rule = std::max(match.rule, row.match.rule);
+        add_to(sum.baseline_ms, row.baseline_ms);
+        add_to(sum.candidate_ms, row.candidate_ms);
+    }
+    std::ranges::sort(match.baseline);
+    std::ranges::sort(match.candidate);
+    if (is_alone(comparison)) {
+        return sum;
+    }
+    if (match.baseline.empty() || match.candidate.empty()) {
+        sum.change.verdict = match.baseline.empty() ? Verdict::Added : Verdict::Removed;
+        return sum;
+    }
+    const storage::Build& before = *comparison.baseline.build;
+    const storage::Build& after = *comparison.candidate.build;
+    const Measure of_before = operators_of(match.baseline);
+    const Measure of_after = operators_of(match.candidate);
+    sum.change = comparison.paired
+                     ? estimate_paired(trial_log_ratios(before, of_before, after, of_after))
+                     : estimate_unpaired(trial_log_times(before, of_before),
+                                         trial_log_times(after, of_after));
+    sum.change.verdict = judge(sum.change, comparison.tolerance, true);
+    return sum;
+}
+
+void judge_together(std::vector<OperatorRow*> merged, double tolerance) {
+    std::erase_if(merged, [](const OperatorRow* row) { return !row->change.interval; });
+    std::vector<double> p_values(merged.size());
+    std::ranges::transform(merged, p_values.begin(),
+                           [](const OperatorRow* row) { return row->change.p_value; });
+    const std::vector<bool> rejected = holm_rejections(p_values);
+    for (size_t i = 0; i < merged.size(); ++i) {
+        merged[i]->change.verdict = judge(merged[i]->change, tolerance, rejected[i]);
+    }
+}
+
+std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by) {
+    std::vector<RowGroup> groups;
+    if (by == Breakdown::Node) {
+        for (int row = 0; row < std::ssize(comparison.rows); ++row) {
+            groups.push_back({comparison.rows[row], {row}});
+        }
+    } else {
+        groups = by == Breakdown::Type ? by_type(comparison) : by_module(comparison);
+    }
+    sort_groups(comparison, groups);
+    return groups;
+}
+
+std::vector<WaterfallStep> waterfall(const Comparison& comparison,
+                                     const std::vector<RowGroup>& groups, size_t most) {
+    using Kind = WaterfallStep::Kind;
+    const Side& baseline = comparison.baseline;
+    const std::optional<double> median_ms = summarize(*baseline.model_case, *baseline.build).p50_ms;
+    if (!median_ms || (!is_alone(comparison) && !comparison.total.ratio)) {
+        return {};
+    }
+    std::vector<WaterfallStep> steps;
+    double level = 0;
+    const auto add = [&](Kind kind, std::string name, double ms, const RowGroup* group = nullptr) {
+        steps.push_back({kind, std::move(name), level, level + ms, group});
+        level += ms;
+    };
+    if (!is_alone(comparison)) {
+        add(Kind::Total, baseline.label, *median_ms);
+    }
+    const std::vector<const RowGroup*> chosen = telling_groups(comparison, groups);
+    double others_ms = 0;
+    size_t others = 0;
+    for (size_t i = 0; i < chosen.size(); ++i) {
+        const double ms = contribution_ms(comparison, chosen[i]->total);
+        if (i < most || chosen.size() == most + 1) {
+            add(Kind::Group, chosen[i]->total.name, ms, chosen[i]);
+        } else {
+            others_ms += ms;
+            others += chosen[i]->rows.size();
+        }
+    }
+    if (others > 0) {
+        add(Kind::Others, fmt::format("{} other operators", others), others_ms);
+    }
+    const double end_ms = *median_ms * comparison.total.ratio.value_or(1);
+    add(Kind::Remainder, "remainder", end_ms - level);
+    steps.push_back({Kind::Total,
+                     is_alone(comparison) ? baseline.label : comparison.candidate.label, 0,
+                     end_ms});
+    return steps;
+}
+
+}  // namespace opscope::profiler

@@ -1,0 +1,256 @@
+#include "views/compare/compare_view.h"
+
+#include <QBoxLayout>
+#include <QComboBox>
+#include <QLabel>
+#include <QLineEdit>
+
+#include "profiler/report/wording.h"
+#include "views/compare/waterfall.h"
+#include "views/shared/notes.h"
+#include "views/shared/panes.h"
+#include "views/shared/table.h"
+#include "views/shared/text.h"
+
+namespace opscope::views {
+
+/// One figure, with what it is above and its circumstances below.
+class Card : public QFrame {
+public:
+    explicit Card(const char* object_name)
+        : title_(hint_label("cardTitle")),
+          figure_(heading_label("cardFigure", {}, 1.35)),
+          below_(hint_label("cardBelow")) {
+        setObjectName(object_name);
+        setProperty("card", true);
+        auto* layout = new QVBoxLayout(this);
+        layout->setContentsMargins(12, 7, 12, 7);
+        layout->setSpacing(1);
+        for (QLabel* label : {title_, figure_, below_}) {
+            label->setWordWrap(false);
+            label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+            layout->addWidget(label);
+        }
+    }
+
+    void set(const QString& title, const QString& figure, const QString& below,
+             const QString& tooltip) {
+        title_->setText(title);
+        figure_->setText(figure);
+        below_->setText(below);
+        setToolTip(plain_tooltip(title + "\n" + tooltip));
+    }
+
+private:
+    QLabel* title_;
+    QLabel* figure_;
+    QLabel* below_;
+};
+
+namespace {
+
+using profiler::OperatorRow;
+using profiler::RowGroup;
+using Kind = Column::Kind;
+
+// Up to this many rows are taken in at a glance, and need no grouping.
+constexpr size_t kFewRows = 12;
+
+std::vector<Column> columns_of(const Pairing& pairing) {
+    std::vector<Column> columns{{QObject::tr("Operator"), Kind::Name}, {QObject::tr("Type")}};
+    for (const PairSide& side : pairing.sides) {
+        columns.push_back({qs(side.label), Kind::Figure, "ms"});
+    }
+    if (pairing.alone()) {
+        columns.push_back({QObject::tr("Share"), Kind::Figure, "%"});
+        return columns;
+    }
+    const QString corrected = QObject::tr(
+        "Bars are plain 95% intervals on a logarithmic scale, over the grey band of the "
+        "tolerance.\nVerdicts are corrected for the number of operators.");
+    columns.push_back({QObject::tr("Change"), Kind::Change, "ms"});
+    columns.push_back({QObject::tr("faster | slower"), Kind::Interval, {}, corrected});
+    columns.push_back({QObject::tr("Verdict"), Kind::Text, {}, corrected});
+    return columns;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as a module path
+std::vector<TableRow> rows_of(const Pairing& pairing, const std::vector<RowGroup>& groups,
+                              double total_ms) {
+    std::vector<TableRow> rows;
+    rows.reserve(groups.size());
+    for (const RowGroup& group : groups) {
+        const OperatorRow& row = group.total;
+        const profiler::Estimate& change = row.change;
+        std::vector<Cell> cells{{qs(row.name)},
+                                {group.children.size() == 1 ? "1 operator" : qs(row.type)},
+                                time_cell(row.baseline_ms)};
+        if (pairing.alone()) {
+            cells.push_back(share_cell(total_ms > 0 ? row.baseline_ms.value_or(0) / total_ms : 0));
+        } else {
+            const QString words = qs(profiler::change_words(change));
+            cells.push_back(time_cell(row.candidate_ms));
+            cells.push_back({qs(profiler::time_change_words(row.change_ms())), row.change_ms()});
+            cells.push_back(
+                {change.ratio ? qs(profiler::ratio_words(change)) : "", change.ratio.value_or(1)});
+            cells.push_back({.text = words.section(" (", 0, 0), .verdict = change.verdict});
+        }
+        rows.push_back({std::move(cells), selection_of(group), change,
+                        rows_of(pairing, group.children, total_ms)});
+    }
+    return rows;
+}
+
+double baseline_total_ms(const Pairing& pairing) {
+    double total = 0;
+    for (const OperatorRow& row : pairing.comparison.rows) {
+        total += row.baseline_ms.value_or(0);
+    }
+    return total;
+}
+
+// The scale fits the rows that carry time, or a noisy 50 ns view would flatten all others.
+RatioScale scale_of(const Pairing& pairing, double total_ms) {
+    RatioScale scale(pairing.comparison.tolerance);
+    const double least_ms =
+        total_ms / static_cast<double>(std::max<size_t>(pairing.comparison.rows.size(), 200));
+    for (const OperatorRow& row : pairing.comparison.rows) {
+        if (std::max(row.baseline_ms, row.candidate_ms) >= least_ms) {
+            scale.include(row.change);
+        }
+    }
+    return scale;
+}
+
+void show_side(Card& card, const QString& role, const PairSide& side) {
+    const profiler::Summary& summary = side.summary;
+    QStringList below{counted(summary.trials, "trial")};
+    if (summary.p90_ms) {
+        below << "p90 " + time_text(summary.p90_ms);
+    }
+    if (summary.peak_bytes) {
+        below << bytes_text(static_cast<double>(*summary.peak_bytes));
+    }
+    card.set(
+        role + qs(side.label), time_text(summary.p50_ms), below.join(" · "),
+        (storage::is_imported(side.build())
+             ? QObject::tr("The median of %1 in the trace.\n%2")
+             : QObject::tr("The median of %1 without profiling, and the worker's peak memory.\n%2"))
+            .arg(counted(summary.runs, "run"), qs(profiler::options_words(side.build().options))));
+}
+
+// False if nothing is known of the outputs.
+bool show_outputs(Card& card, const Pairing& pairing) {
+    std::vector<storage::OutputError> errors = pairing.comparison.outputs;
+    QString reference = qs(pairing.sides[0].label);
+    if (const auto& all = pairing.sides.back().build().errors;
+        pairing.alone() && all.contains(storage::kFloatReference)) {
+        errors = all.at(storage::kFloatReference);
+        reference = "f32";
+    }
+    if (errors.empty()) {
+        return false;
+    }
+    const storage::OutputError worst = std::ranges::min(errors, {}, [](const auto& error) {
+        return error.max_abs ? error.sqnr_db.value_or(*error.max_abs == 0 ? 1e9 : -1e8) : -1e9;
+    });
+    QString figure = QObject::tr("not comparable");
+    QString below = QObject::tr("another shape, or not finite");
+    if (worst.max_abs == 0.0) {
+        figure = QObject::tr("identical");
+        below = QObject::tr("bit for bit");
+    } else if (worst.max_abs) {
+        figure = worst.sqnr_db ? QString("%1 dB SQNR").arg(*worst.sqnr_db, 0, 'f', 1) : "different";
+        below = QObject::tr("largest error %1").arg(*worst.max_abs, 0, 'g', 3);
+    }
+    card.set(QObject::tr("Outputs against %1").arg(reference), figure, below,
+             QObject::tr("The worst output: %1. Each 20 dB more is a tenth of the error.")
+                 .arg(qs(worst.name)));
+    return true;
+}
+
+}  // namespace
+
+CompareView::CompareView(Workspace& workspace)
+    : View(workspace),
+      cards_{new Card("baselineCard"), new Card("candidateCard"), new Card("outputsCard")},
+      notes_(new Notes("notes", 3)),
+      waterfall_(new Plot("waterfall")),
+      grouping_(named<QComboBox>("grouping")),
+      filter_(search_field("filter", tr("Filter by name, type or verdict"))),
+      table_(new Table("operators", &workspace)) {
+    auto* figures = new QHBoxLayout;
+    for (Card* card : cards_) {
+        figures->addWidget(card, 1);
+    }
+    grouping_->addItems({tr("By node"), tr("By type"), tr("By module")});
+    grouping_->setToolTip(tr("How the table and the waterfall gather operators"));
+    auto* controls = new QHBoxLayout;
+    controls->addWidget(grouping_);
+    controls->addWidget(filter_, 1);
+    content()->addLayout(figures);
+    content()->addWidget(notes_);
+    content()->addWidget(stacked_panes("comparePanes", waterfall_, under(controls, table_), 0.37),
+                         1);
+
+    connect(filter_, &QLineEdit::textChanged, table_, &Table::set_filter);
+    connect(grouping_, &QComboBox::activated, this, [this] {
+        grouping_chosen_ = true;
+        show_groups();
+    });
+}
+
+void CompareView::show_pairing() {
+    if (!grouping_chosen_) {
+        grouping_->setCurrentIndex(static_cast<int>(pairing()->comparison.rows.size() > kFewRows
+                                                        ? profiler::Breakdown::Type
+                                                        : profiler::Breakdown::Node));
+    }
+    show_figures();
+    show_groups();
+}
+
+void CompareView::show_figures() {
+    const Pairing& pair = *pairing();
+    show_side(*cards_[0], pair.alone() ? "" : tr("Baseline: "), pair.sides.front());
+    show_side(*cards_[1], tr("Candidate: "), pair.sides.back());
+    cards_[1]->setVisible(!pair.alone());
+    cards_[2]->setVisible(show_outputs(*cards_[2], pair));
+    QStringList notes;
+    for (const std::string& note : pair.notes) {
+        notes << qs(note);
+    }
+    if (pair.comparison.rows.empty()) {
+        notes << tr("There are no rows, because a build reported no operators.");
+    }
+    notes_->set_lines(notes.isEmpty() ? notes : QStringList{notes.join(' ')});
+}
+
+void CompareView::show_groups() {
+    prepare([this, by = static_cast<profiler::Breakdown>(grouping_->currentIndex())](
+                const std::shared_ptr<const Pairing>& pair) -> Job::Show {
+        const auto groups =
+            std::make_shared<const std::vector<RowGroup>>(break_down(pair->comparison, by));
+        const double total_ms = baseline_total_ms(*pair);
+        const auto table = std::make_shared<TableData>(
+            TableData{columns_of(*pair), rows_of(*pair, *groups, total_ms)});
+        return [this, pair, groups, table, scale = scale_of(*pair, total_ms)] {
+            waterfall_->set_drawing(waterfall_drawing(workspace(), pair, groups));
+            table_->set_table(std::move(*table), scale);
+            if (groups->size() < kFewRows / 2) {
+                table_->expand(table_->model()->index(0, 0));
+            }
+            table_->set_filter(filter_->text());
+            if (workspace().selection().rows.empty() && !groups->empty()) {
+                workspace().select(selection_of(groups->front()));
+            }
+        };
+    });
+}
+
+void CompareView::show_selection() {
+    table_->show_selection(workspace().selection());
+    waterfall_->update();
+}
+
+}  // namespace opscope::views

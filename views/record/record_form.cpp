@@ -1,0 +1,178 @@
+#include "views/record/record_form.h"
+
+#include <QComboBox>
+#include <QDir>
+#include <QDoubleSpinBox>
+#include <QFormLayout>
+#include <QLineEdit>
+#include <QPushButton>
+#include <QRegularExpression>
+#include <QTimer>
+
+#include "common/error.h"
+#include "profiler/recording/demo.h"
+#include "views/record/inputs_editor.h"
+#include "views/shared/dialogs.h"
+#include "views/shared/text.h"
+
+namespace opscope::views {
+namespace {
+
+std::vector<std::string> strings(const QStringList& texts) {
+    std::vector<std::string> result;
+    for (const QString& text : texts) {
+        result.push_back(text.toStdString());
+    }
+    return result;
+}
+
+// No shell is there to expand it.
+QString path_in(const QLineEdit& field) {
+    const QString text = field.text().trimmed();
+    return text.startsWith("~/") ? QDir::homePath() + text.mid(1) : text;
+}
+
+QString free_name() {
+    QString path = QDir::current().filePath("recording.opscope");
+    for (int number = 2; QFileInfo::exists(path); ++number) {
+        path = QDir::current().filePath(QString("recording-%1.opscope").arg(number));
+    }
+    return path;
+}
+
+}  // namespace
+
+QString shell_line(const QStringList& words) {
+    static const QRegularExpression kPlain(R"(\A[A-Za-z0-9_./:=,+@%-]+\z)");
+    QStringList quoted;
+    for (QString word : words) {
+        quoted << (kPlain.match(word).hasMatch() ? word : "'" + word.replace("'", "'\\''") + "'");
+    }
+    return quoted.join(' ');
+}
+
+RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
+    : model_(named<QComboBox>("model")),
+      inputs_(new InputsEditor),
+      builds_(new BuildEditor(std::move(offers.keys))),
+      data_(named<QLineEdit>("data")),
+      calibration_(named<QLineEdit>("calibration")),
+      labels_(named<QLineEdit>("labels")),
+      seconds_(named<QDoubleSpinBox>("seconds")),
+      output_(named<QLineEdit>("output")) {
+    model_->setEditable(true);
+    model_->setCompleter(nullptr);
+    model_->addItems(offers.models);
+    model_->setCurrentText(models.value(0, profiler::kDemoModel));
+    if (models.size() > 1) {
+        builds_->compare_with_model(models[1]);
+    }
+    data_->setPlaceholderText(tr("Optional; without it, inputs are generated"));
+    calibration_->setPlaceholderText(tr("Optional; sets the ranges of int8 builds"));
+    labels_->setPlaceholderText(tr("Optional; scores each build on the input data"));
+    seconds_->setRange(0.1, 86'400);
+    seconds_->setDecimals(1);
+    seconds_->setValue(profiler::Experiment{}.seconds);
+    seconds_->setSuffix(tr(" s"));
+    seconds_->setToolTip(
+        tr("For each size. A longer time gives narrower intervals; eight trials always run."));
+    seconds_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
+    output_->setText(free_name());
+
+    const QString arrays = tr("NumPy files (*.npy *.npz)");
+    auto* form = new QFormLayout(this);
+    form->setContentsMargins({});
+    form->setHorizontalSpacing(14);
+    form->setVerticalSpacing(8);
+    add_path_row(*form, tr("Model"), model_, model_->lineEdit(), model_filter());
+    form->addRow(tr("Inputs"), inputs_);
+    form->addRow(tr("Builds"), builds_);
+    add_path_row(*form, tr("Input data"), data_, data_, arrays);
+    add_path_row(*form, tr("Calibration data"), calibration_, calibration_, arrays);
+    add_path_row(*form, tr("Labels"), labels_, labels_, arrays);
+    form->addRow(tr("Measuring time"), seconds_);
+    add_path_row(*form, tr("Save as"), output_, output_, {});
+
+    auto* pause = new QTimer(this);
+    pause->setSingleShot(true);
+    pause->setInterval(300);
+    connect(model_, &QComboBox::currentTextChanged, pause, qOverload<>(&QTimer::start));
+    connect(pause, &QTimer::timeout, this, [this] {
+        if (isVisible()) {
+            inputs_->inspect(model());
+        }
+    });
+    connect(inputs_, &InputsEditor::changed, this, &RecordForm::changed);
+    connect(builds_, &BuildEditor::changed, this, &RecordForm::changed);
+    connect(seconds_, &QDoubleSpinBox::valueChanged, this, &RecordForm::changed);
+    inputs_->inspect(model());
+}
+
+void RecordForm::add_path_row(QFormLayout& form, const QString& title, QWidget* widget,
+                              QLineEdit* field, const QString& filter) {
+    auto* browse = new QPushButton(tr("Browse…"));
+    browse->setAutoDefault(false);
+    connect(browse, &QPushButton::clicked, this, [=, this] {
+        if (field == output_) {
+            ask_where_to_save(this, title, "recording", {{tr("Profile"), "opscope"}},
+                              [field](const QString& path) { field->setText(path); });
+        } else {
+            ask_what_to_open(this, title, filter, false,
+                             [field](const QStringList& paths) { field->setText(paths.front()); });
+        }
+    });
+    connect(field, &QLineEdit::textChanged, this, &RecordForm::changed);
+    auto* row = new QHBoxLayout;
+    row->setSpacing(6);
+    row->addWidget(widget, 1);
+    row->addWidget(browse);
+    form.addRow(title, row);
+}
+
+QString RecordForm::model() const {
+    return path_in(*model_->lineEdit());
+}
+
+void RecordForm::stop_reading() {
+    inputs_->stop();
+}
+
+profiler::RecordRequest RecordForm::request() const {
+    require(!model().isEmpty(), "choose a model");
+    require(!path_in(*output_).isEmpty(), "choose a file for the profile");
+    const profiler::Experiment experiment{
+        .models = {model().toStdString()},
+        .builds = profiler::parse_builds(strings(builds_->builds()), 0),
+        .shapes = strings(inputs_->shapes()),
+        .sweep = profiler::parse_sweep(strings(inputs_->dims())),
+        .data = path_in(*data_).toStdString(),
+        .calibration_data = path_in(*calibration_).toStdString(),
+        .labels = path_in(*labels_).toStdString(),
+        .seconds = seconds_->value()};
+    experiment.check();
+    return {.experiments = {experiment}, .output = path_in(*output_).toStdString()};
+}
+
+QStringList RecordForm::command() const {
+    QStringList words{"opscope", "record", model().startsWith('-') ? "./" + model() : model()};
+    const auto add = [&](const char* flag, const QStringList& values) {
+        for (const QString& value : values) {
+            if (!value.isEmpty()) {
+                words << flag << value;
+            }
+        }
+    };
+    add("--build", builds_->builds());
+    add("--dim", inputs_->dims());
+    add("--shape", inputs_->shapes());
+    add("--data", {path_in(*data_)});
+    add("--calibrate", {path_in(*calibration_)});
+    add("--labels", {path_in(*labels_)});
+    if (seconds_->value() != profiler::Experiment{}.seconds) {
+        add("--seconds", {QString::number(seconds_->value())});
+    }
+    add("-o", {path_in(*output_)});
+    return words;
+}
+
+}  // namespace opscope::views

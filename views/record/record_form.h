@@ -1,0 +1,53 @@
+// Asks what `opscope record` asks, and can say it as a request or as a command line.
+#pragma once
+
+#include "profiler/recording/request.h"
+#include "views/record/build_editor.h"
+
+class QDoubleSpinBox;
+class QFormLayout;
+
+namespace opscope::views {
+
+class InputsEditor;
+
+/// What the engine offers, of which the views know nothing themselves.
+struct RecordOffers {
+    QStringList models;
+    std::vector<BuildKey> keys;
+};
+
+/// Words as a POSIX shell would read them back.
+QString shell_line(const QStringList& words);
+
+class RecordForm : public QWidget {
+    Q_OBJECT
+
+public:
+    /// A second of the `models` becomes the candidate's own.
+    RecordForm(RecordOffers offers, const QStringList& models);
+
+    /// Throws if a field is not valid.
+    [[nodiscard]] profiler::RecordRequest request() const;
+    [[nodiscard]] QStringList command() const;
+    void stop_reading();
+
+Q_SIGNALS:
+    void changed();
+
+private:
+    void add_path_row(QFormLayout& form, const QString& title, QWidget* widget, QLineEdit* field,
+                      const QString& filter);
+    [[nodiscard]] QString model() const;
+
+    QComboBox* model_;
+    InputsEditor* inputs_;
+    BuildEditor* builds_;
+    QLineEdit* data_;
+    QLineEdit* calibration_;
+    QLineEdit* labels_;
+    QDoubleSpinBox* seconds_;
+    QLineEdit* output_;
+};
+
+}  // namespace opscope::views

@@ -1,0 +1,87 @@
+// The open profiles, and two of their builds with all that the views need to know about them.
+// Neither changes once it is made, so threads share them freely.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "profiler/analysis/breakdown.h"
+#include "profiler/report/report.h"
+
+namespace opscope::views {
+
+struct Entry {
+    const profiler::OpenProfile* file = nullptr;
+    const storage::Case* model_case = nullptr;
+    const storage::Build* build = nullptr;
+    std::string case_title;  ///< as little as tells its case from the file's others
+    std::string name;        ///< the build's, without a long start that all builds share
+};
+
+/// Positions among a library's entries.
+struct Choice {
+    int baseline = 0;
+    int candidate = -1;  ///< -1 shows the baseline alone
+
+    bool operator==(const Choice&) const = default;
+};
+
+class Library {
+public:
+    /// Throws if the files hold no build.
+    explicit Library(std::vector<profiler::OpenProfile> files);
+    Library(const Library&) = delete;
+    Library& operator=(const Library&) = delete;
+    ~Library() = default;
+
+    [[nodiscard]] const std::vector<profiler::OpenProfile>& files() const { return files_; }
+    [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+    [[nodiscard]] int position_of(const storage::Build* build) const;
+    /// The build's name, with its file and its case where there are several.
+    [[nodiscard]] std::string label_of(const Entry& entry) const;
+    /// The pair that `opscope compare` would print first. Throws if a name is not there.
+    [[nodiscard]] Choice first_choice(const profiler::ReportChoice& names) const;
+    /// The builds of the same names in another case, or else its first two.
+    [[nodiscard]] Choice moved_to(const storage::Case& model_case, Choice choice) const;
+
+private:
+    std::vector<profiler::OpenProfile> files_;
+    std::vector<Entry> entries_;
+};
+
+struct PairSide {
+    Entry entry;
+    std::string label;
+    profiler::Summary summary;
+    std::vector<int> row_of;  ///< by operator; -1 if it is in no row
+
+    [[nodiscard]] const storage::Build& build() const { return *entry.build; }
+};
+
+struct Pairing {
+    std::shared_ptr<const Library> library;
+    Choice choice;
+    std::vector<PairSide> sides;  ///< the baseline, and the candidate if there is one
+    profiler::Comparison comparison;
+    std::string verdict;
+    std::vector<std::string> warnings;
+    std::vector<std::string> notes;
+
+    [[nodiscard]] bool alone() const { return sides.size() == 1; }
+};
+
+Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice);
+
+inline const std::vector<int>& operators_on(const profiler::OperatorRow& row, size_t side) {
+    return side == 0 ? row.match.baseline : row.match.candidate;
+}
+
+inline std::optional<double> time_on(const profiler::OperatorRow& row, size_t side) {
+    return side == 0 ? row.baseline_ms : row.candidate_ms;
+}
+
+/// A row's name, type, times and verdict, one on each line.
+std::string row_words(const Pairing& pairing, const profiler::OperatorRow& row);
+
+}  // namespace opscope::views
