@@ -3,4 +3,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 target_link_libraries(opscope_profiler PUBLIC opscope_engine opscope_storage Threads::Threads)
 target_include_directories(opscope_profiler SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_compile_definitions(opscope_profiler PUBLIC OPSCOPE_VERSION="${PROJECT_VERSION}")
-include(${PROJECT_SOURCE_DIR}/cmake/Studies.cmake)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+opscope_embed(opscope_profiler studies index-width.json shifted-quantization.json
+              frozen-batchnorm.json dynamic-batch.json inplace-reshape.json operators.json)
+opscope_embed(opscope_profiler workers opscope_worker.py source_map.py onnxruntime_worker.py
+              openvino_worker.py)

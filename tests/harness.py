@@ -125,7 +125,7 @@ def images(batch):
     return {"images": np.random.default_rng(0).normal(size=(batch, 3, 224, 224)).astype(np.float32)}
 
 
-def save_model(path, nodes, shape, constants=None, **options):
+def save_model(path, nodes, shape, constants=None, domains=(), **options):
     """A model from the f32 input `x` to the output `y`."""
     graph = helper.make_graph(
         nodes,
@@ -134,7 +134,8 @@ def save_model(path, nodes, shape, constants=None, **options):
         [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
         [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    sets = [helper.make_opsetid("", 20), *(helper.make_opsetid(name, 1) for name in domains)]
+    model = helper.make_model(graph, opset_imports=sets, ir_version=10)
     onnx.save(model, path, **options)
     return path
 

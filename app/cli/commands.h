@@ -43,6 +43,7 @@ struct Flags {
     std::string size;
     uint64_t seed = 0;
     std::optional<double> seconds;
+    std::optional<double> timeout;
     int threads = 0;
     size_t rows = 10;
     bool force = false;

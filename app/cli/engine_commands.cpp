@@ -78,7 +78,9 @@ void save_values(const engine::Tensors& values, const fs::path& folder, std::str
 
 int run(const Flags& flags) {
     const profiler::BuildSpec spec = profiler::parse_builds(flags.builds, flags.threads).front();
-    require(spec.worker.empty(), "`opscope run` uses the built-in engine; drop the key 'worker'");
+    require(spec.worker.empty() && spec.other_runtime().empty(),
+            "`opscope run` uses the built-in engine; drop the key '{}'",
+            spec.worker.empty() ? "runtime" : "worker");
     const engine::Options options = engine::parse_options(spec.options);
     auto [graph, inputs] =
         model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);

@@ -137,6 +137,10 @@ private:
         recording.add_option("-o,--output", flags_.output, "The profile to write")->required();
         recording.add_option("--seconds", flags_.seconds, seconds);
         add_running_flags(recording);
+        recording
+            .add_option("--timeout", flags_.timeout,
+                        "Seconds that a worker may take over one answer")
+            ->check(CLI::PositiveNumber);
         recording.add_option("--labels", flags_.labels,
                              "The right answers for --data, to score each build");
         recording.add_option("--metric", flags_.metric, "How to score (default: by the labels)")

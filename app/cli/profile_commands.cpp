@@ -56,6 +56,7 @@ profiler::RecordRequest request_of(const Flags& flags) {
                              .metric = flags.metric,
                              .seconds = flags.seconds.value_or(profiler::Experiment{}.seconds)}},
             .seed = flags.seed,
+            .timeout_seconds = flags.timeout,
             .output = flags.output,
             .force = flags.force};
 }

@@ -6,8 +6,9 @@
 
 namespace opscope::engine {
 
-/// Reads external weights too. One error lists every operator that the engine lacks.
-Graph read_onnx(const fs::path& path);
+/// Reads external weights too. One error lists every operator that the engine lacks, unless the
+/// graph is read only `for_others` to run.
+Graph read_onnx(const fs::path& path, bool for_others = false);
 
 /// The bytes of an ONNX file. The types of the graph's outputs must be known.
 std::string encode_onnx(const Graph& graph, const std::string& name);

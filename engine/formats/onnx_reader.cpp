@@ -112,8 +112,10 @@ public:
     Reader(const onnx::Model& model, fs::path folder)
         : folder_(std::move(folder)), functions_(model) {}
 
-    Graph read(onnx::Model& model) {
-        require_supported(model, functions_);
+    Graph read(onnx::Model& model, bool for_others) {
+        if (!for_others) {
+            require_supported(model, functions_);
+        }
         require(model.operator_sets_size() > 0 || model.ir_version() < 3,
                 "names no opset, so it is truncated; download or export it again");
         graph_.opset = default_opset(model.operator_sets(), 1);
@@ -327,7 +329,7 @@ bool parse(std::istream& file, onnx::Model& model) {
 
 }  // namespace
 
-Graph read_onnx(const fs::path& path) {
+Graph read_onnx(const fs::path& path, bool for_others) {
     const std::string kind = apparent_kind(path);
     require(kind.empty(), "{}: is not an ONNX model; it seems to be {}", path.string(), kind);
     std::ifstream file = open_for_reading(path);
@@ -341,7 +343,7 @@ Graph read_onnx(const fs::path& path) {
                path.string());
     }
     try {
-        return Reader(model, path.parent_path()).read(model);
+        return Reader(model, path.parent_path()).read(model, for_others);
     } catch (const InputError& error) {
         reject("{}: {}", path.string(), error.what());
     }

@@ -23,11 +23,8 @@ struct Range {
 /// By tensor name. A tensor that held a value that is not finite has no entry.
 using Ranges = std::map<std::string, Range>;
 
-/// A Dense node, or a convolution with constant weights.
-bool is_quantizable(const Graph& graph, const Node& node);
-
-/// Puts those nodes on int8, unless `options.keep_f32` names one of their `sources`.
-/// `options.weight_bits` is 7 or 8.
+/// Puts Dense nodes, and convolutions with constant weights, on int8, unless `options.keep_f32`
+/// names one of their `sources`. `options.weight_bits` is 7 or 8.
 void quantize(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
               std::span<const SourceNode> sources);
 

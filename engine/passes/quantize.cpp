@@ -57,6 +57,13 @@ std::vector<Tensor> integer_parts(const Node& layer, const Tensor& stored, const
             Tensor::scalar(made->rescaled ? 1 : 0), Tensor::scalar(made->long_sums ? 1 : 0)};
 }
 
+bool is_quantizable(const Graph& graph, const Node& node) {
+    const bool is_conv = node.op == "Conv" || node.op == kFusedConv;
+    return node.op == kDense ||
+           (is_conv && graph.is_constant(node.inputs[kWeights]) &&
+            (node.input(kBias) == kAbsent || graph.is_constant(node.inputs[kBias])));
+}
+
 class Quantizer {
 public:
     Quantizer(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
@@ -74,9 +81,9 @@ public:
                 convert(node);
             } else if ((node.op == "MatMul" || node.op == "Gemm") &&
                        graph_->is_constant(node.inputs[kWeights])) {
-                warn(
-                    node,
-                    "is not quantized: only a plain f32 matrix of weights with a constant bias is");
+                warn(node,
+                     "is not quantized: only a plain f32 matrix of weights is, with a constant "
+                     "bias for each column or none");
             } else if (node.op == "Conv" || node.op == kFusedConv) {
                 warn(node, "is not quantized: its weights or its bias are not constant");
             }
@@ -206,13 +213,6 @@ void keep_levels_between_layers(Graph& graph) {
 }
 
 }  // namespace
-
-bool is_quantizable(const Graph& graph, const Node& node) {
-    const bool is_conv = node.op == "Conv" || node.op == kFusedConv;
-    return node.op == kDense ||
-           (is_conv && graph.is_constant(node.inputs[kWeights]) &&
-            (node.input(kBias) == kAbsent || graph.is_constant(node.inputs[kBias])));
-}
 
 void quantize(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
               std::span<const SourceNode> sources) {

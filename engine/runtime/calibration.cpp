@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "engine/backends/backend.h"
+#include "engine/ops/fused.h"
 #include "engine/runtime/model.h"
 
 namespace opscope::engine {
@@ -20,7 +20,8 @@ void visit_activations(Model& model, std::span<const Tensors> batches, const Vis
         std::set<ValueId> seen;
         for (size_t step = 0; step < plan.steps().size(); ++step) {
             const Node& node = plan.graph().nodes[step];
-            if (is_quantizable(plan.graph(), node) && seen.insert(node.inputs[kData]).second) {
+            const bool is_layer = node.op == kDense || node.op == "Conv" || node.op == kFusedConv;
+            if (is_layer && seen.insert(node.inputs[kData]).second) {
                 const Value& input = plan.graph().values[node.inputs[kData]];
                 visit(input.name,
                       std::span(plan.steps()[step].buffers.in<float>(kData), input.type.count()));

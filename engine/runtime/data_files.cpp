@@ -34,6 +34,25 @@ std::vector<Tensors> cut_into_batches(const Tensors& stacked, int64_t batch) {
     return batches;
 }
 
+Tensors filled_up(Tensors part, int64_t batch) {
+    const int64_t samples = batch_size(part);
+    for (NamedTensor& input : part) {
+        TensorType type = input.tensor.type();
+        if (type.shape.empty() || type.shape[0] != samples || samples >= batch) {
+            continue;
+        }
+        const size_t bytes = type.bytes() / samples;
+        type.shape[0] = batch;
+        const Tensor whole(type);
+        for (int64_t i = 0; i < batch; ++i) {
+            std::copy_n(input.tensor.data() + std::min(i, samples - 1) * bytes, bytes,
+                        whole.data() + i * bytes);
+        }
+        input.tensor = whole;
+    }
+    return part;
+}
+
 // "2" comes before "10".
 std::string sorting_key(const fs::path& path) {
     constexpr size_t kDigits = 20;
@@ -85,7 +104,10 @@ int64_t batch_size(const Tensors& inputs) {
                : std::max<int64_t>(inputs[0].tensor.shape()[0], 1);
 }
 
-std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch) {
+std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch,
+                                  std::vector<int64_t>* samples) {
+    const auto axes = graph.inputs.empty() ? std::nullopt : graph.inputs[0].shape;
+    const bool fixed = axes && !axes->empty() && axes->front().size == batch;
     std::vector<fs::path> sets{path};
     if (fs::is_directory(path) && !fs::exists(numbered_input(path, 0))) {
         sets.assign(fs::directory_iterator(path), {});
@@ -102,7 +124,10 @@ std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int6
         const Tensors stacked = read_data(graph, set);
         try {
             for (const Tensors& part : cut_into_batches(stacked, batch)) {
-                batches.push_back(bind_inputs(graph, part));
+                batches.push_back(bind_inputs(graph, fixed ? filled_up(part, batch) : part));
+                if (samples != nullptr) {
+                    samples->push_back(batch_size(part));
+                }
             }
         } catch (const InputError& error) {
             reject("{}: {}", set.string(), error.what());

@@ -20,7 +20,9 @@ Graph with_outputs(Graph graph, const std::vector<ValueId>& values) {
 
 std::vector<Node> named_nodes(const Graph& model, const std::vector<std::string>& patterns) {
     const auto names = [](const std::string& pattern, const Node& node) {
-        return is_named_by(pattern, node.name, node.sources.front());
+        // The nodes of a function have the name of its call before their own.
+        return is_named_by(pattern, node.name, node.sources.front()) ||
+               (node.name.starts_with(pattern + "/"));
     };
     for (const std::string& pattern : patterns) {
         if (std::ranges::none_of(model.nodes,

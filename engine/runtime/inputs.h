@@ -36,7 +36,10 @@ Tensors read_data(const Graph& graph, const fs::path& path);
 
 /// A data set: what `read_data` takes, or a folder of such files or folders in the order of their
 /// names. Samples that are stacked along the first axis are cut into batches of at most `batch`.
-std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch);
+/// Where the model's batch is fixed, a short one is filled up with its last sample. `samples`, if
+/// given, gets the number of real ones in each.
+std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch,
+                                  std::vector<int64_t>* samples = nullptr);
 
 /// The size of the first axis of the first input, or 1.
 int64_t batch_size(const Tensors& inputs);

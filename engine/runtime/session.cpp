@@ -63,12 +63,22 @@ std::string bytes_of(const Tensor& tensor) {
 
 }  // namespace
 
-Graph load_model(const std::string& model) {
+std::vector<SourceNode> source_nodes(const Graph& graph) {
+    std::vector<SourceNode> sources;
+    list_sources(graph, graph.nodes, sources);
+    return sources;
+}
+
+Graph load_model(const std::string& model, bool for_others) {
     if (model.starts_with(kZooPrefix)) {
         return zoo_model(model.substr(kZooPrefix.size()));
     }
     const std::string extension = to_lower(fs::path(model).extension().string());
-    return extension == ".json" || extension == ".params" ? read_mxnet(model) : read_onnx(model);
+    if (extension != ".json" && extension != ".params") {
+        return read_onnx(model, for_others);
+    }
+    require(!for_others, "{}: is an MXNet model, and other runtimes take only ONNX", model);
+    return read_mxnet(model);
 }
 
 Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges,
@@ -80,7 +90,7 @@ Session::Session(Graph graph, Options options, const Tensors& inputs, const Rang
 Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
                       DerivedConstants* shared) {
     configure_threads(options_.threads, options_.cpus);
-    list_sources(graph, graph.nodes, sources_);
+    sources_ = source_nodes(graph);
     require_known_nodes(options_.keep_f32, sources_);
     resolve_weight_bits(graph);
     StepList steps;

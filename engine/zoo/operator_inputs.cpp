@@ -18,6 +18,7 @@ constexpr std::array kSignatures{
     "Conv ConvTranspose: X *W *B",
     "CumProd CumSum: x .axis",
     "DequantizeLinear: x %x_scale x_zero_point",
+    "Dropout: data ratio",
     "Expand: input #shape",
     "Gather GatherElements GatherND: *data #indices",
     "Gemm: A *B *C",

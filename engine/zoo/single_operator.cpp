@@ -93,7 +93,9 @@ Attribute onnx_attribute(const std::string& key, const std::string& text) {
                  key)) {
         return whole_numbers(*numbers, key);
     }
-    if (is_among("alpha beta bias clip cubic_coeff_a epsilon extrapolation_value gamma high lambd "
+    const bool whole = numbers->front() == std::floor(numbers->front());
+    if ((!whole && key != "axis") ||
+        is_among("alpha beta bias clip cubic_coeff_a epsilon extrapolation_value gamma high lambd "
                  "low mean "
                  "momentum scale seed softcap spatial_scale",
                  key)) {
@@ -309,8 +311,9 @@ private:
         }
         std::vector<Dimension> axes;
         for (const int64_t size : *shape) {
-            const bool batch =
-                axes.empty() && shape->size() == data_.shape.size() && size == data_.shape[0];
+            const bool batch = axes.empty() &&
+                               (role != Role::Weights || shape->size() > 2 || i == 0) &&
+                               shape->size() == data_.shape.size() && size == data_.shape[0];
             axes.push_back(batch && request_->open_batch ? Dimension{{}, "batch"}
                                                          : Dimension{size});
         }

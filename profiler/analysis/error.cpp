@@ -120,18 +120,18 @@ std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>
     const bool by_name = std::ranges::find_first_of(reference, outputs, {}, &SavedOutput::name,
                                                     &SavedOutput::name) != reference.end();
     std::vector<storage::OutputError> errors;
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (size_t i = 0; i < reference.size(); ++i) {
         const size_t position =
-            by_name ? std::ranges::find(reference, outputs[i].name, &SavedOutput::name) -
-                          reference.begin()
+            by_name ? std::ranges::find(outputs, reference[i].name, &SavedOutput::name) -
+                          outputs.begin()
                     : i;
-        if (position >= reference.size()) {
+        if (position >= outputs.size()) {
+            errors.push_back({reference[i].name});
             continue;
         }
-        const engine::Tensor expected = engine::read_npy(reference[position].path);
-        const engine::Tensor actual = engine::read_npy(outputs[i].path);
-        errors.push_back(error_between(expected, actual));
-        errors.back().name = outputs[i].name;
+        errors.push_back(error_between(engine::read_npy(reference[i].path),
+                                       engine::read_npy(outputs[position].path)));
+        errors.back().name = outputs[position].name;
     }
     return errors;
 }

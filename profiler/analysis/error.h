@@ -26,7 +26,8 @@ storage::OutputError measure_error(std::span<const double> reference,
 storage::TensorError split_error(const engine::Tensor& reference, const engine::Tensor& replayed,
                                  const engine::Tensor& values);
 
-/// Outputs are paired by name, or by position where the two have no name in common.
+/// Outputs are paired by name, or by position where the two have no name in common. One of the
+/// reference that the others lack has no figures.
 std::vector<storage::OutputError> compare_outputs(const std::vector<SavedOutput>& reference,
                                                   const std::vector<SavedOutput>& outputs);
 

@@ -37,6 +37,11 @@ public:
             return twins_;
         }
         pair_by(MatchRule::Name, [](const storage::SourceNode& node) { return Keys{node.name}; });
+        // ONNX Runtime's quantizer appends this to the name of each node that it replaces.
+        pair_by(MatchRule::Name, [](const storage::SourceNode& node) {
+            return Keys{node.name.empty() || node.name.ends_with("_quant") ? node.name
+                                                                           : node.name + "_quant"};
+        });
         pair_by(MatchRule::Tensor, [](const storage::SourceNode& node) { return node.tensors; });
         pair_by(MatchRule::Position, [&](const storage::SourceNode& node) {
             // Most traces do not tell the shape of a result, and a type alone is too little.
@@ -148,6 +153,16 @@ std::vector<Match> match_operators(const storage::Build& baseline,
         }
     }
 
+    // Operators that a runtime made up, and that stand for no node, go by their own names.
+    std::map<std::pair<std::string, std::string>, size_t> made_up;
+    for (size_t id = 0; id < baseline_nodes; ++id) {
+        const storage::Operator& op =
+            id < candidate_ops ? baseline.operators[id] : candidate.operators[id - candidate_ops];
+        if (op.nodes.empty()) {
+            sets.union_set(id, made_up.emplace(std::pair(op.name, op.type), id).first->second);
+        }
+    }
+
     std::vector<Match> groups;
     std::map<size_t, size_t> positions;
     const auto group_of = [&](size_t element) -> Match& {
@@ -162,6 +177,9 @@ std::vector<Match> match_operators(const storage::Build& baseline,
     for (int id = 0; id < std::ssize(candidate.operators); ++id) {
         Match& group = group_of(candidate_ops + id);
         group.candidate.push_back(id);
+        if (candidate.operators[id].nodes.empty()) {
+            group.rule = MatchRule::Name;
+        }
         for (const int node : candidate.operators[id].nodes) {
             group.rule = std::max(group.rule, twins[node].rule);
         }

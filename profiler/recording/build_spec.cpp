@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
+#include "profiler/recording/runtimes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -82,11 +83,14 @@ void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& see
     require(seen.insert(key).second, "key '{}' is given twice", key);
     if (key == "model") {
         spec.model = value;
+    } else if (key == "python") {
+        spec.python = value;
     } else if (key == "worker") {
         spec.worker = split_command(value);
     } else {
         const auto row = std::ranges::find(engine::option_keys(), key, &engine::OptionKey::name);
-        spec.options[key] = row->keeps_case ? value : to_lower(value);
+        spec.options[key] =
+            row != engine::option_keys().end() && row->keeps_case ? value : to_lower(value);
     }
 }
 
@@ -105,12 +109,20 @@ storage::Properties BuildSpec::public_options() const {
     if (!model.empty()) {
         all["model"] = public_name(model);
     }
+    if (!python.empty()) {
+        all["python"] = public_name(python);
+    }
     if (!worker.empty()) {
         std::vector<std::string> words(worker.size());
         std::ranges::transform(worker, words.begin(), public_name);
         all["worker"] = join(words, " ");
     }
     return all;
+}
+
+std::string BuildSpec::other_runtime() const {
+    return options.contains("runtime") && options.at("runtime") != "opscope" ? options.at("runtime")
+                                                                             : "";
 }
 
 bool BuildSpec::is_quantized() const {
@@ -123,6 +135,7 @@ std::vector<std::string> build_keys() {
         keys.emplace_back(key.name);
     }
     keys.insert(keys.end(), {"model", "worker"});
+    std::ranges::copy(runtime_keys(), std::back_inserter(keys));
     return keys;
 }
 
@@ -139,8 +152,9 @@ BuildSpec parse_build(std::string_view text) try {
         add_pair(spec, pair, seen);
     }
     engine::parse_options(spec.options);
-    if (spec.name.empty() &&
-        (pairs.find('/') == kNone || (spec.model.empty() && spec.worker.empty()))) {
+    check_runtime(spec);
+    if (spec.name.empty() && (pairs.find('/') == kNone ||
+                              (spec.model.empty() && spec.worker.empty() && spec.python.empty()))) {
         spec.name = is_default ? "default" : pairs;
     } else if (spec.name.empty()) {  // the name is saved, so it must hold no path
         for (const auto& [key, value] : spec.public_options()) {

@@ -11,10 +11,14 @@ namespace opscope::profiler {
 
 struct BuildSpec {
     std::string name;
-    storage::Properties options;      ///< the engine's keys
+    storage::Properties options;      ///< the keys that a worker is told
     std::string model;                ///< another model than the case's, if not empty
     std::vector<std::string> worker;  ///< another command than `opscope worker`, if not empty
 
+    std::string python;  ///< the installation of another runtime, if not empty
+
+    /// "onnxruntime" or "openvino", or empty.
+    [[nodiscard]] std::string other_runtime() const;
     /// All keys, with each path cut to its base name, as they may be saved.
     [[nodiscard]] storage::Properties public_options() const;
     [[nodiscard]] bool is_quantized() const;

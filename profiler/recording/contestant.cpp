@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/analysis/statistics.h"
+#include "profiler/recording/runtimes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -24,6 +26,9 @@ Contestant::Contestant(const RecordRequest& request, const Workload& workload,
                        const BuildSpec& spec, const std::atomic<bool>& cancel)
     : request_(&request), workload_(&workload), spec_(&spec), cancel_(&cancel) {
     const std::string& model = spec.model.empty() ? workload.model : spec.model;
+    require(spec.other_runtime().empty() || !model.starts_with(engine::kZooPrefix),
+            "build '{}': another runtime needs a file; `opscope zoo {} -o FILE.onnx` writes one",
+            spec.name, model);
     load_ = {{"request", "load"},
              {"model", model},
              {"options", spec.options},
@@ -35,15 +40,27 @@ Contestant::Contestant(const RecordRequest& request, const Workload& workload,
 }
 
 void Contestant::start_worker() {
-    const std::vector<std::string> own{request_->program.string(), "worker"};
+    std::vector<std::string> command = spec_->worker;
+    if (!spec_->other_runtime().empty()) {
+        command = runtime_command(*spec_, workload_->folder);
+    } else if (command.empty()) {
+        command = {request_->program.string(), "worker"};
+    }
     worker_.reset();
-    worker_ = std::make_unique<Worker>(spec_->worker.empty() ? own : spec_->worker,
-                                       engine::parse_options(spec_->options).cpus, *cancel_);
+    worker_ =
+        std::make_unique<Worker>(command, engine::parse_options(spec_->options).cpus, *cancel_,
+                                 request_->timeout_seconds.value_or(patience_seconds_));
 }
 
-std::vector<int64_t> Contestant::run(int count) {
-    return latencies_of(worker_->ask({{"request", "run"}, {"count", count}, {"profile", false}}),
+std::vector<int64_t> Contestant::run(int count, bool profiled) {
+    return latencies_of(worker_->ask({{"request", "run"}, {"count", count}, {"profile", profiled}}),
                         count);
+}
+
+Json Contestant::source_nodes() const {
+    return Worker({request_->program.string(), "worker"}, {}, *cancel_)
+        .ask({{"request", "nodes"}, {"model", load_.at("model")}})
+        .at("nodes");
 }
 
 Contestant Contestant::without_quantization() const {

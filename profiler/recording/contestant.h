@@ -23,6 +23,11 @@ public:
     /// The same build with `quant=none`, and no worker yet.
     [[nodiscard]] Contestant without_quantization() const;
 
+    /// The nodes of its model, with their inputs and outputs, as the built-in worker reads them.
+    [[nodiscard]] Json source_nodes() const;
+    /// From now on a worker counts as hung after this many seconds, unless the request has a limit.
+    void set_patience(double seconds) { patience_seconds_ = seconds; }
+
     /// Finds the int8 ranges that every later worker is given.
     void calibrate();
 
@@ -33,7 +38,7 @@ public:
     /// Puts other inputs in place, and gives the time that preparing for them took.
     int64_t feed(const Json& input_files);
     /// Runs that belong to no burst.
-    std::vector<int64_t> run(int count);
+    std::vector<int64_t> run(int count, bool profiled = false);
     void run_burst(int round, bool profiled, int runs);
     /// Ends the worker. The record has the events of the median and the slowest profiled run.
     storage::TrialRecord end_trial();
@@ -56,6 +61,7 @@ private:
     Json load_;  ///< the request that loads this build
     storage::Build build_;
     std::unique_ptr<Worker> worker_;
+    double patience_seconds_ = Worker::kUsualPatience;
     storage::Trial trial_;
     int runs_so_far_ = 0;
     std::vector<ProfiledRun> profiled_runs_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <clocale>
 #include <cmath>
+#include <cwctype>
 
 #include "common/text.h"
 #include "engine/formats/npy.h"
@@ -16,6 +18,10 @@ using Span = Labels::Span;
 
 constexpr int64_t kLongestAnswer = 30;  // in tokens, as in BERT's own evaluation
 
+bool is_whole(double number) {
+    return number == std::floor(number) && std::abs(number) < 1e15;
+}
+
 std::vector<Sample> read_array(const engine::Tensor& tensor) {
     const engine::Shape& shape = tensor.shape();
     require(shape.size() == 1 || (shape.size() == 2 && (shape[1] == 1 || shape[1] == 2)),
@@ -24,8 +30,7 @@ std::vector<Sample> read_array(const engine::Tensor& tensor) {
     const std::vector<double> numbers = tensor.to_doubles();
     std::vector<Sample> samples(shape[0]);
     for (size_t i = 0; i < numbers.size(); ++i) {
-        require(numbers[i] == std::floor(numbers[i]) && std::abs(numbers[i]) < 1e15,
-                "holds {}, and labels are whole numbers", numbers[i]);
+        require(is_whole(numbers[i]), "holds {}, and labels are whole numbers", numbers[i]);
         samples[i / (numbers.size() / samples.size())].numbers.push_back(
             static_cast<int64_t>(numbers[i]));
     }
@@ -36,7 +41,7 @@ Sample read_entry(const nlohmann::json& entry) {
     Sample sample;
     if (!entry.is_object()) {
         for (const nlohmann::json& number : entry) {  // a number is a list of itself
-            require(number.is_number_integer(), "labels are whole numbers");
+            require(number.is_number() && is_whole(number), "labels are whole numbers");
             sample.numbers.push_back(number);
         }
         return sample;
@@ -88,8 +93,9 @@ bool is_letter(char32_t c) {
 std::vector<std::u32string> words_of(std::u32string text) {
     std::erase_if(text,
                   [](char32_t c) { return c < 0x80 && std::ispunct(static_cast<int>(c)) != 0; });
+    static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
     for (char32_t& c : text) {
-        c += (c >= U'A' && c <= U'Z') || (c >= 0xC0 && c <= 0xDE && c != 0xD7) ? 0x20 : 0;
+        c = unicode == nullptr ? std::towlower(c) : towlower_l(c, unicode);
     }
     for (auto start = text.begin();
          (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
@@ -186,6 +192,15 @@ void score_spans(std::span<const Sample> samples, const std::vector<engine::Tens
     const std::vector<double> ends = joined ? starts : outputs[1].to_doubles();
     const int64_t step = joined ? 2 : 1;
     for (size_t i = 0; i < samples.size(); ++i) {
+        const Sample& sample = samples[i];
+        const auto seen =
+            std::span(sample.offsets).first(std::min<size_t>(sample.offsets.size(), shape[1]));
+        require(sample.answers.empty()
+                    ? sample.numbers[1] < shape[1]
+                    : std::ranges::any_of(
+                          seen, [](const auto& span) { return span.has_value(); }),
+                "the label of sample {} lies outside the {} tokens that the model gives",
+                scores["f1"].size(), shape[1]);
         const int64_t first = i * shape[1] * step;
         const auto found = best_span(
             samples[i], {starts.data() + first, ends.data() + first + step - 1, shape[1], step});
@@ -197,7 +212,7 @@ void score_spans(std::span<const Sample> samples, const std::vector<engine::Tens
 
 void score_classes(std::span<const Sample> samples, const engine::Tensor& output, Scores& scores) {
     const std::vector<double> values = output.to_doubles();
-    const size_t classes = values.size() / samples.size();
+    const size_t classes = values.size() / output.shape()[0];
     const bool chosen = classes == 1 && is_integer(output.type().dtype);
     for (size_t i = 0; i < samples.size(); ++i) {
         const int64_t label = samples[i].numbers[0];
@@ -245,7 +260,7 @@ Labels::Labels(const fs::path& path, const std::string& metric) {
 
 void Labels::score(const std::vector<engine::Tensor>& outputs, int64_t samples,
                    Scores& scores) const {
-    require(!outputs.empty() && !outputs[0].shape().empty() && outputs[0].shape()[0] == samples &&
+    require(!outputs.empty() && !outputs[0].shape().empty() && outputs[0].shape()[0] >= samples &&
                 outputs[0].type().count() > 0,
             "labels need a first output with a row for each of the batch's {} samples", samples);
     const auto own =

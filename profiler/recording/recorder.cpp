@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ctime>
 #include <deque>
 #include <random>
@@ -214,11 +215,16 @@ private:
             }
             costs_.startup_seconds += rehearsal.startup_seconds();
             costs_.run_seconds += rehearsal.run_seconds();
+            costs_.burst_seconds += rehearsal.burst_seconds();
             costs_.most_operators = std::max(costs_.most_operators, build.operators.size());
             for (const std::string& warning : rehearsal.warnings()) {
                 warnings.push_back(fmt::format("build '{}': {}", spec.name, warning));
             }
-            if (spec.is_quantized() && experiment().calibration_data.empty()) {
+            if (spec.is_quantized() && experiment().calibration_data.empty() && workload.labels) {
+                warnings.emplace_back(
+                    "int8 ranges were calibrated on the first labelled batch alone, which may be "
+                    "far too little; --calibrate gives other data");
+            } else if (spec.is_quantized() && experiment().calibration_data.empty()) {
                 warnings.push_back(fmt::format(
                     "int8 ranges were calibrated on the {} inputs that are also measured, which "
                     "flatters the accuracy; --calibrate gives other data",
@@ -239,6 +245,11 @@ private:
 
     void run_trials() {
         const TrialShape shape = shape_trials(costs_, experiment().seconds);
+        for (Contestant& contestant : contestants_) {
+            contestant.set_patience(
+                std::ceil(60 + 50 * (costs_.startup_seconds + costs_.burst_seconds +
+                                     (shape.runs + 1) * costs_.run_seconds)));
+        }
         const ConditionsMeter meter;
         const int64_t start = now_ns();
         const auto elapsed = [&] { return static_cast<double>(now_ns() - start) / 1e9; };

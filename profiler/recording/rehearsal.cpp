@@ -27,6 +27,11 @@ void Rehearsal::run() {
     own.begin_trial(0, /*keep_weights=*/quantized);
     startup_seconds_ = static_cast<double>(now_ns() - start) / kNsPerSecond;
     run_seconds_ = static_cast<double>(std::ranges::min(own.run(2))) / kNsPerSecond;
+    if (!own.spec().other_runtime().empty()) {
+        const int64_t before = now_ns();
+        own.run(1, /*profiled=*/true);
+        burst_seconds_ = static_cast<double>(now_ns() - before) / kNsPerSecond;
+    }
     describe();
     results_ = save_results(quantized || own.workload().experiment->builds.size() > 1);
     read_figures();
@@ -41,7 +46,11 @@ void Rehearsal::run() {
 
 void Rehearsal::describe() {
     storage::Build& build = contestant_->build();
-    const Json reply = contestant_->worker().ask({{"request", "describe"}});
+    Json request{{"request", "describe"}};
+    if (!contestant_->spec().other_runtime().empty()) {
+        build.nodes = request["nodes"] = contestant_->source_nodes();
+    }
+    const Json reply = contestant_->worker().ask(request);
     for (const auto& [key, value] : reply.value("options", storage::Properties{})) {
         build.options[key] = value;
     }

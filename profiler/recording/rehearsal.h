@@ -27,6 +27,8 @@ public:
     /// What each trial will spend before its first round.
     [[nodiscard]] double startup_seconds() const { return startup_seconds_; }
     [[nodiscard]] double run_seconds() const { return run_seconds_; }
+    /// What a profiled burst spends before its first run.
+    [[nodiscard]] double burst_seconds() const { return burst_seconds_; }
 
 private:
     struct Results {
@@ -47,6 +49,7 @@ private:
     std::vector<std::string> warnings_;
     double startup_seconds_ = 0;
     double run_seconds_ = 0;
+    double burst_seconds_ = 0;
 };
 
 }  // namespace opscope::profiler

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct RecordRequest {
     std::vector<Experiment> experiments;
     uint64_t seed = 0;
     double tolerance = 0.01;
+    std::optional<double> timeout_seconds;  ///< for each answer of a worker
     std::string study;  ///< the outline of a study's tables, which is saved with the profile
     fs::path output;
     bool force = false;

@@ -22,9 +22,12 @@ TrialShape shape_trials(const TrialCosts& costs, double budget_seconds) {
     const double run_seconds = std::max(costs.run_seconds, 1e-9);
     const double most_runs =
         std::clamp(kMostEventsInBurst / static_cast<double>(costs.most_operators + 1), 1.0, 40.0);
-    const double runs =
-        std::clamp(std::floor(measuring / (2 * kMostPairs * run_seconds)) - 1, 1.0, most_runs);
-    const double pairs = std::clamp(measuring / (2 * (runs + 1) * run_seconds), 2.0, kMostPairs);
+    const double runs = std::clamp(
+        std::floor(std::max(measuring / kMostPairs, costs.burst_seconds / 2) / (2 * run_seconds)) -
+            1,
+        1.0, most_runs);
+    const double pairs = std::clamp(
+        measuring / (2 * (runs + 1) * run_seconds + costs.burst_seconds), 2.0, kMostPairs);
     return {2 * static_cast<int>(pairs), static_cast<int>(runs)};
 }
 

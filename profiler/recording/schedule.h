@@ -10,6 +10,7 @@ struct TrialCosts {
     double startup_seconds = 0;
     double run_seconds = 0;
     size_t most_operators = 0;
+    double burst_seconds = 0;  ///< before the first run of a profiled burst
 };
 
 struct TrialShape {

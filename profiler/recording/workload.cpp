@@ -1,5 +1,7 @@
 #include "profiler/recording/workload.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/text.h"
 
@@ -31,7 +33,10 @@ fs::path new_folder(const fs::path& parent) {
 Workload prepare_workload(const RecordRequest& request, const Experiment& experiment,
                           const std::string& model, const Dims& dims, const fs::path& scratch,
                           const std::atomic<bool>& cancel) {
-    Workload workload{.experiment = &experiment};
+    Workload workload{.experiment = &experiment, .folder = new_folder(scratch)};
+    const bool for_others = std::ranges::any_of(experiment.builds, [](const BuildSpec& build) {
+        return !build.other_runtime().empty() && build.model.empty();
+    });
     if (!experiment.labels.empty()) {
         workload.labels = std::make_shared<Labels>(experiment.labels, experiment.metric);
     }
@@ -43,7 +48,8 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
         {"data", experiment.data},
         {"labelled", workload.labels != nullptr},
         {"seed", request.seed},
-        {"folder", new_folder(scratch).string()}};
+        {"for_others", for_others},
+        {"folder", workload.folder.string()}};
     if (is_single_operator(model)) {
         question["operator"] = {{"shapes", experiment.shapes},
                                 {"attributes", experiment.attributes}};

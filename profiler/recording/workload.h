@@ -12,7 +12,8 @@ namespace opscope::profiler {
 
 struct Workload {
     const Experiment* experiment = nullptr;
-    std::string model;  ///< what workers load: for `op:TYPE`, a file that was written for it
+    std::string model;  ///< what workers load, which may be a file that was written for them
+    fs::path folder;    ///< of its files
     Json input_files;
     /// Another size of the same sweep, which a worker meets first when builds name the key `batch`.
     Json earlier_input_files;

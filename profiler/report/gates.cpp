@@ -63,23 +63,22 @@ public:
         }
     }
 
-    // Where no outputs were compared, a quantized build is judged against itself in f32.
+    // A quantized build on its own is judged against itself in f32.
     void check_accuracy(const CaseReport& entry, double least) {
-        const auto against_float = [&](const Side& side) {
-            const auto errors = side.build->errors.find(storage::kFloatReference);
-            require(errors != side.build->errors.end() && !errors->second.empty(),
+        const auto check = [&](const Side& side, const std::vector<storage::OutputError>& errors,
+                               const std::string& reference) {
+            require(!errors.empty(),
                     "--fail-sqnr has no outputs of '{}' to judge; record it together with another "
                     "build",
                     side.label);
-            check_outputs(side, errors->second, "f32", least);
+            check_outputs(side, errors, reference, least);
         };
         for (const Comparison& sides : entry.comparisons) {
-            sides.outputs.empty()
-                ? against_float(sides.candidate)
-                : check_outputs(sides.candidate, sides.outputs, sides.baseline.label, least);
+            check(sides.candidate, sides.outputs, sides.baseline.label);
         }
         if (entry.builds.size() == 1) {
-            against_float(entry.builds[0]);
+            auto errors = entry.builds[0].build->errors;
+            check(entry.builds[0], errors[storage::kFloatReference], "f32");
         }
     }
 

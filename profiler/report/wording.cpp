@@ -70,7 +70,8 @@ void add_error_notes(std::vector<std::string>& notes,
 
 std::string error_words(const storage::OutputError& error) {
     if (!error.max_abs) {
-        return "cannot be compared (another shape, other strings, or values that are not finite)";
+        return "cannot be compared (it is missing, or has another shape, other strings, or values "
+               "that are not finite)";
     }
     if (*error.max_abs == 0) {
         return "identical";

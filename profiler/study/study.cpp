@@ -7,7 +7,7 @@
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/recording/json_file.h"
-#include "profiler/study/built_in.h"
+#include "profiler/resources.h"
 #include "profiler/study/outline.h"
 #include "storage/profile_json.h"
 
@@ -151,7 +151,7 @@ private:
             parse_builds(own ? words_at(table, "builds") : choice_->builds, choice_->threads);
         require(builds.size() > 1, "needs two builds or more to compare");
         for (BuildSpec& build : builds) {
-            if (!choice_->backend.empty()) {
+            if (!choice_->backend.empty() && build.other_runtime().empty()) {
                 build.options.emplace("backend", to_lower(choice_->backend));
                 engine::parse_options(build.options);
             }
@@ -159,7 +159,8 @@ private:
                 continue;
             }
             build.model = located(build.model);
-            const std::string command = join(build.worker, " ");
+            const std::string command =
+                build.worker.empty() ? build.python : join(build.worker, " ");
             if (!command.empty() && std::ranges::count(study_.commands, command) == 0) {
                 study_.commands.push_back(command);
             }
@@ -224,6 +225,11 @@ private:
             .metric = text("metric"),
             .seconds = choice_->seconds.value_or(settings.value("seconds", Experiment{}.seconds)),
             .label = text("label")};
+        if (experiment.label.empty() &&
+            std::ranges::any_of(experiment.models, is_single_operator) &&
+            experiment.models.size() == 1) {
+            experiment.label = trim(experiment.models[0] + " " + join(experiment.attributes, " "));
+        }
         require(!experiment.models.empty(), "names no model; list some under 'models'");
         std::ranges::transform(experiment.models, experiment.models.begin(),
                                [&](const std::string& model) { return located(model); });
@@ -246,32 +252,28 @@ private:
 
 std::vector<StudyEntry> built_in_studies() {
     std::vector<StudyEntry> entries;
-    for (const auto& [name, text] : built_in_study_texts()) {
+    for (const auto& [name, text] : studies_files()) {
         const Json file = parse_json(text);
-        entries.push_back({std::string(name), file.at("title"), file.at("about")});
+        entries.push_back({fs::path(name).stem().string(), file.at("title"), file.at("about")});
     }
     return entries;
 }
 
 Study load_study(const std::string& name_or_path, const StudyChoice& choice) {
-    const auto texts = built_in_study_texts();
-    const auto built_in = std::ranges::find(texts, to_lower(name_or_path), &StudyText::name);
-    const fs::path path = name_or_path;
-    if (built_in == texts.end() && !path.has_extension() && !path.has_parent_path() &&
-        !fs::exists(path)) {
+    const auto texts = studies_files();
+    const std::string file_name = to_lower(name_or_path) + ".json";
+    const auto built_in = std::ranges::find(texts, file_name, &Resource::name);
+    const fs::path path = built_in == texts.end() ? name_or_path : file_name;
+    if (!path.has_extension() && !path.has_parent_path() && !fs::exists(path)) {
         Words names;
-        std::ranges::transform(texts, std::back_inserter(names),
-                               [](const StudyText& text) { return std::string(text.name); });
+        std::ranges::transform(built_in_studies(), std::back_inserter(names), &StudyEntry::name);
         reject("there is no study '{}'; did you mean '{}'? `opscope study` lists them",
                name_or_path, nearest(name_or_path, names));
     }
     const Json file =
-        built_in == texts.end() ? read_json_file(path, "a study file") : parse_json(built_in->json);
+        built_in == texts.end() ? read_json_file(path, "a study file") : parse_json(built_in->text);
     try {
-        return StudyReader(
-                   built_in == texts.end() ? path.stem().string() : std::string(built_in->name),
-                   path.parent_path(), choice)
-            .read(file);
+        return StudyReader(path.stem().string(), path.parent_path(), choice).read(file);
     } catch (const InputError& error) {
         reject("{}: {}", name_or_path, error.what());
     }

@@ -21,21 +21,27 @@ struct NamedCase {
     std::string name;
 };
 
-// By its label or else its model, and where that is not enough, also by its first input's shape.
+// By its label or else its model. Where that is not enough, also by its model or its first shape.
 std::vector<NamedCase> cases_of(const TableOutline& outline, const storage::Profile& profile) {
     std::vector<NamedCase> cases;
-    std::map<std::string, int> counts;
     for (const Case& model_case : profile.cases) {
         if (std::ranges::count(outline.cases, model_case.id) > 0) {
             cases.push_back(
                 {&model_case, model_case.label.empty() ? model_case.model : model_case.label});
-            ++counts[cases.back().name];
         }
     }
+    std::map<std::string, std::set<std::string>> models;
+    std::map<std::string, std::set<std::string>> shapes;
+    const auto shape_of = [](const Case& of) {
+        return of.inputs.empty() ? "" : shape_text(of.inputs[0].shape);
+    };
+    for (const auto& [model_case, name] : cases) {
+        models[name].insert(model_case->model);
+        shapes[name].insert(shape_of(*model_case));
+    }
     for (auto& [model_case, name] : cases) {
-        if (counts[name] > 1 && !model_case->inputs.empty()) {
-            name += ", " + shape_text(model_case->inputs[0].shape);
-        }
+        name = fmt::format("{}{}{}", models[name].size() > 1 ? model_case->model + " " : "", name,
+                           shapes[name].size() > 1 ? ", " + shape_of(*model_case) : "");
     }
     return cases;
 }
@@ -102,7 +108,9 @@ std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& tabl
     };
     const auto having = [&](Verdict verdict) {
         std::vector<Line> found = lines;
-        std::erase_if(found, [&](const Line& line) { return line.change.verdict != verdict; });
+        std::erase_if(found, [&](const Line& line) {
+            return line.change.verdict != verdict || !line.change.ratio;
+        });
         return found;
     };
     Cells parts;
@@ -123,17 +131,23 @@ std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& tabl
                                         found.back().of.name));
         }
     }
-    const bool no_effect = parts.empty();
-    if (const auto same = having(Verdict::Same); !same.empty()) {
+    const auto same = having(Verdict::Same);
+    if (!same.empty()) {
         parts.push_back(
             fmt::format("the same within {:g}%{}", 100 * tolerance, share(std::ssize(same))));
     }
     if (const auto open = having(Verdict::Undecided); !open.empty()) {
         parts.push_back("too close to call" + share(std::ssize(open)));
     }
+    if (const auto missing =
+            std::ranges::count_if(lines, [](const Line& line) { return !line.change.ratio; });
+        missing > 0) {
+        parts.push_back("not measured" + share(missing) +
+                        ", since a build failed or has no such operator");
+    }
     return fmt::format("{}gainst {}, {} is {}.",
-                       no_effect ? "No effect shows on this machine: a" : "A", table.baseline,
-                       table.candidate, join(parts, "; "));
+                       same.size() == lines.size() ? "There is no effect on this machine: a" : "A",
+                       table.baseline, table.candidate, join(parts, "; "));
 }
 
 StudyTable speed_table(const TableOutline& outline, const std::array<std::string, 2>& pair,
@@ -150,7 +164,8 @@ StudyTable speed_table(const TableOutline& outline, const std::array<std::string
     }
     for (const Line& line : lines) {
         table.rows.push_back({line.of.name, time_words(line.baseline_ms),
-                              time_words(line.candidate_ms), change_words(line.change)});
+                              time_words(line.candidate_ms),
+                              line.change.ratio ? change_words(line.change) : "not measured"});
         table.cases.push_back(line.of.model_case->id);
     }
     table.conclusion = conclusion_of(lines, table, tolerance);

@@ -7,22 +7,24 @@
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 #include "engine/zoo/single_operator.h"
+#include "engine/zoo/zoo.h"
 #include "profiler/workers/tensor_files.h"
 
 namespace opscope::profiler {
 namespace {
 
 int64_t labelled_batch_size(const engine::Graph& graph, const engine::InputRequest& request) {
-    if (graph.inputs.empty() || !graph.inputs[0].shape || graph.inputs[0].shape->empty()) {
-        return 1;
+    const auto axes = graph.inputs.empty() ? std::nullopt : graph.inputs[0].shape;
+    const engine::Dimension first = axes && !axes->empty() ? axes->front() : engine::Dimension{};
+    int64_t size = first.size.value_or(1);
+    for (const auto& [name, given] : request.dims) {
+        require(!first.size && (name == "batch" || name == first.name),
+                "--dim {} does not apply: with --labels the data gives the shapes, and only an "
+                "open batch can be set",
+                name);
+        size = given;
     }
-    const engine::Dimension& first = graph.inputs[0].shape->front();
-    for (const std::string& name : {first.name, std::string("batch")}) {
-        if (!first.size && request.dims.contains(name)) {
-            return request.dims.at(name);
-        }
-    }
-    return std::max<int64_t>(first.size.value_or(1), 1);
+    return std::max<int64_t>(size, 1);
 }
 
 }  // namespace
@@ -47,21 +49,50 @@ Json answer_inspect(const Json& request) {
     return {{"inputs", inputs}};
 }
 
+Json answer_nodes(const Json& request) {
+    const engine::Graph graph = engine::load_model(request.at("model"), /*for_others=*/true);
+    Json nodes = Json::array();
+    for (const engine::SourceNode& node : source_nodes(graph)) {
+        nodes.push_back({{"name", node.name},
+                         {"type", node.type},
+                         {"tensors", node.tensors},
+                         {"inputs", Json::array()},
+                         {"outputs", Json::array()}});
+    }
+    for (const engine::Node& node : graph.nodes) {
+        for (const auto& [key, ids] :
+             {std::pair{"inputs", &node.inputs}, {"outputs", &node.outputs}}) {
+            for (const engine::ValueId id : *ids) {
+                if (id != engine::kAbsent) {
+                    nodes[node.sources.front()][key].push_back(graph.values[id].name);
+                }
+            }
+        }
+    }
+    return {{"nodes", nodes}};
+}
+
 Json answer_inputs(const Json& request) {
     const std::string model = request.at("model");
     const fs::path folder = request.at("folder").get<std::string>();
     const engine::InputRequest wanted{request.at("shapes"), request.at("dims"),
                                       request.at("data").get<std::string>(), request.at("seed")};
     Json reply{{"warnings", Json::array()}};
+    const bool for_others = request.value("for_others", false);
     engine::Graph graph;
     if (request.contains("operator")) {
         graph = engine::settled(engine::single_operator(
             {model.substr(engine::kOperatorPrefix.size()), request["operator"].at("shapes"),
              request["operator"].at("attributes"), wanted.dims.contains("batch")}));
-        reply["model"] = (folder / "operator.onnx").string();
-        write_file(folder / "operator.onnx", engine::encode_onnx(graph, model), /*force=*/false);
     } else {
-        graph = engine::load_model(model);
+        graph = engine::load_model(model, for_others);
+    }
+    if (request.contains("operator") || (for_others && model.starts_with(engine::kZooPrefix))) {
+        reply["model"] = (folder / "model.onnx").string();
+        write_file(folder / "model.onnx",
+                   engine::encode_onnx(
+                       request.contains("operator") ? graph : engine::settled(graph), model),
+                   /*force=*/false);
     }
     if (!request.value("labelled", false)) {
         const engine::Inputs inputs = engine::make_inputs(graph, wanted);
@@ -70,11 +101,12 @@ Json answer_inputs(const Json& request) {
         return reply;
     }
     Json& batches = reply["batches"];
+    std::vector<int64_t> samples;
     for (const engine::Tensors& batch :
-         read_batches(graph, wanted.data, labelled_batch_size(graph, wanted))) {
+         read_batches(graph, wanted.data, labelled_batch_size(graph, wanted), &samples)) {
         batches.push_back(
             {{"inputs", save_tensors(batch, folder, fmt::format("{}-", batches.size()))},
-             {"samples", batch_size(batch)}});
+             {"samples", samples[batches.size()]}});
     }
     reply["inputs"] = batches.at(0).at("inputs");
     return reply;

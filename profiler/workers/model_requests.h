@@ -7,6 +7,7 @@
 namespace opscope::profiler {
 
 Json answer_inspect(const Json& request);
+Json answer_nodes(const Json& request);
 Json answer_inputs(const Json& request);
 Json answer_calibrate(const Json& request);
 Json answer_ceilings(const Json& request);

@@ -32,6 +32,7 @@ public:
         const std::string kind = request.at("request");
         const std::map<std::string_view, std::function<Json(const Json&)>> answers{
             {"inspect", answer_inspect},
+            {"nodes", answer_nodes},
             {"inputs", answer_inputs},
             {"calibrate", answer_calibrate},
             {"ceilings", answer_ceilings},

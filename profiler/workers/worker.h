@@ -34,9 +34,12 @@ public:
 
 class Worker {
 public:
-    /// Starts the command, and waits for its greeting.
+    static constexpr double kUsualPatience = 4 * 3600;
+
+    /// Starts the command, and waits for its greeting. A worker that takes more than
+    /// `patience_seconds` over one answer has failed.
     Worker(const std::vector<std::string>& command, const std::vector<int>& cpus,
-           const std::atomic<bool>& cancel);
+           const std::atomic<bool>& cancel, double patience_seconds = kUsualPatience);
 
     [[nodiscard]] const storage::Properties& versions() const { return versions_; }
 
@@ -50,12 +53,13 @@ public:
     Json ask(const Json& request);
 
 private:
-    Json receive();
+    Json receive(double patience_seconds);
     [[noreturn]] void report_death() const;
 
     Process process_;
     Channel channel_;
     const std::atomic<bool>* cancel_;
+    double patience_seconds_;
     storage::Properties versions_;
     std::set<std::string> offers_;
 };

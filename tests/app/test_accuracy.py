@@ -162,9 +162,9 @@ def test_spans_of_tokens(pointer, tmp_path):
 
 
 def test_spans_of_text_are_scored_by_words(pointer, tmp_path):
-    text = "Über the Denver Broncos, an AFC team"
+    text = "Łódź the Denver Broncos, an AFC team"
     offsets = [None, [0, 4], [5, 8], [9, 15], [16, 23], [23, 24], [25, 27], [28, 31], [32, 36]]
-    answers = [["Denver Broncos"], ["AFC", "the Broncos team"], ["über"], ["Panthers"]]
+    answers = [["Denver Broncos"], ["AFC", "the Broncos team"], ["łóDŹ"], ["Panthers"]]
     labels = [{"text": text, "offsets": offsets, "answers": some} for some in answers]
     exact, f1 = span_scores(tmp_path, pointer, [(2, 5), (3, 8), (1, 1), (1, 8)], labels)
     assert (exact, f1) == ([1, 0, 1, 0], [1, pytest.approx(2 / 3), 1, 0])
@@ -182,6 +182,7 @@ def test_spans_of_text_are_scored_by_words(pointer, tmp_path):
         ('[{"text": "a", "answers": ["a"], "offsets": [[0, 2]]}]', (), "outside its text"),
         ('[{"text": "a"}]', (), "sample 0 needs a text"),
         ("1, 2, 3", (), "is not valid JSON"),
+        ("[1, 2, 3.0]", ("--dim", "typo=2"), "--dim typo does not apply"),
     ],
 )
 def test_bad_labels_are_explained(labels, flags, cause, model, tmp_path):
@@ -219,3 +220,37 @@ def test_a_gate_that_could_not_fail_is_refused(model, tmp_path):
     profile = record(tmp_path, model, builds=["quant=shifted"])
     harness.opscope("compare", profile, "--fail-sqnr", 20)
     harness.opscope("compare", profile, "--fail-sqnr", 80, status=1)
+
+
+def test_a_label_beyond_the_tokens_is_refused(pointer, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((1, 4, 2), np.float32))
+    np.save(tmp_path / "labels.npy", [[2, 4]])
+    flags = ("--data", tmp_path / "x.npy", "--labels", tmp_path / "labels.npy")
+    assert "outside the 4 tokens" in harness.error_of(
+        "record", pointer, *flags, "-o", tmp_path / "p"
+    )
+
+
+def test_a_fixed_batch_takes_any_number_of_samples(tmp_path):
+    model = harness.save_model(tmp_path / "m.onnx", [helper.make_node("Neg", ["x"], ["y"])], [4, 5])
+    x = np.random.default_rng(0).normal(size=(10, 5)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "labels.npy", np.arange(10) % 5)
+    flags = ("--data", tmp_path / "x.npy", "--labels", tmp_path / "labels.npy")
+    scores = harness.query(
+        record(tmp_path, model, *flags, builds=["default"]), "SELECT value FROM scores"
+    )
+    np.testing.assert_array_equal(np.ravel(scores), x.argmin(axis=1) == np.arange(10) % 5)
+
+
+def test_a_lost_output_fails_the_gate(model, tmp_path):
+    wider = onnx.load(model)
+    wider.graph.output.append(helper.make_tensor_value_info("b", onnx.TensorProto.FLOAT, None))
+    onnx.save(wider, tmp_path / "wider.onnx")
+    profile = record(
+        tmp_path, tmp_path / "wider.onnx", builds=("old:default", f"new:model={model}")
+    )
+    done = harness.opscope("compare", profile, "--fail-sqnr", 60, status=1)
+    assert "Output b of new against old: cannot be compared" in done.stdout
+    harness.opscope("compare", profile, "--fail-sqnr", 60, "--baseline", "new")
+    assert "no outputs" in harness.error_of("compare", profile, profile, "--fail-sqnr", 60)

@@ -42,7 +42,7 @@ def test_an_operator_computes_its_formula(op, shape, attributes, formula, tmp_pa
 
 def test_weights_are_constant_and_a_sweep_opens_the_batch(tmp_path):
     profile = tmp_path / "p.opscope"
-    flags = words("X=1x4x8x8 W=6x4x3x3 B=6", "pads=1,1,1,1") + ["--dim", "batch=2,3"]
+    flags = [*words("X=1x4x8x8 W=6x4x3x3 B=6", "pads=1,1,1,1"), "--dim", "batch=2,3"]
     builds = ["--build", "default", "--build", "quant=shifted"]
     harness.opscope("record", "op:Conv", *flags, *builds, "--seconds", 0.1, "-o", profile)
     report = harness.report(profile)

@@ -72,7 +72,7 @@ def test_a_study_starts_commands_only_with_consent_and_concludes_from_the_times(
     text = harness.opscope("study", path, "-o", profile, "--allow-commands").stdout
     assert text.splitlines()[-2:] == [
         "  Against old, slow is 1.50× slower.",
-        "  No effect shows on this machine: against old, twin is the same within 1%.",
+        "  There is no effect on this machine: against old, twin is the same within 1%.",
     ]
 
 
@@ -121,3 +121,13 @@ def test_mistakes_are_explained(study, cause, tmp_path):
     message = harness.error_of("study", write(tmp_path, study), "-o", tmp_path / "p")
     assert "study.json" in message
     assert cause in message
+
+
+def test_what_was_not_measured_is_not_called_no_effect(tmp_path):
+    study = TWO | {"models": ["op:Neg", "op:Abs"], "shapes": "4", "operator": "Neg", "label": "x"}
+    profile = tmp_path / "p.opscope"
+    harness.opscope("study", write(tmp_path, study), "--seconds", 0.01, "-o", profile)
+    [table] = harness.report(profile)["study"]["tables"]
+    assert table["rows"][1] == ["op:Abs x", "–", "–", "not measured"]
+    assert "not measured in 1 of 2 cases" in table["conclusion"]
+    assert "no effect" not in table["conclusion"]

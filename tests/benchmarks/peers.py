@@ -1,32 +1,36 @@
-"""The engine's latency over ONNX Runtime's, interleaved in one recording for each row."""
+"""The engine's latency over another runtime's, interleaved in one recording for each row."""
 
 import argparse
 import sys
-from pathlib import Path
 
 import real_models
 from recording import interval, record, target
 
 LIMIT = 1.25
+PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
-    seconds = parser.parse_args().seconds
-    worker = f'"{sys.executable}" "{Path(__file__).with_name("onnxruntime_worker.py")}"'
+    parser.add_argument("--peer", choices=PEERS, default="onnxruntime")
+    arguments = parser.parse_args()
+    seconds = arguments.seconds
+    peer_build = f"peer:runtime={arguments.peer},python={sys.executable}"
     models: dict[str, list[object]] = {
         "ResNet-50": [real_models.vision("resnet50")],
         "BERT-base": [real_models.bert(), "--dim", "sequence=128"],
         "MobileNetV2": [real_models.vision("mobilenet_v2")],
         "all-MiniLM-L6-v2": [real_models.minilm(), "--dim", "sequence_length=128"],
     }
-    print("| Model | Threads | ONNX Runtime | Opscope | Ratio (95%) | Peak memory ratio |")
+    print(
+        f"| Model | Threads | {PEERS[arguments.peer]} | Opscope | Ratio (95%) | Peak memory ratio |"
+    )
     print("|---|---|---|---|---|---|")
     worst = 0.0
     for name, model in models.items():
         for threads in (1, 2):
-            builds = ["--build", f"peer:worker={worker}", "--build", "opscope:default"]
+            builds = ["--build", peer_build, "--build", "opscope:default"]
             report = record(*model, *builds, "--threads", threads, "--seconds", seconds)
             peer, ours = report["builds"]
             total = report["comparisons"][0]["total"]
