@@ -57,6 +57,7 @@ private:
         expect(first >= place.next && first % kPageEntries + count <= std::ssize(*place.page),
                "the zoom summaries do not fit together");
         place.next = first + count;
+        // NOLINTNEXTLINE(readability-use-anyofallof): it visits in order, and is no test
         for (const Group& group : std::span(*place.page).subspan(first % kPageEntries, count)) {
             if (!reaches_into(window_, group)) {
                 continue;

@@ -85,9 +85,10 @@ void absorb(Slice& slice, const Slice& later) {
 // Grouping by time, not by count, keeps a pause between two bursts out of every group. A query then
 // never has to walk down to the events to find where the pause begins.
 std::vector<Group> coarsen(std::span<const Group> page, int64_t first) {
+    // How many low bits of two neighbours' starts must be dropped to make them equal.
     const auto step = [&](size_t i) {
-        return static_cast<int>(std::bit_width(static_cast<uint64_t>(
-            page[i].slice.extent.begin_ns ^ page[i - 1].slice.extent.begin_ns)));
+        return 64 - std::countl_zero(static_cast<uint64_t>(page[i].slice.extent.begin_ns ^
+                                                           page[i - 1].slice.extent.begin_ns));
     };
     std::array<int, 64> steps{};
     for (size_t i = 1; i < page.size(); ++i) {

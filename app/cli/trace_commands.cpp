@@ -82,6 +82,7 @@ int export_profile(const Flags& flags) {
     }
     profiler::check_export(request);
     std::vector<profiler::OpenProfile> files;
+    files.reserve(flags.files.size());
     for (const std::string& path : flags.files) {
         files.push_back(profiler::open_profile(path));
     }

@@ -98,9 +98,10 @@ std::optional<int64_t> microseconds_as_ns(std::string_view text) {
     if (text.empty()) {
         return std::nullopt;
     }
-    const char* last = text.data() + text.size();
+    const char* first = &text.front();
+    const char* last = first + text.size();
     int64_t whole = 0;
-    const auto [point, error] = std::from_chars(text.data(), last, whole);
+    const auto [point, error] = std::from_chars(first, last, whole);
     const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
     if (error == std::errc{} && whole > -kMost && whole < kMost &&
         (point == last || (*point == '.' && std::all_of(point + 1, last, is_digit)))) {
@@ -111,7 +112,7 @@ std::optional<int64_t> microseconds_as_ns(std::string_view text) {
         return whole * 1000 + (text[0] == '-' ? -1 : 1) * ((tenths + 5) / 10);
     }
     long double value = 0;  // with an exponent; 64 bits of mantissa hold any time
-    const auto [end, failure] = std::from_chars(text.data(), last, value);
+    const auto [end, failure] = std::from_chars(first, last, value);
     if (failure == std::errc{} && end == last && std::abs(value) < kMost) {
         return std::llround(value * 1000);
     }
@@ -293,7 +294,8 @@ void ChromeReader::add_event(const Fields& event, char phase) {
         trace.count_loss("events left out for having no valid \"ts\"");
         return;
     }
-    RawEvent raw{.start_ns = *start, .track = place.track, .device = place.device};
+    RawEvent raw{
+        .start_ns = *start, .track = place.track, .device = static_cast<uint16_t>(place.device)};
     if (trace.crowded()) {
         const std::string family = without_numbers(event[Field::Name]);
         Fields plain;

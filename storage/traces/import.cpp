@@ -43,7 +43,7 @@ std::string other_kind(const fs::path& path, const ByteSource& source) {
         return source.broken() ? "a gzip archive that is truncated or damaged"
                                : "a gzip archive of something else";
     }
-    const std::string kind = apparent_kind(path);
+    std::string kind = apparent_kind(path);
     if (kind.empty()) {
         return binary ? "binary data" : "plain text that does not start with [ or {";
     }

@@ -160,7 +160,7 @@ bool JsonInput::read(Fields& fields) {
     while (peek() == '{') {
         rapidjson::InsituStringStream stream(&scratch_[at_]);
         parser_->collector.begin(stream, &window_[at_], fields);
-        if (parser_->reader.Parse<kFlags>(stream, parser_->collector)) {
+        if (!parser_->reader.Parse<kFlags>(stream, parser_->collector).IsError()) {
             at_ += stream.Tell();
             return true;
         }
