@@ -52,6 +52,9 @@ constexpr int kBusyTimeoutMs = 30'000;
 
 template <typename Work>
 void ProfileWriter::transact(const Work& work) try {
+    if (at_once_) {
+        return work();
+    }
     SQLite::Transaction transaction(*database_);
     work();
     transaction.commit();
@@ -178,6 +181,14 @@ void ProfileWriter::set_failure(int case_id, const std::string& build, const std
 
 void ProfileWriter::add_warning(const std::string& text) {
     transact([&] { Command(*database_, "INSERT OR IGNORE INTO warning VALUES(?)")(text); });
+}
+
+void ProfileWriter::at_once(const std::function<void()>& work) {
+    transact([&] {
+        at_once_ = true;
+        work();
+    });
+    at_once_ = false;
 }
 
 void ProfileWriter::set_complete() {

@@ -47,6 +47,10 @@ public:
     void add_warning(const std::string& text);
     void set_complete();
 
+    /// Makes one transaction of the calls in `work`, for a file that is of no use unless it is
+    /// whole.
+    void at_once(const std::function<void()>& work);
+
 private:
     template <typename Work>
     void transact(const Work& work);
@@ -55,6 +59,7 @@ private:
 
     std::unique_ptr<SQLite::Database> database_;
     std::map<std::pair<int, std::string>, int64_t> build_ids_;
+    bool at_once_ = false;
 };
 
 }  // namespace opscope::storage

@@ -107,54 +107,62 @@ private:
     std::map<EventId, EventId> launchers_;
 };
 
+// Gives a warning for each build that has too many events.
+std::vector<std::string> copy_case(const fs::path& profile, const Case& original, const Case& copy,
+                                   ProfileWriter& writer, Anonymizer* anonymizer) {
+    std::vector<std::string> warnings;
+    writer.add_case(copy);
+    std::map<int, std::vector<TrialRecord>> trials;
+    for (size_t b = 0; b < copy.builds.size(); ++b) {
+        const Build& build = copy.builds[b];
+        const std::string& source = original.builds[b].name;
+        const std::vector<SampledRun> runs = representatives(build.sampled_runs);
+        for (const Trial& trial : build.trials) {
+            TrialRecord& record = trials[trial.number].emplace_back(TrialRecord{build.name, trial});
+            for (const SampledRun& run : runs) {
+                if (run.trial == trial.number) {
+                    record.events[run.run] = read_events(profile, copy.id, source, run);
+                }
+            }
+        }
+        if (is_imported(build)) {
+            const Timeline from(profile, copy.id, source);
+            writer.add_timeline(copy.id, build.name, [&](TimelineWriter& to) {
+                if (!TimelineCopy(from, to, anonymizer).copy(runs)) {
+                    warnings.push_back(
+                        fmt::format("this excerpt has only the first {} events of {}", kMostEvents,
+                                    build.name));
+                }
+            });
+        }
+    }
+    for (const auto& [number, records] : trials) {
+        const bool known = number >= 0 && number < std::ssize(copy.conditions);
+        writer.add_trial(copy.id, number,
+                         known ? std::optional(copy.conditions[number]) : std::nullopt, records);
+    }
+    return warnings;
+}
+
 }  // namespace
 
 void write_excerpt(const fs::path& profile, const fs::path& output, Anonymizer* anonymizer) {
     const Profile original = read_profile(profile);
     Profile copy = anonymizer != nullptr ? (*anonymizer)(original) : original;
     ProfileWriter writer(output, copy);
-    for (size_t c = 0; c < copy.cases.size(); ++c) {
-        const Case& model_case = copy.cases[c];
-        writer.add_case(model_case);
-        std::map<int, std::vector<TrialRecord>> trials;
-        for (size_t b = 0; b < model_case.builds.size(); ++b) {
-            const Build& build = model_case.builds[b];
-            const std::string& source = original.cases[c].builds[b].name;
-            const std::vector<SampledRun> runs = representatives(build.sampled_runs);
-            for (const Trial& trial : build.trials) {
-                TrialRecord& record =
-                    trials[trial.number].emplace_back(TrialRecord{build.name, trial});
-                for (const SampledRun& run : runs) {
-                    if (run.trial == trial.number) {
-                        record.events[run.run] = read_events(profile, model_case.id, source, run);
-                    }
-                }
-            }
-            bool whole = true;
-            if (is_imported(build)) {
-                const Timeline from(profile, model_case.id, source);
-                writer.add_timeline(model_case.id, build.name, [&](TimelineWriter& to) {
-                    whole = TimelineCopy(from, to, anonymizer).copy(runs);
-                });
-            }
-            if (!whole) {
-                copy.warnings.push_back(fmt::format(
-                    "this excerpt has only the first {} events of {}", kMostEvents, build.name));
-            }
+    writer.at_once([&] {
+        for (size_t c = 0; c < copy.cases.size(); ++c) {
+            std::ranges::move(
+                copy_case(profile, original.cases[c], copy.cases[c], writer, anonymizer),
+                std::back_inserter(copy.warnings));
         }
-        for (const auto& [number, records] : trials) {
-            const bool known = number >= 0 && number < std::ssize(model_case.conditions);
-            writer.add_trial(model_case.id, number,
-                             known ? std::optional(model_case.conditions[number]) : std::nullopt,
-                             records);
+        for (const std::string& warning : copy.warnings) {
+            writer.add_warning(warning);
         }
-    }
-    for (const std::string& warning : copy.warnings) {
-        writer.add_warning(warning);
-    }
-    if (copy.complete) {
-        writer.set_complete();
-    }
+        if (copy.complete) {
+            writer.set_complete();
+        }
+    });
 }
 
 }  // namespace opscope::storage

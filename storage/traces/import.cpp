@@ -172,9 +172,11 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
     }
     model_case.model =
         files.size() > 2 ? fmt::format("{} traces", files.size()) : join(files, " and ");
-    writer.add_case(model_case);
-    write_trials(writer, model_case);
-    writer.set_complete();
+    writer.at_once([&] {
+        writer.add_case(model_case);
+        write_trials(writer, model_case);
+        writer.set_complete();
+    });
 }
 
 }  // namespace opscope::storage
