@@ -27,6 +27,17 @@ uint64_t hash_of(std::string_view text) {
     return std::hash<std::string_view>()(text) | 1U;
 }
 
+// A number stays itself, so that launches that follow each other lie together in a hash table.
+uint64_t link_of(std::string_view correlation) {
+    if (correlation.empty()) {
+        return 0;
+    }
+    uint64_t number = 0;
+    const char* last = &correlation.back() + 1;
+    const auto [end, error] = std::from_chars(&correlation.front(), last, number);
+    return error == std::errc{} && end == last ? number : hash_of(correlation);
+}
+
 // The profiler's notes on itself, samples of memory, and MXNet's second copy of each operator.
 bool is_no_work(const Fields& event, bool asynchronous) {
     const std::string_view name = event[Field::Name];
@@ -323,9 +334,8 @@ void ChromeReader::add_event(const Fields& event, char phase) {
         }
         raw.duration_ns = duration.value_or(0);
     }
-    const std::string_view link =
-        event[event.has(Field::Correlation) ? Field::Correlation : Field::CorrelationId];
-    raw.link = link.empty() || link == "0" ? 0 : hash_of(link);
+    raw.link =
+        link_of(event[event.has(Field::Correlation) ? Field::Correlation : Field::CorrelationId]);
     trace.add(raw);
 }
 

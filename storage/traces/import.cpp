@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <future>
 #include <utility>
 
 #include "common/error.h"
@@ -153,8 +152,6 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
         };
         std::deque<Trace> found = read_traces(path, stage(0, 0.7));
         const std::string file = file_name(path, found[0].scrubber);
-        const std::shared_future<std::string> hash =
-            std::async(std::launch::async, content_hash, path);
         for (const std::string& warning : found[0].warnings) {
             writer.add_warning(fmt::format("{}: {}", file, warning));
         }
@@ -165,8 +162,7 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
                 model_case.builds.push_back(attribute(trace, timeline, stage(0.7, 0.3)));
             });
             model_case.builds.back().name = name;
-            model_case.builds.back().model_hash =
-                trace.name.empty() ? hash.get() : hash.get() + "/" + name;
+            model_case.builds.back().model_hash = fmt::format("{:016x}", trace.hash());
         }
         files.push_back(file);
     }

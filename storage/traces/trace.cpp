@@ -1,6 +1,7 @@
 #include "storage/traces/trace.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/error.h"
 
@@ -9,6 +10,10 @@ namespace {
 
 constexpr size_t kMostLabels = 500'000;
 constexpr size_t kMostTracks = 100'000;
+
+uint64_t mixed(uint64_t hash, uint64_t value) {
+    return (std::rotl(hash, 23) ^ value) * 0x9E3779B97F4A7C15U;
+}
 
 uint16_t rank_of(const Label& label) {
     if (label.kind == EventKind::Range) {
@@ -49,6 +54,7 @@ int Trace::add_label(const std::string& key, Label label) {
             kMostLabels);
     labels_.push_back(std::move(label));
     counts_.push_back(0);
+    hash_ = mixed(hash_, std::hash<std::string>()(key));
     return label_ids_[key] = static_cast<int>(labels_.size()) - 1;
 }
 
@@ -69,6 +75,7 @@ void Trace::add(RawEvent event) {
     event.rank = rank_of(label);
     kinds_ |= 1U << static_cast<int>(label.kind);
     ++counts_[event.label];
+    hash_ = mixed(mixed(mixed(hash_, event.label), event.start_ns), event.duration_ns);
     extent_ = {std::min(extent_.begin_ns, event.start_ns),
                std::max(extent_.end_ns, event.start_ns + event.duration_ns)};
     spool_.add(event);

@@ -94,6 +94,8 @@ public:
     [[nodiscard]] bool has(EventKind kind) const {
         return (kinds_ >> static_cast<int>(kind) & 1U) != 0;
     }
+    /// Of its events and their labels, and so the same however its file was saved.
+    [[nodiscard]] uint64_t hash() const { return hash_; }
     /// Of all events, on the trace's own clock.
     [[nodiscard]] Window extent() const { return extent_; }
     /// Visits the events in the spool's order, with times that count from the first.
@@ -113,6 +115,7 @@ private:
     std::vector<Track> tracks_;
     std::map<std::string_view, int64_t> losses_;
     unsigned kinds_ = 0;
+    uint64_t hash_ = 0;
     Window extent_{std::numeric_limits<int64_t>::max(), std::numeric_limits<int64_t>::min()};
     Spool spool_;
 };

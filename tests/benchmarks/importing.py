@@ -88,7 +88,8 @@ def measure(folder: Path, events: int, gzipped: bool) -> bool:
     rate, peak, size = events / seconds, usage.ru_maxrss * 1024, profile.stat().st_size / events
     print(
         f"{events:>11,} events, {trace.stat().st_size / 1e6:5.0f} MB"
-        f"{' gzipped' * gzipped}: {seconds:5.1f} s, "
+        f"{' gzipped' * gzipped}: {seconds:5.1f} s "
+        f"({usage.ru_utime + usage.ru_stime:.1f} s of processor time), "
         f"{rate:,.0f} events a second, peak memory {peak / 1e6:.0f} MB, {size:.1f} bytes an event",
         flush=True,
     )
