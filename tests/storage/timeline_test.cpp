@@ -191,8 +191,7 @@ TEST(Timeline, DamagedPagesAreNamed) {
           "UPDATE page SET entries = substr(entries, 1, 99) || ']]'", "DELETE FROM event_name",
           "UPDATE page SET start_ns = 9223372036854775807", "UPDATE lane SET track = 2",
           "UPDATE event_name SET op_id = 1", "UPDATE lane SET top_level = 0",
-          "UPDATE page SET entries = replace(entries, '[[', '[[0,9,9,0,1,0,0,2,0,2],[') WHERE "
-          "level"}) {
+          "UPDATE page SET entries = '[[0,9,9,0,1,0,0,2,0,2],[0,9,9,0,1,0,0,2,0,2]]'"}) {
         const RandomTimeline truth(1, 2000);
         SQLite::Database(truth.path().string(), SQLite::OPEN_READWRITE).exec(damage);
         EXPECT_THAT(rejection([&] { return Timeline(truth.path(), 1, "b").slices(0, {}, 0); }),
