@@ -116,7 +116,7 @@ void measure(const QString& path, int64_t started_ns) {
         const int64_t start = now_ns();
         QKeyEvent event(QEvent::KeyPress, key, {});
         QApplication::sendEvent(canvas, &event);
-        QApplication::sendPostedEvents(&window, QEvent::UpdateRequest);
+        canvas->repaint();
         frames.push_back(ms_since(start));
         window.wait_until_drawn();
         sharp.push_back(ms_since(start));
