@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 
 #include "profiler/analysis/modules.h"
 
@@ -16,6 +17,48 @@ void add_to(std::optional<double>& sum, std::optional<double> ms) {
     if (ms) {
         sum = sum.value_or(0) + *ms;
     }
+}
+
+// Adds each trial's distance from the mean, with a weight.
+void add_deviations(std::vector<double>& trials, const std::vector<double>& logs, double weight) {
+    trials.resize(trials.empty() ? logs.size() : trials.size());
+    const double sum = std::reduce(logs.begin(), logs.end());
+    for (size_t i = 0; logs.size() == trials.size() && i < logs.size(); ++i) {
+        trials[i] += weight * (logs[i] - sum / static_cast<double>(logs.size()));
+    }
+}
+
+// The delta method: in each trial, the rows deviate together, each by its share of the time. The
+// ratio of summed times in a burst would be simpler, but one interrupted operator would spoil it,
+// and it would then disagree with the sums that stand beside it.
+Estimate estimate_of_sum(const Comparison& comparison, const std::vector<int>& rows,
+                         double baseline_ms, double candidate_ms) {
+    const storage::Build& old_build = *comparison.baseline.build;
+    const storage::Build& new_build = *comparison.candidate.build;
+    std::vector<double> before;
+    std::vector<double> after;
+    for (const int position : rows) {
+        const OperatorRow& row = comparison.rows[position];
+        const Measure of_old = operators_of(row.match.baseline);
+        const Measure of_new = operators_of(row.match.candidate);
+        const double old_share = row.baseline_ms.value_or(0) / baseline_ms;
+        const double new_share = row.candidate_ms.value_or(0) / candidate_ms;
+        if (comparison.paired && row.change.ratio) {
+            add_deviations(after, trial_log_ratios(old_build, of_old, new_build, of_new),
+                           new_share);
+            add_deviations(after, trial_log_times(old_build, of_old), new_share - old_share);
+        } else if (comparison.paired) {
+            add_deviations(after, trial_log_times(new_build, of_new), new_share);
+            add_deviations(after, trial_log_times(old_build, of_old), -old_share);
+        } else {
+            add_deviations(after, trial_log_times(new_build, of_new), new_share);
+            add_deviations(before, trial_log_times(old_build, of_old), old_share);
+        }
+    }
+    for (double& trial : after) {
+        trial += std::log(candidate_ms / baseline_ms);
+    }
+    return comparison.paired ? estimate_paired(after) : estimate_unpaired(before, after);
 }
 
 void sort_groups(const Comparison& comparison, std::vector<RowGroup>& groups) {
@@ -139,14 +182,9 @@ OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& row
         sum.change.verdict = match.baseline.empty() ? Verdict::Added : Verdict::Removed;
         return sum;
     }
-    const storage::Build& before = *comparison.baseline.build;
-    const storage::Build& after = *comparison.candidate.build;
-    const Measure of_before = operators_of(match.baseline);
-    const Measure of_after = operators_of(match.candidate);
-    sum.change = comparison.paired
-                     ? estimate_paired(trial_log_ratios(before, of_before, after, of_after))
-                     : estimate_unpaired(trial_log_times(before, of_before),
-                                         trial_log_times(after, of_after));
+    if (sum.baseline_ms > 0.0 && sum.candidate_ms > 0.0) {
+        sum.change = estimate_of_sum(comparison, rows, *sum.baseline_ms, *sum.candidate_ms);
+    }
     sum.change.verdict = judge(sum.change, comparison.tolerance, true);
     return sum;
 }

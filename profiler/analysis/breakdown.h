@@ -20,8 +20,8 @@ inline bool is_alone(const Comparison& comparison) {
 /// What a row adds to the total change, or to the time of a build alone.
 double contribution_ms(const Comparison& comparison, const OperatorRow& row);
 
-/// Rows as one: their times add, and the interval is that of their summed time in each trial. The
-/// verdict is not corrected for any number of tests.
+/// Rows as one: their times add, and the ratio is that of the sums. The verdict is not corrected
+/// for any number of tests.
 OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& rows,
                        const std::string& name);
 

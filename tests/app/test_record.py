@@ -129,6 +129,29 @@ def test_the_window_saves_a_screenshot_without_a_display(profile, tmp_path):
     assert "no display" in harness.error_of("view", profile, env={"QT_QPA_PLATFORM": ""})
 
 
+def test_a_screenshot_of_each_view_shows_that_view_fully_drawn(profile, tmp_path):
+    def picture(view: str) -> bytes:
+        flags = ["--view", view, "--size", "900x700", "--theme", "dark", "--force"]
+        opscope("view", profile, *flags, "--screenshot", tmp_path / "w.png")
+        return (tmp_path / "w.png").read_bytes()
+
+    views = ["overview", "compare", "timeline", "graph"]
+    views += ["roofline", "accuracy", "memory", "machine"]
+    pictures = [picture(view) for view in views]
+    assert len(set(pictures)) == len(views)
+    assert {struct.unpack(">II", png[16:24]) for png in pictures} == {(900, 700)}
+    # These two get their content from other threads, and a picture taken early would vary.
+    assert [picture("timeline"), picture("graph")] == pictures[2:4]
+    for flag, value, advice in [
+        ("--view", "graf", "did you mean 'graph'"),
+        ("--size", "big", "WIDTHxHEIGHT"),
+        ("--theme", "pink", "light or dark"),
+    ]:
+        assert advice in harness.error_of(
+            "view", profile, flag, value, "--screenshot", tmp_path / "x"
+        )
+
+
 def test_the_demo_prints_its_comparisons_without_a_display(tmp_path):
     text = opscope("demo", "--seconds", 1, env={"XDG_CACHE_HOME": str(tmp_path)}).stdout
     result = report(tmp_path / "opscope/demo.opscope")

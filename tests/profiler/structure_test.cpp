@@ -130,6 +130,29 @@ TEST(Breakdown, TheWaterfallLeadsFromOneTotalToTheOther) {
     EXPECT_NEAR(steps[3].to_ms - steps[3].from_ms, *comparison.remainder_ms, 1e-9);
 }
 
+TEST(Breakdown, AGroupsIntervalIsAroundItsSumsAndCoversTheTruth) {
+    constexpr int kRepeats = 300;
+    const std::vector<std::string> names{"a", "b", "c", "d"};
+    for (const bool paired : {true, false}) {
+        int covered = 0;
+        for (uint64_t seed = 0; seed < kRepeats; ++seed) {
+            storage::Case model_case{
+                .builds = {chain_build("old", names), chain_build("new", names)}};
+            add_trials(model_case.builds[0], {1e6, 4e6, 2e6, 1e6}, 8, 0.1, 2 * seed);
+            add_trials(model_case.builds[1], {5e6, 4e6, 1e6, 2e6}, 8, 0.1, 2 * seed + 1);
+            const storage::Case other = model_case;
+            const Comparison comparison =
+                compare({&model_case, model_case.builds.data()},
+                        {paired ? &model_case : &other, &other.builds[1]}, 0.01);
+            const OperatorRow sum = merge_rows(comparison, {0, 1, 2, 3}, "all");
+            ASSERT_NEAR(*sum.change.ratio, *sum.candidate_ms / *sum.baseline_ms, 1e-9);
+            covered += sum.change.interval->low <= 1.5 && 1.5 <= sum.change.interval->high ? 1 : 0;
+        }
+        // Three standard deviations around 95%.
+        EXPECT_NEAR(covered, 0.95 * kRepeats, 3 * std::sqrt(kRepeats * 0.95 * 0.05)) << paired;
+    }
+}
+
 TEST(Differences, AShortenedListStillShowsWhatDiffers) {
     storage::Build before = chain_build("k", {"a", "b", "c", "d", "e", "f", "g"});
     for (int op = 0; op < 7; ++op) {

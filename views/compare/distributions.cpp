@@ -87,7 +87,13 @@ Plot::Draw distributions_drawing(const Pairing& pairing, const profiler::Operato
             axis.extent.include(std::min(spread.at(0.98), 2 * spread.at(0.9) - spread.ms.front()));
         }
     }
+    if (axis.extent.empty()) {
+        return [](QPainter& painter, const QRectF& bounds, Plot&) {
+            draw_empty(painter, bounds, QObject::tr("There is no timed run."));
+        };
+    }
     axis.pad(0.08);
+    axis.extent.low = std::max(axis.extent.low, 0.0);
     for (Spread& spread : spreads) {
         fill_bins(spread, axis);
     }

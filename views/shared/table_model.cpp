@@ -48,6 +48,14 @@ QString csv_number(std::optional<double> value) {
     return value ? QString::number(*value, 'g', 10) : QString();
 }
 
+QStringList csv_fields(const Column& column, const Cell& cell, const profiler::Estimate& change) {
+    if (column.kind != Column::Kind::Interval) {
+        return {column.unit.isEmpty() ? csv_text(cell.text) : csv_number(cell.value)};
+    }
+    return {csv_number(change.ratio), change.interval ? csv_number(change.interval->low) : "",
+            change.interval ? csv_number(change.interval->high) : ""};
+}
+
 }  // namespace
 
 Cell time_cell(std::optional<double> ms) {
@@ -198,16 +206,8 @@ QString table_csv(const std::vector<Column>& columns, const std::vector<ShownRow
     for (const auto& [row, depth] : rows) {
         QStringList fields = nested ? QStringList{QString::number(depth)} : QStringList();
         for (size_t i = 0; i < columns.size(); ++i) {
-            const Cell cell = i < row->cells.size() ? row->cells[i] : Cell{};
-            if (const auto& interval = row->change.interval;
-                columns[i].kind == Column::Kind::Interval) {
-                fields << csv_number(row->change.ratio)
-                       << (interval ? csv_number(interval->low) : "")
-                       << (interval ? csv_number(interval->high) : "");
-            } else {
-                fields << (columns[i].unit.isEmpty() ? csv_text(cell.text)
-                                                     : csv_number(cell.value));
-            }
+            fields << csv_fields(columns[i], i < row->cells.size() ? row->cells[i] : Cell{},
+                                 row->change);
         }
         text += fields.join(',') + "\n";
     }

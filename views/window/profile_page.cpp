@@ -161,14 +161,7 @@ void ProfilePage::show_pairing() {
     candidate_->setCurrentIndex(candidate_->findData(pair.alone() ? -1 : pair.choice.candidate));
     case_->setCurrentIndex(
         case_->findData(pair.library->position_of(first.model_case->builds.data())));
-    const QString subject = qs(profiler::case_words(*first.model_case));
-    // The tooltip has the rest, where the inputs are many.
-    const QString model = qs(first.model_case->model);
-    const QString beside_cases = qs(first.case_title).contains(model) ? "" : model;
-    subject_->setText(fontMetrics().elidedText(case_->count() > 0 ? beside_cases : subject,
-                                               Qt::ElideRight,
-                                               62 * fontMetrics().averageCharWidth()));
-    subject_->setToolTip(plain_tooltip(subject));
+    show_subject();
     verdict_->setText(qs(pair.verdict));
     color_verdict();
     QStringList lines;
@@ -176,6 +169,26 @@ void ProfilePage::show_pairing() {
         lines << "⚠ " + qs(warning);
     }
     warnings_->set_lines(lines);
+}
+
+void ProfilePage::show_subject() {
+    if (!workspace_.pairing()) {
+        return;
+    }
+    const Entry& first = workspace_.pairing()->sides.front().entry;
+    const QString whole = qs(profiler::case_words(*first.model_case));
+    const QString model = qs(first.model_case->model);
+    const QString beside_cases = qs(first.case_title).contains(model) ? "" : model;
+    const bool has_cases = case_->count() > 0;
+    const int room =
+        width() - tabs_->sizeHint().width() - (has_cases ? case_->sizeHint().width() : 0) - 64;
+    subject_->setText(
+        fontMetrics().elidedText(has_cases ? beside_cases : whole, Qt::ElideRight, room));
+    subject_->setToolTip(plain_tooltip(whole));
+}
+
+void ProfilePage::resizeEvent(QResizeEvent* /*event*/) {
+    show_subject();
 }
 
 void ProfilePage::color_verdict() {

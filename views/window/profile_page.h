@@ -41,12 +41,14 @@ public:
 
 protected:
     void changeEvent(QEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     QLayout* make_choosers();
     void show_files();
     void show_pairing();
     void arrange();
+    void show_subject();
     void color_verdict();
 
     Workspace& workspace_;
