@@ -28,7 +28,7 @@ constexpr int kNames = 400;
 // On each of six threads, layers hold operators, which hold calls, which launch kernels on a stream
 // of the thread's own: 24 lanes, all busy.
 void write_events(storage::TimelineWriter& out, int64_t count) {
-    std::mt19937_64 random(1);
+    std::mt19937_64 random(count);
     for (int name = 0; name < kNames; ++name) {
         constexpr std::array kKinds{storage::EventKind::Range, storage::EventKind::Op,
                                     storage::EventKind::Api, storage::EventKind::Kernel};

@@ -61,7 +61,7 @@ TEST_F(Recording, TheShellReadsTheCommandAsTheFormMeansIt) {
     type("size:rows", "1, 8");
     type("data", "$HOME `x`.npy");
     QProcess shell;
-    shell.start("/bin/sh", {"-c", "opscope() { printf '%s\\n' \"$@\"; }; " + command()});
+    shell.start("/bin/sh", {"-c", R"(opscope() { printf '%s\n' "$@"; }; )" + command()});
     ASSERT_TRUE(shell.waitForFinished());
     EXPECT_EQ(QString(shell.readAll()).split('\n', Qt::SkipEmptyParts),
               QStringList({"record", path("it's m.onnx"), "--build", "signed:quant=signed",
