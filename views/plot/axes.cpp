@@ -95,13 +95,17 @@ std::vector<double> Axis::ticks(double count) const {
             return found;
         }
     }
-    double step = kind == Kind::Bytes ? std::exp2(std::ceil(std::log2(least))) : round_step(least);
+    double step =
+        kind == Kind::Bytes ? std::exp2(std::ceil(std::log2(least * 1.5))) : round_step(least);
+    if (kind != Kind::Bytes && std::floor(extent.high / step) <= std::ceil(extent.low / step)) {
+        step = round_step(step / 2.6);  // one tick alone gives no scale
+    }
     if (kind == Kind::Whole || kind == Kind::Bytes) {
         step = std::max(step, 1.0);
     }
     std::vector<double> found;
     const double first = std::ceil(extent.low / step);
-    for (int i = 0; i <= count && (first + i) * step <= extent.high; ++i) {
+    for (int i = 0; i <= 3 * count && (first + i) * step <= extent.high; ++i) {
         found.push_back((first + i) * step + 0.0);
     }
     return found;

@@ -74,8 +74,12 @@ profiler::Side side_of(const PairSide& side) {
 
 Library::Library(std::vector<profiler::OpenProfile> files) : files_(std::move(files)) {
     for (const profiler::OpenProfile& file : files_) {
+        std::map<std::string, int> seen;
         for (const storage::Case& model_case : file.profile.cases) {
-            const std::string title = title_of(model_case, file.profile.cases);
+            std::string title = title_of(model_case, file.profile.cases);
+            if (const int count = ++seen[title]; count > 1) {
+                title += fmt::format(" ({})", count);
+            }
             for (const storage::Build& build : model_case.builds) {
                 entries_.push_back({&file, &model_case, &build, title});
             }

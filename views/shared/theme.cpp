@@ -27,7 +27,7 @@ const Theme& theme_of(bool dark) {
         .faster = 0x0069AD,
         .sides = {0x8A93A3, 0x6B3FB8},
         .series = {0x8A93A3, 0x6B3FB8, 0x009E73, 0xE69F00, 0x56B4E9, 0x1B1F27},
-        .types = {0xB5D8C4, 0xD6C6EA, 0xF1E0A0, 0xB4DAE6, 0xEDC5CD, 0xD0DDA6, 0xC0C9EE, 0xE6CFB3,
+        .types = {0xF1E0A0, 0xD6C6EA, 0xB5D8C4, 0xB4DAE6, 0xEDC5CD, 0xD0DDA6, 0xC0C9EE, 0xE6CFB3,
                   0xA9DCD6, 0xD5D8DE}};
     static const Theme kDark{.window = 0x1B1E24,
                              .base = 0x23272F,
@@ -37,12 +37,12 @@ const Theme& theme_of(bool dark) {
                              .muted = 0x9DA6B5,
                              .accent = 0x7FA6F5,
                              .selection = 0x2F4166,
-                             .marked = 0x463F22,
+                             .marked = 0x3B392C,
                              .slower = 0xFF9A4D,
                              .faster = 0x62B9F5,
                              .sides = {0x7D8696, 0xC3A6FF},
                              .series = {0x7D8696, 0xC3A6FF, 0x2FC79E, 0xF0B429, 0x56B4E9, 0xE6E9EF},
-                             .types = {0x35654F, 0x5B4880, 0x70612A, 0x2F6273, 0x7A4652, 0x56652F,
+                             .types = {0x70612A, 0x5B4880, 0x35654F, 0x2F6273, 0x7A4652, 0x56652F,
                                        0x434F8A, 0x735636, 0x27665F, 0x515763}};
     return dark ? kDark : kLight;
 }
@@ -86,6 +86,7 @@ QString style_sheet_of(const Theme& colors) {
                        border-bottom: 2px solid transparent; }
         QTabBar::tab:hover { color: %3; }
         QTabBar::tab:selected { color: %3; border-bottom-color: %5; }
+        QHeaderView { background: %1; }
         QHeaderView::section { background: %1; color: %4; border: none;
                                border-bottom: 1px solid %2; padding: 4px 6px; }
         QTreeView, QTextBrowser, QFrame[card="true"] { background: %1; border: 1px solid %2; }

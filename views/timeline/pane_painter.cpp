@@ -94,6 +94,9 @@ void Labels::draw(QPainter& painter, const QRectF& box, const std::string& text)
         label = &shaped(painter, text,
                         static_cast<int>(std::exp2(std::floor(2 * std::log2(room)) / 2)));
     }
+    if (label->text().size() < 4 && label->text().endsWith("…")) {
+        return;
+    }
     const QPointF corner =
         box.center() - QPointF(label->size().width(), label->size().height()) / 2;
     painter.drawStaticText(corner.toPoint(), *label);
