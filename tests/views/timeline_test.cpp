@@ -103,6 +103,15 @@ TEST_F(Window, ADragSumsTheRangeOnBothSides) {
     EXPECT_EQ(column("range", 0).size(), 4);
 }
 
+TEST_F(Window, TheTimelineSavesWithItsLabels) {
+    go_to("timeline");
+    press("timeline", Qt::Key_S, Qt::ControlModifier);
+    answer_file_dialog(path("run.svg"));
+    const std::string svg = read_file(folder.path() / "run.svg");
+    EXPECT_NE(svg.find("b_new: run "), std::string::npos);
+    EXPECT_NE(svg.find(">MatMul<"), std::string::npos);
+}
+
 TEST_F(Window, AnyRunCanBeChosen) {
     go_to("timeline");
     const auto* canvas = child<TimelineCanvas>();
