@@ -199,7 +199,8 @@ private:
                    static_cast<size_t>(count), varying_, problem_.dtype == DType::F16},
                   at, entry);
             at += count;
-            if ((within += count) == length) {
+            within += count;
+            if (within == length) {
                 within = 0;
                 channel = channel + 1 == problem_.channels ? 0 : channel + 1;
             }

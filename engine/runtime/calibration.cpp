@@ -124,9 +124,10 @@ Range Histogram::by_percentile() const {
     constexpr double kTail = 1e-4;
     const double spared = kTail * std::accumulate(counts_.begin(), counts_.end(), zeros_);
     const auto edge = [&](int bin, int step) {
-        for (double passed = counts_[bin]; passed <= spared && bin != kHalf;
-             passed += counts_[bin]) {
+        double passed = counts_[bin];
+        while (passed <= spared && bin != kHalf) {
             bin += step;
+            passed += counts_[bin];
         }
         return bin;
     };

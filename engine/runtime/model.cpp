@@ -42,7 +42,8 @@ void Model::add_plan(const Tensors& inputs) {
     size_t bytes = 0;
     plans_.remove_if([&](const Kept& plan) {
         bytes += plan.session.plan().arena_bytes();
-        return ++count > 1 && (count > kMostPlans || bytes > kMostArenaBytes);
+        ++count;
+        return count > 1 && (count > kMostPlans || bytes > kMostArenaBytes);
     });
 }
 

@@ -168,10 +168,10 @@ Json answer_replay(engine::Plan& plan, const Json& request) {
     };
     try {
         visit_results(plan, results_of(plan), visit);
-    } catch (
-        const engine::SizeChanged&) {  // NOLINT(bugprone-empty-catch): the builds part ways here
-    } catch (
-        const engine::NodeError&) {  // NOLINT(bugprone-empty-catch): as by an index out of range
+    } catch (const engine::SizeChanged&) {
+        return {{"errors", errors}};  // the builds part ways here
+    } catch (const engine::NodeError&) {
+        return {{"errors", errors}};  // as by an index that is out of range
     }
     return {{"errors", errors}};
 }
