@@ -98,6 +98,31 @@ TEST(Variants, BroadcastsAndBatchNormReadChannelsLast) {
     }
 }
 
+// The result, and the gradients of the data, gamma and beta.
+std::array<std::vector<double>, 4> batch_norm_formulas(const Graph& graph,
+                                                       const std::vector<ValueId>& stored,
+                                                       const Tensors& inputs, int64_t axis,
+                                                       bool fixed) {
+    const Shape& shape = inputs[0].tensor.shape();
+    std::array expected{inputs[0].tensor.to_doubles(), inputs[1].tensor.to_doubles(),
+                        std::vector<double>(shape[axis]), std::vector<double>(shape[axis])};
+    const int64_t inner =
+        inputs[0].tensor.type().count(static_cast<int>(axis) + 1, static_cast<int>(shape.size()));
+    for (int64_t i = 0; i < element_count(shape); ++i) {
+        const int64_t c = i / inner % shape[axis];
+        const auto of = [&](int which) -> double {
+            return graph.values[stored[which]].constant.data<float>()[c];
+        };
+        const double inverse = 1 / std::sqrt(of(3) + 1e-3);
+        const double unit = (expected[0][i] - of(2)) * inverse;
+        expected[2][c] += fixed ? 0 : expected[1][i] * unit;
+        expected[3][c] += expected[1][i];
+        expected[0][i] = unit * (fixed ? 1 : of(0)) + of(1);
+        expected[1][i] *= inverse * (fixed ? 1 : of(0));
+    }
+    return expected;
+}
+
 TEST(Variants, FrozenBatchNormMatchesItsFormulasOnEveryAxis) {
     for (int seed = 0; seed < 60; ++seed) {
         SCOPED_TRACE(seed);
@@ -128,22 +153,7 @@ TEST(Variants, FrozenBatchNormMatchesItsFormulasOnEveryAxis) {
             graph.outputs.push_back({name, graph.nodes.back().outputs.back()});
         }
 
-        std::array expected{inputs[0].tensor.to_doubles(), inputs[1].tensor.to_doubles(),
-                            std::vector<double>(shape[axis]), std::vector<double>(shape[axis])};
-        const int64_t inner = inputs[0].tensor.type().count(static_cast<int>(axis) + 1,
-                                                            static_cast<int>(shape.size()));
-        for (int64_t i = 0; i < element_count(shape); ++i) {
-            const int64_t c = i / inner % shape[axis];
-            const auto of = [&](int which) -> double {
-                return graph.values[stored[which]].constant.data<float>()[c];
-            };
-            const double inverse = 1 / std::sqrt(of(3) + 1e-3);
-            const double unit = (expected[0][i] - of(2)) * inverse;
-            expected[2][c] += fixed ? 0 : expected[1][i] * unit;
-            expected[3][c] += expected[1][i];
-            expected[0][i] = unit * (fixed ? 1 : of(0)) + of(1);
-            expected[1][i] *= inverse * (fixed ? 1 : of(0));
-        }
+        const auto expected = batch_norm_formulas(graph, stored, inputs, axis, fixed);
         for (const Options& options : every_variant()) {
             Session session(graph, options, inputs);
             ASSERT_EQ(session.plan().steps().size(), 2);
