@@ -13,6 +13,9 @@ namespace {
 
 // A change below the cost of reading the clock may be the clock's rounding, however steady it is.
 constexpr double kSmallestChangeMs = 100e-6;
+// Other runtimes count whole microseconds, with their profilers' own cost among them. That cost
+// differs by 2 µs an operator between two versions of ONNX Runtime.
+constexpr double kSmallestChangeInOtherRuntimeMs = 3e-3;
 
 Estimate estimate(const Comparison& sides, const Measure& of_baseline,
                   const Measure& of_candidate) {
@@ -129,7 +132,17 @@ void add_counters(OperatorRow& row, const Comparison& sides) {
     }
 }
 
-void judge_rows(std::vector<OperatorRow>& rows, double tolerance) {
+double smallest_change_ms(const Comparison& sides) {
+    for (const Side* side : {&sides.baseline, &sides.candidate}) {
+        const auto runtime = side->build->options.find("runtime");
+        if (runtime != side->build->options.end() && runtime->second != "opscope") {
+            return kSmallestChangeInOtherRuntimeMs;
+        }
+    }
+    return kSmallestChangeMs;
+}
+
+void judge_rows(std::vector<OperatorRow>& rows, double tolerance, double smallest_ms) {
     std::vector<OperatorRow*> tested;
     std::vector<double> p_values;
     for (OperatorRow& row : rows) {
@@ -140,7 +153,7 @@ void judge_rows(std::vector<OperatorRow>& rows, double tolerance) {
     }
     const std::vector<bool> rejected = holm_rejections(p_values);
     for (size_t i = 0; i < tested.size(); ++i) {
-        const bool measurable = std::abs(tested[i]->change_ms()) >= kSmallestChangeMs;
+        const bool measurable = std::abs(tested[i]->change_ms()) >= smallest_ms;
         tested[i]->change.verdict = judge(tested[i]->change, tolerance, rejected[i] && measurable);
     }
 }
@@ -202,7 +215,7 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
             add_counters(row, result);
         }
     }
-    judge_rows(result.rows, tolerance);
+    judge_rows(result.rows, tolerance, smallest_change_ms(result));
     std::ranges::stable_sort(result.rows, std::greater{},
                              [](const OperatorRow& row) { return std::abs(row.change_ms()); });
 

@@ -67,6 +67,13 @@ TEST(Comparison, AChangeOfOneClockTickIsNoVerdict) {
     EXPECT_EQ(compared(timed_pair({20}, {30}, 0)).rows[0].change.verdict, Verdict::Undecided);
 }
 
+TEST(Comparison, AnotherRuntimesProfilerMayCauseAChangeOfTwoMicroseconds) {
+    storage::Case pair = timed_pair({2000}, {4000}, 0);
+    EXPECT_EQ(compared(pair).rows[0].change.verdict, Verdict::Slower);
+    pair.builds[1].options["runtime"] = "onnxruntime";
+    EXPECT_EQ(compared(pair).rows[0].change.verdict, Verdict::Undecided);
+}
+
 TEST(Comparison, SaysWhatShareOfTheTimeAKeyCanAffect) {
     storage::Case pair = timed_pair({1e6, 3e6}, {1e6, 3e6}, 0);
     pair.builds[0].options = {{"index", "32"}};
