@@ -14,7 +14,7 @@ namespace opscope::engine {
 
 enum class IndexWidth : uint8_t { Bits64, Bits32 };
 enum class Quantization : uint8_t { None, Signed, Shifted };
-enum class BackendKind : uint8_t { OneDnn, OpenBlas };
+enum class BackendKind : uint8_t { OneDnn, OpenBlas, Cuda };
 enum class Calibration : uint8_t { MinMax, Entropy, Percentile };
 enum class Variant : uint8_t { Tuned, Naive };
 
@@ -39,6 +39,8 @@ struct Options {
     Variant batchnorm = Variant::Tuned;
     bool copy_reshapes = false;
     bool static_batch = false;
+    bool tf32 = false;  ///< whether a GPU may round the f32 operands of its products to 10 bits
+    bool eager = false;
 };
 
 using OptionMap = std::map<std::string, std::string>;
