@@ -45,6 +45,8 @@ struct Operator {
     double bytes = 0;
     std::vector<std::string> keys;  ///< the build keys that can affect it
     Figures figures;                ///< from runs that were not timed
+    std::string phase;  ///< in a training step: "forward", "loss", "backward" or "update"
+    int forward = -1;   ///< for a backward operator, the id of the one that it differentiates
 
     bool operator==(const Operator&) const = default;
 };
@@ -150,7 +152,8 @@ struct Case {
     bool train = false;
     std::vector<Build> builds;
     std::vector<Conditions> conditions;  ///< by trial
-    std::string label;  ///< what tells it from the others, where its model and inputs do not
+    std::string label;    ///< what tells it from the others, where its model and inputs do not
+    Properties training;  ///< the loss, the optimiser and so on
 
     bool operator==(const Case&) const = default;
 };

@@ -105,7 +105,12 @@ struct Value {
     Tensor computed;           ///< the elements that a run gives, if they decide a shape
     bool shapes_plan = false;  ///< whether the plan depends on the elements of either
     std::optional<Levels> levels;
-    bool open = false;  ///< a weight that the model lacks, to be seeded once its shape is known
+    bool open = false;   ///< a weight that the model lacks, to be seeded once its shape is known
+    bool fixed = false;  ///< a constant that is no weight, and which training leaves alone
+    /// A trained parameter or a tensor of an optimiser. It lives in `fed`, from run to run.
+    bool state = false;
+    /// For a node's result: the state that it is written over.
+    ValueId replaces = kAbsent;
 };
 
 /// One axis of an input: a fixed size, or an open one that may have a name.
@@ -125,13 +130,30 @@ struct GraphInput {
 
 struct GraphOutput {
     /// Once a graph is traced, a sequence is an entry with no value, followed by its items.
-    enum class Role : uint8_t { Whole, Sequence, Item };
+    /// `State` is the next value of a state, which stays in the plan and is given to nobody.
+    enum class Role : uint8_t { Whole, Sequence, Item, State };
 
     std::string name;
     ValueId value = kAbsent;  ///< once traced, absent for an empty optional too
     bool optional = false;
     Role role = Role::Whole;
 };
+
+/// The parts of a training step. Inference is all `Forward`.
+enum class Phase : uint8_t { Forward, Loss, Backward, Update };
+
+/// A node of the model as it was read, or one that training adds. `Node::sources` holds positions
+/// in the list of these.
+struct SourceNode {
+    std::string name;
+    std::string type;
+    std::vector<std::string> tensors;  ///< the names of its outputs and its weights
+    Shape shape;                       ///< of its first output
+    Phase phase = Phase::Forward;
+    int forward = -1;  ///< for a backward node, the position of the node that it differentiates
+};
+
+struct Training;
 
 struct Graph {
     int64_t opset = 0;
@@ -141,6 +163,10 @@ struct Graph {
     std::vector<GraphInput> inputs;
     std::vector<GraphOutput> outputs;
     std::vector<std::string> warnings;  ///< for the user, from the reader and from the passes
+    /// If set, tracing turns the model into one training step.
+    std::shared_ptr<const Training> training;
+    /// What that step adds. Their positions follow those of the model's own nodes.
+    std::vector<SourceNode> step_nodes;
 
     void warn(std::string text);  ///< once for each text
     ValueId add_value(std::string name, TensorType type = {});
@@ -150,14 +176,6 @@ struct Graph {
     [[nodiscard]] bool is_constant(ValueId id) const {
         return id != kAbsent && values[id].constant.exists();
     }
-};
-
-/// A node of the model as it was read. `Node::sources` holds positions in the list of these.
-struct SourceNode {
-    std::string name;
-    std::string type;
-    std::vector<std::string> tensors;  ///< the names of its outputs and its weights
-    Shape shape;                       ///< of its first output
 };
 
 /// Whether a user's word means this node: its name, in which `*` stands for any text, or `#` and

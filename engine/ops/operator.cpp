@@ -121,13 +121,17 @@ const Operator& operator_of(const Node& node) {
     return *table().at(node.op);
 }
 
-std::vector<const Operator*> public_operators() {
+std::vector<const Operator*> all_operators() {
     std::vector<const Operator*> rows;
     for (const auto& [name, row] : table()) {
-        if (!row->internal) {
-            rows.push_back(row);
-        }
+        rows.push_back(row);
     }
+    return rows;
+}
+
+std::vector<const Operator*> public_operators() {
+    std::vector<const Operator*> rows = all_operators();
+    std::erase_if(rows, [](const Operator* row) { return row->internal; });
     return rows;
 }
 

@@ -13,9 +13,11 @@
 
 namespace opscope::engine {
 
+class Backward;
 class DerivedConstants;
 class Expansion;
 class Symbol;
+class Tape;
 
 /// Thrown by inference that needs elements which only a run computes. The tracer then runs the
 /// plan up to there, and infers again.
@@ -89,6 +91,7 @@ enum class LayoutRule : uint8_t {
     Follows,       ///< reads any layout, and writes the one that its inputs have
     ReadsAny,      ///< reads any layout, and writes a plain one
     TypesOnly,     ///< never reads its inputs' elements, so it always folds away
+    Alike,         ///< images in and out in one layout: channels-last, if any input has it
 };
 
 /// The element types that an operator is given. Others are converted, and its results back again.
@@ -123,6 +126,15 @@ struct Operator {
     bool folds = true;
     /// Whether it infers from `Context::sample`. It then runs even if its results were empty.
     bool samples = false;
+    /// For `ChannelsLast` and `Alike`, a bit for each input that is an image. Others come plain.
+    uint32_t images = 0b1001;
+    /// For those two, whether the first result is an image.
+    bool gives_image = true;
+    /// The gradients of the inputs, from those of the results. A composite without a rule is
+    /// differentiated through its expansion. See engine/gradients/rule.h.
+    std::vector<Symbol> (*gradient)(const Backward&) = nullptr;
+    /// What the node does in a training step, or nothing where that is what it always does.
+    std::vector<Symbol> (*in_training)(const Expansion&, Tape&) = nullptr;
 
     [[nodiscard]] constexpr Operator with(decltype(expand) expansion) const {
         Operator row = *this;
@@ -137,6 +149,18 @@ struct Operator {
     [[nodiscard]] constexpr Operator with(LayoutRule rule) const {
         Operator row = *this;
         row.layout = rule;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator with(LayoutRule rule, uint32_t inputs,
+                                          bool result = true) const {
+        Operator row = with(rule);
+        row.images = inputs;
+        row.gives_image = result;
+        return row;
+    }
+    [[nodiscard]] constexpr Operator with(decltype(gradient) rule) const {
+        Operator row = *this;
+        row.gradient = rule;
         return row;
     }
     [[nodiscard]] constexpr Operator sampling(bool does = true) const {
@@ -164,6 +188,8 @@ const Operator& operator_of(const Node& node);
 
 /// The operators that models may use, in alphabetical order.
 std::vector<const Operator*> public_operators();
+/// Those, and the internal ones.
+std::vector<const Operator*> all_operators();
 
 /// Checks the number of inputs and the names of the attributes.
 void check_signature(const Operator& row, size_t input_count, const Attributes& attributes);

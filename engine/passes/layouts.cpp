@@ -38,9 +38,16 @@ public:
 
 private:
     void place(Node& node) {
-        const LayoutRule rule = operator_of(node).layout;
+        const Operator& row = operator_of(node);
+        const LayoutRule rule = row.layout;
+        const auto is_image = [&](size_t i) {
+            return i < 32 && (row.images >> i & 1U) != 0 && node.inputs[i] != kAbsent;
+        };
         const int rank = graph_->type(node.outputs[0]).rank();
         bool channels_last = rule == LayoutRule::ChannelsLast;
+        for (size_t i = 0; i < node.inputs.size() && rule == LayoutRule::Alike; ++i) {
+            channels_last |= is_image(i) && graph_->type(node.inputs[i]).layout != Layout::Plain;
+        }
         for (size_t i = 0; i < node.inputs.size(); ++i) {
             ValueId& input = node.inputs[i];
             if (input == kAbsent || rule == LayoutRule::ReadsAny) {
@@ -51,13 +58,13 @@ private:
                 channels_last =
                     channels_last || (type.layout != Layout::Plain && type.rank() == rank);
             } else {
-                const bool image = channels_last && (i == kData || i == kResidual);
+                const bool image = channels_last && is_image(i);
                 input = converted(input, image ? Layout::ChannelsLast : Layout::Plain, node);
             }
         }
         // Where the layouts coincide the tensor counts as plain, so that it needs no conversion.
         TensorType& output = graph_->values[node.outputs[0]].type;
-        if (channels_last && !output.lies_as(Layout::ChannelsLast)) {
+        if (channels_last && row.gives_image && !output.lies_as(Layout::ChannelsLast)) {
             output.layout = Layout::ChannelsLast;
         }
     }

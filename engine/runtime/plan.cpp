@@ -28,6 +28,11 @@ void Plan::place_tensors() {
     const size_t count = graph_.values.size();
     std::vector<ValueId> owner(count);
     std::iota(owner.begin(), owner.end(), 0);
+    for (size_t id = 0; id < count; ++id) {
+        if (const ValueId state = graph_.values[id].replaces; state != kAbsent) {
+            owner[id] = state;
+        }
+    }
     std::vector<int> uses = count_uses(graph_);
     for (size_t i = 0; i < steps_.size(); ++i) {
         if (const Node& node = graph_.nodes[i]; !steps_[i].kernel.run) {
@@ -106,6 +111,9 @@ void Plan::run(Observer& observer) {
 Tensors Plan::outputs() const {
     Tensors tensors;
     for (const GraphOutput& output : graph_.outputs) {
+        if (output.role == GraphOutput::Role::State) {
+            continue;
+        }
         Tensor copy;
         if (output.value != kAbsent) {
             const TensorType& type = graph_.type(output.value);

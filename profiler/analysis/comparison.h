@@ -34,6 +34,8 @@ struct OperatorRow {
     std::optional<double> clipped;
     std::optional<double> saturated;
     storage::Figures counter_ratios;  ///< the candidate's counts over the baseline's
+    std::string phase;                ///< in a training step
+    std::string forward;  ///< for a backward row, the name of the operator that it differentiates
 
     [[nodiscard]] double change_ms() const {
         return candidate_ms.value_or(0) - baseline_ms.value_or(0);
@@ -58,6 +60,7 @@ struct Comparison {
     std::vector<storage::OutputError> outputs;  ///< of the candidate against the baseline
     std::vector<ScoreChange> scores;
     std::vector<KeyReach> reach;
+    std::vector<OperatorRow> phases;  ///< of a training step, in running order
 };
 
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance);

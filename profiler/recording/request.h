@@ -28,6 +28,8 @@ struct Experiment {
     std::string metric;  ///< empty to go by the labels
     double seconds = 20;
     std::string label;  ///< for its cases
+    /// If set, a run is a training step, with these settings: `loss`, `optimizer` and so on.
+    std::optional<std::map<std::string, std::string>> training;
 
     /// Whether preparing a plan is part of what is compared: whether a build names the key `batch`.
     [[nodiscard]] bool times_preparing() const;
