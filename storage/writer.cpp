@@ -81,6 +81,24 @@ ProfileWriter::ProfileWriter(const fs::path& path, const Profile& header)
     });
 }
 
+ProfileWriter::ProfileWriter(const fs::path& path) {
+    naming_damage(path, [&] {
+        database_ = open_untrusted(path, /*writable=*/true);
+        database_->setBusyTimeout(kBusyTimeoutMs);
+        require(database_->execAndGet("PRAGMA user_version").getInt() == kFormatVersion,
+                "{}: has an older format, and cannot be added to; record it again", path.string());
+        expect(database_->execAndGet("SELECT count(*) FROM sqlite_master WHERE type = 'trigger'")
+                       .getInt() == 0,
+               "it has a trigger");
+        select(*database_, "SELECT id, case_id, name FROM build", [&](Row& row) {
+            int64_t id = 0;
+            std::pair<int, std::string> key;
+            row.into(id, key.first, key.second);
+            build_ids_[key] = id;
+        });
+    });
+}
+
 ProfileWriter::~ProfileWriter() = default;
 
 void ProfileWriter::add_case(const Case& model_case) {
@@ -191,8 +209,32 @@ void ProfileWriter::at_once(const std::function<void()>& work) {
     at_once_ = false;
 }
 
-void ProfileWriter::set_complete() {
-    transact([&] { database_->exec("UPDATE profile SET complete = 1"); });
+void ProfileWriter::set_complete(bool complete) {
+    transact([&] { Command(*database_, "UPDATE profile SET complete = ?")(complete); });
+}
+
+void ProfileWriter::set_recording(const Properties& recording) {
+    transact([&] { Command(*database_, "UPDATE profile SET recording = ?")(recording); });
+}
+
+void ProfileWriter::remove_case(int case_id) {
+    // Asking for the tables by their columns leaves no list to keep in step with the schema.
+    const auto remove = [&](const char* column, const char* condition) {
+        std::vector<std::string> statements;
+        select(
+            *database_,
+            R"(SELECT printf('DELETE FROM "%w" WHERE ', t.name) FROM sqlite_master t, )"
+            "pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = ?",
+            [&](Row& row) { statements.push_back(row.text() + condition); }, column);
+        for (const std::string& statement : statements) {
+            Command(*database_, statement.c_str())(case_id);
+        }
+    };
+    transact([&] {
+        remove("build_id", "build_id IN (SELECT id FROM build WHERE case_id = ?)");
+        remove("case_id", "case_id = ?");
+        Command(*database_, "DELETE FROM model_case WHERE id = ?")(case_id);
+    });
 }
 
 }  // namespace opscope::storage

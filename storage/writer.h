@@ -30,6 +30,8 @@ class ProfileWriter {
 public:
     /// `path` is an empty file, or none. Only the profile's settings are taken from `header`.
     ProfileWriter(const fs::path& path, const Profile& header);
+    /// Goes on with a profile of the present format, which `read_profile` has found sound.
+    explicit ProfileWriter(const fs::path& path);
     ProfileWriter(const ProfileWriter&) = delete;
     ProfileWriter& operator=(const ProfileWriter&) = delete;
     ~ProfileWriter();
@@ -45,7 +47,11 @@ public:
     void set_failure(int case_id, const std::string& build, const std::string& failure);
     /// A warning that is already there is not repeated.
     void add_warning(const std::string& text);
-    void set_complete();
+    void set_complete(bool complete = true);
+    /// Replaces `Profile::recording`.
+    void set_recording(const Properties& recording);
+    /// Of a case that is to be recorded again. It must have no timeline.
+    void remove_case(int case_id);
 
     /// Makes one transaction of the calls in `work`, for a file that is of no use unless it is
     /// whole.

@@ -92,6 +92,33 @@ Estimate estimate_unpaired(std::span<const double> baseline, std::span<const dou
     return estimate;
 }
 
+Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases) {
+    Estimate estimate;
+    if (cases.empty()) {
+        return estimate;
+    }
+    const auto count = static_cast<double>(cases.size());
+    double centre = 0;
+    estimate.trials = static_cast<int>(cases.front().size());
+    for (const std::vector<double>& log_ratios : cases) {
+        centre += mean(log_ratios) / count;
+        estimate.trials = std::min(estimate.trials, static_cast<int>(log_ratios.size()));
+    }
+    estimate.ratio = std::exp(centre);
+    if (estimate.trials > 1) {
+        // The cases are independent, and Satterthwaite's rule gives their degrees of freedom.
+        double sum = 0;
+        double spread = 0;
+        for (const std::vector<double>& log_ratios : cases) {
+            const double own = squared_error(log_ratios);
+            sum += own;
+            spread += own * own / static_cast<double>(log_ratios.size() - 1);
+        }
+        add_interval(estimate, centre, std::sqrt(sum) / count, spread > 0 ? sum * sum / spread : 1);
+    }
+    return estimate;
+}
+
 int trials_needed(std::span<const double> pilot, double tolerance) {
     const double t = critical_value(static_cast<double>(pilot.size() - 1));
     const double half_width = std::log1p(tolerance / 2);

@@ -46,6 +46,10 @@ Estimate estimate_paired(std::span<const double> log_ratios);
 /// Welch's interval, from the log-times of the trials of two separate recordings.
 Estimate estimate_unpaired(std::span<const double> baseline, std::span<const double> candidate);
 
+/// The geometric mean of several cases' ratios, from the log-ratios of each, which must not be
+/// empty. Its interval is that of measuring these very cases, and says nothing of others.
+Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases);
+
 /// Stein's rule: how many trials give a half-width of half the tolerance, going by the pilot.
 int trials_needed(std::span<const double> pilot, double tolerance);
 
