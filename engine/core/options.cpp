@@ -104,6 +104,12 @@ constexpr auto kKeys = std::to_array<OptionKey>({
          }
      }},
     {"backend", "onednn openblas", set_backend},
+    {"kernels", "auto own library",
+     [](Options& options, std::string_view value) {
+         if (value != "auto") {
+             options.kernels = value == "own" ? Kernels::Own : Kernels::Library;
+         }
+     }},
     {"broadcast", "tuned naive",
      [](Options& options, std::string_view value) { options.broadcast = variant_named(value); }},
     {"batchnorm", "tuned naive",
@@ -138,7 +144,18 @@ Options parse_options(const OptionMap& values) {
                 join(choices, ", "));
         key.apply(options, value);
     }
+    // Who names a library wants to measure it.
+    if (options.kernels == Kernels::Auto && values.contains("backend")) {
+        options.kernels = Kernels::Library;
+    }
     return options;
+}
+
+bool uses_own_kernels(const Options& options) {
+    if (options.kernels == Kernels::Auto) {
+        return options.fusion && options.backend == Options{}.backend;
+    }
+    return options.kernels == Kernels::Own && options.backend != BackendKind::Cuda;
 }
 
 OptionMap describe(const Options& options) {
@@ -147,6 +164,7 @@ OptionMap describe(const Options& options) {
         {"quant", "none"},
         {"precision", std::string(name_of(options.precision))},
         {"backend", options.backend == BackendKind::OneDnn ? "onednn" : "openblas"},
+        {"kernels", uses_own_kernels(options) ? "own" : "library"},
         {"broadcast", name_of(options.broadcast)},
         {"batchnorm", name_of(options.batchnorm)},
         {"reshape", options.copy_reshapes ? "copy" : "inplace"},

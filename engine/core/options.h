@@ -17,6 +17,7 @@ enum class Quantization : uint8_t { None, Signed, Shifted };
 enum class BackendKind : uint8_t { OneDnn, OpenBlas, Cuda };
 enum class Calibration : uint8_t { MinMax, Entropy, Percentile };
 enum class Variant : uint8_t { Tuned, Naive };
+enum class Kernels : uint8_t { Auto, Own, Library };
 
 struct Options {
     IndexWidth index = IndexWidth::Bits64;
@@ -41,7 +42,12 @@ struct Options {
     bool static_batch = false;
     bool tf32 = false;  ///< whether a GPU may round the f32 operands of its products to 10 bits
     bool eager = false;
+    Kernels kernels = Kernels::Auto;
 };
+
+/// Whether the project's own kernels take the products and convolutions that they cover, and leave
+/// only the rest to the back end.
+bool uses_own_kernels(const Options& options);
 
 using OptionMap = std::map<std::string, std::string>;
 
