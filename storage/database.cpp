@@ -35,6 +35,11 @@ std::unique_ptr<Database> open_profile_database(const fs::path& path) {
             database->exec(fmt::format("CREATE TEMP TABLE {}", table));
         }
     }
+    if (version < 3) {
+        for (const char* table : kTablesSince3) {
+            database->exec(fmt::format("CREATE TEMP TABLE {}", table));
+        }
+    }
     return database;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "storage/database.h"
+#include "storage/recorded_timeline.h"
 
 namespace opscope::storage {
 namespace {
@@ -197,6 +197,17 @@ std::vector<Event> read_events(const fs::path& path, int case_id, const std::str
             },
             case_id, build, run.trial, run.run);
         return events;
+    });
+}
+
+std::vector<Activity> read_activities(const fs::path& path, int case_id, const std::string& build,
+                                      const SampledRun& run) {
+    return with_database(path, [&](Database& database) {
+        int id = 0;
+        select(
+            database, "SELECT id FROM build WHERE case_id = ? AND name = ?",
+            [&](Row& row) { row.into(id); }, case_id, build);
+        return activities_of(database, id, run.trial, run.run);
     });
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "storage/profile.h"
+#include "storage/activity.h"
 
 namespace opscope::storage {
 
@@ -15,5 +15,9 @@ Profile read_profile(const fs::path& path);
 /// In order of their start.
 std::vector<Event> read_events(const fs::path& path, int case_id, const std::string& build,
                                const SampledRun& run);
+
+/// None unless the build ran on a GPU.
+std::vector<Activity> read_activities(const fs::path& path, int case_id, const std::string& build,
+                                      const SampledRun& run);
 
 }  // namespace opscope::storage

@@ -6,7 +6,7 @@
 namespace opscope::storage {
 
 inline constexpr int kApplicationId = 0x4F505343;  // "OPSC"
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 3;
 
 inline constexpr const char* kTables = R"sql(
 CREATE TABLE profile(complete INTEGER NOT NULL, tolerance REAL NOT NULL,
@@ -75,6 +75,16 @@ inline constexpr std::array kTablesSince2{
     "start_ns INTEGER NOT NULL, entries TEXT NOT NULL, UNIQUE(timeline_id, lane, level, number))",
 };
 
+/// Likewise, what version 3 added.
+inline constexpr std::array kTablesSince3{
+    "activity_label(id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, "
+    "details TEXT NOT NULL, UNIQUE(kind, name, details))",
+    "activity(build_id INTEGER, trial INTEGER, run INTEGER, position INTEGER, "
+    "label_id INTEGER NOT NULL, stream INTEGER, op_id INTEGER, start_ns INTEGER NOT NULL, "
+    "duration_ns INTEGER NOT NULL, launcher INTEGER, PRIMARY KEY(build_id, trial, run, position)) "
+    "WITHOUT ROWID",
+};
+
 inline constexpr const char* kViews = R"sql(
 CREATE VIEW trace_events AS
     SELECT t.case_id, t.build, r.trial, r.run,
@@ -92,6 +102,11 @@ CREATE VIEW trace_events AS
     CROSS JOIN json_each(p.entries) e
     CROSS JOIN event_name n ON n.timeline_id = t.id AND n.id = json_extract(e.value, '$[2]')
     LEFT JOIN timeline_run r ON r.timeline_id = t.id AND r.id = json_extract(e.value, '$[3]');
+CREATE VIEW gpu_events AS
+    SELECT b.case_id, b.name AS build, a.trial, a.run,
+           coalesce('GPU / stream ' || a.stream, 'cpu') AS track, a.op_id, l.kind, l.name,
+           a.start_ns, a.duration_ns, a.position AS event_id, a.launcher AS launcher_id, l.details
+    FROM activity a JOIN build b ON b.id = a.build_id JOIN activity_label l ON l.id = a.label_id;
 CREATE VIEW events AS
     SELECT b.case_id, b.name AS build, e.trial, e.run, 'cpu' AS track, e.op_id, 'op' AS kind,
            o.name, e.start_ns, e.duration_ns
@@ -103,7 +118,10 @@ CREATE VIEW events AS
     FROM preparation p JOIN build b ON b.id = p.build_id
     UNION ALL
     SELECT case_id, build, trial, run, track, op_id, kind, name, start_ns, duration_ns
-    FROM trace_events;
+    FROM trace_events
+    UNION ALL
+    SELECT case_id, build, trial, run, track, op_id, kind, name, start_ns, duration_ns
+    FROM gpu_events;
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
 CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
 CREATE VIEW builds AS

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "storage/schema.h"
-#include "storage/timeline_writer.h"
+#include "storage/recorded_timeline.h"
 
 namespace opscope::storage {
 namespace {
@@ -17,55 +16,6 @@ constexpr int kMostLevels = 32;
 
 bool within(int64_t id, int64_t count) {
     return id >= 0 && id < count;
-}
-
-// A recording adds its few events trial by trial, as plain rows. They get their pages in memory.
-std::unique_ptr<Database> paged_recording(Database& file, int build_id) {
-    auto memory = std::make_unique<Database>(":memory:", SQLite::OPEN_READWRITE);
-    SQLite::Transaction transaction(*memory);
-    for (const char* table : kTablesSince2) {
-        memory->exec(fmt::format("CREATE TABLE {}", table));
-    }
-    TimelineWriter writer(*memory, 0, "");
-    const int track = writer.add_track({.thread = "cpu"});
-    int operators = 0;
-    select(
-        file, "SELECT name FROM operator WHERE build_id = ? ORDER BY id",
-        [&](Row& row) { writer.add_name({row.text(), EventKind::Op, operators++}); }, build_id);
-
-    int64_t origin = 0;
-    int runs = 0;
-    const auto add_run = [&](Row& header) {
-        TimelineRun run;
-        int64_t length = 0;
-        header.into(run.trial, run.run, length);
-        expect(within(length, kLatestNs - origin), "a run's time is out of range");
-        select(
-            file,
-            "SELECT op_id, max(start_ns, 0), duration_ns FROM event "
-            "WHERE build_id = ? AND trial = ? AND run = ? ORDER BY 2, 3 DESC, position",
-            [&](Row& row) {
-                TimelineEvent event{.run = runs};
-                row.into(event.name, event.start_ns, event.duration_ns);
-                expect(within(event.start_ns, kLatestNs - origin) &&
-                           within(event.duration_ns, kLatestNs - origin - event.start_ns),
-                       "an event's time is out of range");
-                length = std::max(length, event.start_ns + event.duration_ns);
-                event.start_ns += origin;
-                writer.add_event(track, event);
-            },
-            build_id, run.trial, run.run);
-        run.window = {origin, origin + length};
-        runs = writer.add_run(run) + 1;
-        origin += length + length / 16 + 1;
-    };
-    select(file,
-           "SELECT trial, run, latency_ns FROM run WHERE build_id = ? AND sampled "
-           "ORDER BY trial, run",
-           add_run, build_id);
-    writer.finish();
-    transaction.commit();
-    return memory;
 }
 
 }  // namespace

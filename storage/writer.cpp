@@ -45,6 +45,28 @@ void add_accuracy(SQLite::Database& database, int64_t id, const Build& build) {
     }
 }
 
+void add_activities(SQLite::Database& database, int64_t id, const TrialRecord& record) {
+    Command add_label(database, "INSERT OR IGNORE INTO activity_label VALUES(NULL, ?, ?, ?)");
+    Command add(database,
+                "INSERT INTO activity SELECT ?, ?, ?, ?, id, NULLIF(?, -1), NULLIF(?, -1), ?, ?, "
+                "NULLIF(?, -1) FROM activity_label WHERE kind = ? AND name = ? AND details = ?");
+    for (const auto& [run, activities] : record.activities) {
+        for (size_t i = 0; i < activities.size(); ++i) {
+            const Activity& next = activities[i];
+            const std::string kind(name_of(next.kind));
+            add_label(kind, next.name, next.details);
+            add(id, record.trial.number, run, i, next.stream, next.op, next.start_ns,
+                next.duration_ns, next.launcher, kind, next.name, next.details);
+        }
+    }
+    Command count(database,
+                  "INSERT INTO build_figure VALUES(?, ?, ?) "
+                  "ON CONFLICT DO UPDATE SET value = value + excluded.value");
+    for (const auto& [name, value] : record.counts) {
+        count(id, name, value);
+    }
+}
+
 // Long enough for a viewer that is reading the file to finish.
 constexpr int kBusyTimeoutMs = 30'000;
 
@@ -73,6 +95,9 @@ ProfileWriter::ProfileWriter(const fs::path& path, const Profile& header)
                                     kApplicationId, kFormatVersion));
         database_->exec(kTables);
         for (const char* table : kTablesSince2) {
+            database_->exec(fmt::format("CREATE TABLE {}", table));
+        }
+        for (const char* table : kTablesSince3) {
             database_->exec(fmt::format("CREATE TABLE {}", table));
         }
         database_->exec(kViews);
@@ -179,6 +204,7 @@ void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
                       events[i].duration_ns);
         }
     }
+    add_activities(*database_, build_id, record);
 }
 
 void ProfileWriter::add_timeline(int case_id, const std::string& build,

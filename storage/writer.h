@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "storage/profile.h"
+#include "storage/activity.h"
 
 namespace SQLite {  // NOLINT(readability-identifier-naming): the library's name
 class Database;
@@ -23,7 +23,9 @@ class TimelineWriter;
 struct TrialRecord {
     std::string build;
     Trial trial;
-    std::map<int, std::vector<Event>> events;  ///< by run
+    std::map<int, std::vector<Event>> events;         ///< by run
+    std::map<int, std::vector<Activity>> activities;  ///< of those runs, on a GPU
+    Figures counts;  ///< added to the build's figures of the same names
 };
 
 class ProfileWriter {

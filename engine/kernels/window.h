@@ -6,18 +6,9 @@
 #include <cstdint>
 
 #include "engine/core/tensor_type.h"
+#include "engine/kernels/window_axis.h"
 
 namespace opscope::engine {
-
-struct WindowAxis {
-    int64_t input = 1;
-    int64_t output = 1;
-    int64_t kernel = 1;
-    int64_t stride = 1;
-    int64_t dilation = 1;
-    int64_t pad_begin = 0;
-    int64_t pad_end = 0;
-};
 
 /// Always three axes: one or two spatial axes are the last ones, after axes of size 1.
 struct Window {

@@ -5,17 +5,10 @@
 
 #include "common/text.h"
 #include "engine/kernels/broadcast.h"
-#include "engine/ops/families.h"
+#include "engine/ops/problems.h"
 
 namespace opscope::engine {
 namespace {
-
-// Where in its input each element of an operator's output lies.
-struct Selection {
-    Shape shape;
-    Shape strides;
-    int64_t offset = 0;
-};
 
 Selection transposed(const Context& context) {
     const TensorType& input = context.in(0);
@@ -216,6 +209,14 @@ constexpr auto kRows = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Selection selection_of(const Context& context) {
+    const std::string& op = context.node().op;
+    if (op == "Transpose" || op == "Slice") {
+        return op == "Slice" ? sliced(context) : transposed(context);
+    }
+    return op == "Expand" ? expanded(context) : whole(context);
+}
 
 std::span<const Operator> movement_operators() {
     return kRows;

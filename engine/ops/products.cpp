@@ -9,6 +9,7 @@
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/integer.h"
+#include "engine/ops/problems.h"
 
 namespace opscope::engine {
 namespace {
@@ -182,15 +183,19 @@ Types infer_dense(const Context& context) {
     return {{DType::F32, shape}};
 }
 
-Kernel prepare_dense(const Context& context) {
+Product dense_problem(const Context& context) {
     const int64_t columns = context.out().shape.back();
-    Kernel kernel = float_kernel(context, {.rows = context.out().count() / columns,
-                                           .depth = context.in(kData).shape.back(),
-                                           .columns = columns,
-                                           .b_transposed = context.attributes().flag("transposed"),
-                                           .weights = context.constant(kWeights),
-                                           .epilogue = epilogue_of(context.node()),
-                                           .operands = context.in(kData).dtype});
+    return {.rows = context.out().count() / columns,
+            .depth = context.in(kData).shape.back(),
+            .columns = columns,
+            .b_transposed = context.attributes().flag("transposed"),
+            .weights = context.constant(kWeights),
+            .epilogue = epilogue_of(context.node()),
+            .operands = context.in(kData).dtype};
+}
+
+Kernel prepare_dense(const Context& context) {
+    Kernel kernel = float_kernel(context, dense_problem(context));
     kernel.keys.emplace_back("quant");
     return kernel;
 }
@@ -277,6 +282,13 @@ constexpr auto kRows = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Product product_of(const Context& context) {
+    if (context.node().op == kDense) {
+        return dense_problem(context);
+    }
+    return context.node().op == "Gemm" ? gemm_problem(context) : matmul_problem(context);
+}
 
 Cost dense_cost(const Context& context) {
     return product_cost(context, context.in(kData).shape.back());

@@ -7,7 +7,7 @@
 #include "engine/core/scalar.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/computed.h"
-#include "engine/ops/families.h"
+#include "engine/ops/problems.h"
 
 namespace opscope::engine {
 namespace {
@@ -104,24 +104,6 @@ void reduce(Columns columns, Extent extent, size_t bytes, const std::byte* in, s
     });
 }
 
-// Nothing unless the reduced axes are neighbours in memory and the others keep their order.
-std::optional<Extent> direct_extent(const TensorType& input, const std::vector<bool>& reduced) {
-    Extent extent;
-    int last_kept = -1;
-    for (const int axis : input.memory_order()) {
-        const int64_t size = input.shape[axis];
-        if (size == 1) {
-            continue;
-        }
-        if (reduced[axis] ? extent.inner != 1 : axis < std::exchange(last_kept, axis)) {
-            return std::nullopt;
-        }
-        int64_t& kept = extent.length == 1 ? extent.outer : extent.inner;
-        (reduced[axis] ? extent.length : kept) *= size;
-    }
-    return extent;
-}
-
 Kernel reduction_kernel(const Context& context, const std::vector<bool>& reduced, Columns columns) {
     const TensorType& input = context.in(0);
     const std::optional<Extent> direct = direct_extent(input, reduced);
@@ -129,17 +111,10 @@ Kernel reduction_kernel(const Context& context, const std::vector<bool>& reduced
     const Extent extent = direct.value_or(Extent{kept, input.count() / kept});
     std::optional<StridedCopy> gather;  // brings the reduced axes to the end
     if (!direct) {
-        TensorType staged{input.dtype, {}};
-        Access from{input.dtype, {}};
-        for (const bool wanted : {false, true}) {
-            for (int axis = 0; axis < input.rank(); ++axis) {
-                if (reduced[axis] == wanted) {
-                    staged.shape.push_back(input.shape[axis]);
-                    from.strides.push_back(input.strides()[axis]);
-                }
-            }
-        }
-        gather.emplace(staged.shape, Access{input.dtype, staged.strides()}, from, context.index());
+        const Selection from = reduced_last(input, reduced);
+        const TensorType staged{input.dtype, from.shape};
+        gather.emplace(staged.shape, Access{input.dtype, staged.strides()},
+                       Access{input.dtype, from.strides}, context.index());
     }
     const auto run =
         visit_index(context.index(), []<typename Index>(Index) { return &reduce<Index>; });
@@ -284,6 +259,40 @@ constexpr auto kRows = std::to_array<Operator>({
 });
 
 }  // namespace
+
+std::vector<bool> reduced_axes(const Context& context) {
+    return context.node().op.starts_with("Global") ? spatial_axes(context) : named_axes(context);
+}
+
+std::optional<Extent> direct_extent(const TensorType& input, const std::vector<bool>& reduced) {
+    Extent extent;
+    int last_kept = -1;
+    for (const int axis : input.memory_order()) {
+        const int64_t size = input.shape[axis];
+        if (size == 1) {
+            continue;
+        }
+        if (reduced[axis] ? extent.inner != 1 : axis < std::exchange(last_kept, axis)) {
+            return std::nullopt;
+        }
+        int64_t& kept = extent.length == 1 ? extent.outer : extent.inner;
+        (reduced[axis] ? extent.length : kept) *= size;
+    }
+    return extent;
+}
+
+Selection reduced_last(const TensorType& input, const std::vector<bool>& reduced) {
+    Selection selection;
+    for (const bool wanted : {false, true}) {
+        for (int axis = 0; axis < input.rank(); ++axis) {
+            if (reduced[axis] == wanted) {
+                selection.shape.push_back(input.shape[axis]);
+                selection.strides.push_back(input.strides()[axis]);
+            }
+        }
+    }
+    return selection;
+}
 
 std::span<const Operator> reduction_operators() {
     return kRows;

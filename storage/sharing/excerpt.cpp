@@ -122,6 +122,7 @@ std::vector<std::string> copy_case(const fs::path& profile, const Case& original
             for (const SampledRun& run : runs) {
                 if (run.trial == trial.number) {
                     record.events[run.run] = read_events(profile, copy.id, source, run);
+                    record.activities[run.run] = read_activities(profile, copy.id, source, run);
                 }
             }
         }
