@@ -34,6 +34,9 @@ struct Kernel {
     std::vector<int> packed_inputs;
     /// The build keys that choose among this kernel's forms, such as index or backend.
     std::vector<std::string> keys;
+    /// For a kernel that does several layers at once: each of them alone, with the same results,
+    /// for those who look between the layers.
+    std::shared_ptr<const std::vector<Kernel>> layers;
 };
 
 /// Thrown by a kernel whose results have a size that depends on the data, when that is not the

@@ -36,6 +36,11 @@ public:
             DerivedConstants* derived = nullptr)
         : graph_(&graph), node_(&node), options_(&options), derived_(derived) {}
 
+    /// Another node of the same graph, such as one that this node holds.
+    [[nodiscard]] Context of(const Node& other, DerivedConstants* derived = nullptr) const {
+        return {*graph_, other, *options_, derived};
+    }
+
     [[nodiscard]] const Node& node() const { return *node_; }
     [[nodiscard]] const Attributes& attributes() const { return node_->attributes; }
     [[nodiscard]] const Options& options() const { return *options_; }
