@@ -122,8 +122,12 @@ void StridedLoop::run(RowFunction function, void* output, std::array<const void*
     });
 }
 
-StridedCopy::StridedCopy(const Shape& shape, const Access& to, const Access& from, IndexWidth width)
-    : loop_(shape, {to, from}, width), row_(copy_function(to.dtype, width)) {}
+StridedCopy::StridedCopy(const Shape& shape, const Access& to, const Access& from, IndexWidth width) {
+    const StridedLoop loop(shape, {to, from}, width);
+    copy_ = [loop, row = copy_function(to.dtype, width)](void* out, const void* in) {
+        loop.run(row, out, {in});
+    };
+}
 
 std::string indexed_name(std::string_view name, IndexWidth width) {
     return fmt::format("{}:i{}", name, width == IndexWidth::Bits32 ? 32 : 64);

@@ -45,12 +45,15 @@ public:
     /// An operand's step along a row.
     [[nodiscard]] int64_t row_step(int operand) const { return axes_.back().strides[operand]; }
 
-private:
     struct Axis {
         int64_t size = 1;
         std::array<int64_t, kMaxOperands> strides{};
     };
 
+    /// As merged, from the outermost on.
+    [[nodiscard]] const std::vector<Axis>& axes() const { return axes_; }
+
+private:
     template <typename Index>
     void run_range(RowFunction function, const Row& origin, Index begin, Index end) const;
 
@@ -66,11 +69,10 @@ class StridedCopy {
 public:
     StridedCopy(const Shape& shape, const Access& to, const Access& from, IndexWidth width);
 
-    void operator()(void* to, const void* from) const { loop_.run(row_, to, {from}); }
+    void operator()(void* to, const void* from) const { copy_(to, from); }
 
 private:
-    StridedLoop loop_;
-    RowFunction row_;
+    std::function<void(void*, const void*)> copy_;
 };
 
 /// The name of an implementation that exists at both widths, as in "copy:i32".
