@@ -140,8 +140,13 @@ int zoo(const Flags& flags) {
     require(flags.files.empty() == flags.output.empty(),
             "to write a model, give both its name and -o FILE.onnx");
     if (flags.files.empty()) {
+        constexpr std::string_view kRow = "{:<24}{:>11}{:>11}  {}\n";
+        print_result(fmt::format(kRow, "model", "parameters", "MFLOPs", "description"));
         for (const engine::ZooEntry& entry : engine::zoo_entries()) {
-            print_result(fmt::format("zoo:{:<16}{}\n", entry.name, entry.description));
+            const engine::ZooSize size = engine::zoo_size(entry);
+            print_result(fmt::format(kRow, fmt::format("{}{}", engine::kZooPrefix, entry.name),
+                                     size.parameters, fmt::format("{:.1f}", size.flops / 1e6),
+                                     entry.description));
         }
         return kDone;
     }

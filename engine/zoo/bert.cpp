@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "engine/zoo/architectures.h"
-#include "engine/zoo/builder.h"
 
 namespace opscope::engine {
 namespace {
@@ -55,8 +54,7 @@ ValueId additive_mask(Builder& net, ValueId given, ValueId tokens) {
 
 }  // namespace
 
-Graph bert(int layers, int64_t width) {
-    Builder net;
+Graph bert(Builder& net, int layers, int64_t width) {
     const std::vector<Dimension> shape{{{}, "batch"}, {{}, "sequence", 128}};
     const ValueId ids = net.input("input_ids", DType::I64, shape);
     const ValueId given_mask = net.input("attention_mask", DType::I64, shape);

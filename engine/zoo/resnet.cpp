@@ -1,74 +1,84 @@
-#include <cmath>
-
+// Residual networks: ResNet in both versions, ResNeXt and SE-ResNet.
 #include "engine/zoo/architectures.h"
-#include "engine/zoo/builder.h"
 
 namespace opscope::engine {
 namespace {
 
-struct Filter {
-    int64_t in = 0;
-    int64_t out = 0;
-    int64_t size = 1;
-    int64_t stride = 1;
-    float gain = 1;
-};
-
-ValueId conv_norm(Builder& net, const std::string& name, ValueId x, Filter filter) {
-    const auto fan_in = static_cast<float>(filter.in * filter.size * filter.size);
-    const ValueId weights =
-        net.weight(name + ".weight", {filter.out, filter.in, filter.size, filter.size}, 0,
-                   std::sqrt(2 / fan_in));
-    x = net.add("Conv", name, {x, weights},
-                {{{"strides", Shape(2, filter.stride)}, {"pads", Shape(4, filter.size / 2)}}});
-    const std::string norm = name + ".bn";
-    return net.add("BatchNormalization", norm,
-                   {x, net.weight(norm + ".weight", {filter.out}, filter.gain, filter.gain / 10),
-                    net.weight(norm + ".bias", {filter.out}, 0, 0.1F),
-                    net.weight(norm + ".running_mean", {filter.out}, 0, 0.1F),
-                    net.weight(norm + ".running_var", {filter.out}, 1, 0.1F)});
+Features stem(Builder& net, Features x) {
+    return max_pool(net, "maxpool", conv_norm_relu(net, "conv1", x, {64, 7, 2}), {3, 2, 1});
 }
 
-ValueId conv_norm_relu(Builder& net, const std::string& name, ValueId x, Filter filter) {
-    return net.add("Relu", name + ".relu", {conv_norm(net, name, x, filter)});
-}
-
-ValueId bottleneck(Builder& net, const std::string& name, ValueId x, int64_t in, int64_t width,
-                   int64_t stride) {
-    const int64_t out = 4 * width;
-    ValueId y = conv_norm_relu(net, name + ".conv1", x, {in, width});
-    y = conv_norm_relu(net, name + ".conv2", y, {width, width, 3, stride});
-    // A small gain keeps the sum of many blocks in a normal range.
-    y = conv_norm(net, name + ".conv3", y, {width, out, 1, 1, 0.25F});
-    if (in != out) {
-        x = conv_norm(net, name + ".downsample", x, {in, out, 1, stride, 0.7F});
+// Passes `x` through `block(name, x, width, stride)` for each block of each stage.
+template <typename Block>
+std::array<Features, 4> run_stages(Features x, Stages blocks, const Block& block) {
+    std::array<Features, 4> results;
+    for (int stage = 0; stage < 4; ++stage) {
+        for (int i = 0; i < blocks[stage]; ++i) {
+            x = block(fmt::format("layer{}.{}", stage + 1, i), x, int64_t{64} << stage,
+                      stage > 0 && i == 0 ? 2 : 1);
+        }
+        results[stage] = x;
     }
-    return net.add("Relu", name + ".relu", {net.add("Add", name + ".add", {y, x})});
+    return results;
+}
+
+Features squeeze_excite(Builder& net, const std::string& name, Features x) {
+    Features gate{net.add("GlobalAveragePool", name + ".pool", {x.value}), x.width};
+    gate = conv_relu(net, name + ".fc1", gate, {x.width / 16});
+    gate = activated(net, "Sigmoid", name, conv(net, name + ".fc2", gate, {x.width}));
+    return {net.add("Mul", name + ".scale", {x.value, gate.value}), x.width};
+}
+
+Features branch(Builder& net, const std::string& name, Features x, int64_t width, int64_t stride,
+                const ResNet& form) {
+    if (form.kind == ResNet::Block::Basic) {
+        x = conv_norm_relu(net, name + ".conv1", x, {width, 3, stride});
+        return conv_norm(net, name + ".conv2", x, {.out = width, .size = 3, .gain = kBranchGain});
+    }
+    const int64_t inner = form.groups == 1 ? width : width / 16 * form.groups;
+    x = conv_norm_relu(net, name + ".conv1", x, {inner});
+    x = conv_norm_relu(net, name + ".conv2", x,
+                       {.out = inner, .size = 3, .stride = stride, .groups = form.groups});
+    x = conv_norm(net, name + ".conv3", x, {.out = 4 * width, .gain = kBranchGain});
+    return form.kind == ResNet::Block::SqueezeExcite ? squeeze_excite(net, name + ".se", x) : x;
 }
 
 }  // namespace
 
-Graph bottleneck_resnet(std::array<int, 4> blocks) {
-    Builder net;
-    ValueId x = net.input("images", DType::F32,
-                          {{{}, "batch"}, {3}, {{}, "height", 224}, {{}, "width", 224}});
-    int64_t channels = 64;
-    x = conv_norm_relu(net, "conv1", x, {3, channels, 7, 2});
-    x = net.add("MaxPool", "maxpool", {x},
-                {{{"kernel_shape", Shape(2, 3)}, {"strides", Shape(2, 2)}, {"pads", Shape(4, 1)}}});
-    for (int stage = 0; stage < 4; ++stage) {
-        const int64_t width = int64_t{64} << stage;
-        for (int block = 0; block < blocks[stage]; ++block) {
-            x = bottleneck(net, fmt::format("layer{}.{}", stage + 1, block), x, channels, width,
-                           stage > 0 && block == 0 ? 2 : 1);
-            channels = 4 * width;
+std::array<Features, 4> resnet_stages(Builder& net, Features x, const ResNet& form) {
+    const auto block = [&](const std::string& name, Features in, int64_t width, int64_t stride) {
+        const Features y = branch(net, name, in, width, stride, form);
+        if (in.width != y.width) {
+            in = conv_norm(net, name + ".downsample", in,
+                           {.out = y.width, .stride = stride, .gain = kLinearGain});
         }
-    }
-    x = net.add("Flatten", "flatten", {net.add("GlobalAveragePool", "avgpool", {x})});
-    return net.finish({net.add("Gemm", "logits",
-                               {x, net.weight("fc.weight", {1000, channels}, 0, 0.02F),
-                                net.weight("fc.bias", {1000}, 0, 0.1F)},
-                               {{{"transB", int64_t{1}}}})});
+        return relu(net, name, residual(net, name, y, in));
+    };
+    return run_stages(stem(net, x), form.blocks, block);
+}
+
+Graph resnet(Builder& net, const ResNet& form) {
+    return classify(net, resnet_stages(net, images_of_any_size(net), form).back());
+}
+
+Graph resnet_v2(Builder& net, Stages blocks) {
+    const auto norm_relu = [&](const std::string& name, Features x) {
+        return relu(net, name, batch_norm(net, name, x));
+    };
+    const auto block = [&](const std::string& name, Features x, int64_t width, int64_t stride) {
+        Features y = norm_relu(name + ".norm", x);
+        if (x.width != 4 * width) {
+            x = conv(net, name + ".downsample", y,
+                     {.out = 4 * width, .stride = stride, .gain = kLinearGain}, /*bias=*/false);
+        }
+        y = conv_norm_relu(net, name + ".conv1", y, {width});
+        y = conv_norm_relu(net, name + ".conv2", y, {width, 3, stride});
+        y = conv(net, name + ".conv3", y, {.out = 4 * width, .gain = kBranchGain}, /*bias=*/false);
+        return residual(net, name, y, x);
+    };
+    Features x = conv(net, "conv1", images_of_any_size(net), {64, 7, 2}, /*bias=*/false);
+    x = max_pool(net, "maxpool", x, {3, 2, 1});
+    return classify(net, norm_relu("norm", run_stages(x, blocks, block).back()));
 }
 
 }  // namespace opscope::engine

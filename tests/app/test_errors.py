@@ -41,7 +41,7 @@ def refusal(folder, command):
         ("notes.onnx", "notes.onnx: is not an ONNX model"),
         ("lfs.onnx", "Git LFS pointer"),
         ("other.npz", "zip archive"),
-        ("zoo:resnet", "did you mean zoo:resnet50"),
+        ("zoo:resnet_50", "did you mean zoo:resnet50"),
         ("model.onnx --build indx=32", "did you mean 'index'"),
         ("model.onnx --build index=16", "64, 32"),
         ("model.onnx --build model=missing.onnx", "missing.onnx: no such file"),
