@@ -47,6 +47,7 @@ struct Flags {
     int threads = 0;
     size_t rows = 10;
     bool force = false;
+    bool resume = false;
     bool anonymize = false;
     bool operators = false;
     bool full = false;

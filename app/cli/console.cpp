@@ -44,6 +44,10 @@ void print_result(const std::string& text) {
 }
 
 void ProgressBar::show(const profiler::Progress& progress) {
+    if (!progress.warning.empty()) {
+        erase();
+        return print_warnings({progress.warning});
+    }
     if (isatty(STDERR_FILENO) == 0) {
         constexpr int64_t kPauseNs = 5'000'000'000;
         last_line_ns_ = last_line_ns_ == 0 ? now_ns() : last_line_ns_;

@@ -65,6 +65,11 @@ private:
         command.add_flag("--force", flags_.force, "Replace an existing file");
     }
 
+    void add_resume(CLI::App& command) {
+        command.add_flag("--resume", flags_.resume,
+                         "Go on with the profile that this command began");
+    }
+
     void add_input_flags(CLI::App& command) {
         repeatable(command, "--shape", flags_.shapes, "An input's shape, as INPUT=1x3x224x224");
         repeatable(command, "--dim", flags_.dims, "Sizes for an open dimension, as batch=1,8,32");
@@ -93,7 +98,9 @@ private:
         repeatable(studying, "--build", flags_.builds, "Builds in place of the study's own");
         studying.add_option("--backend", flags_.backend,
                             "The back end, for builds that do not say");
+        repeatable(studying, "--dim", flags_.dims, "Sizes in place of the study's, as batch=32");
         add_threads(studying);
+        add_resume(studying);
         studying.add_option("--seconds", flags_.seconds, "Measuring time for each case");
         studying.add_option("--tolerance", flags_.tolerance,
                             "The smallest change that matters (1%)");
@@ -146,6 +153,7 @@ private:
         recording.add_option("--metric", flags_.metric, "How to score (default: by the labels)")
             ->transform(CLI::IsMember({"top1", "span"}, CLI::ignore_case));
         add_report_flags(recording);
+        add_resume(recording);
 
         add_study_command();
 

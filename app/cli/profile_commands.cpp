@@ -31,6 +31,7 @@ bool has_display() {
 void choose_output(profiler::RecordRequest& request, const Flags& flags, const std::string& name) {
     request.output = flags.output;
     request.force = flags.force || flags.output.empty();
+    request.resume = flags.resume;
     if (!flags.output.empty()) {
         return;
     }
@@ -41,7 +42,9 @@ void choose_output(profiler::RecordRequest& request, const Flags& flags, const s
     }
     fs::create_directories(folder / "opscope");
     request.output = folder / "opscope" / (name + ".opscope");
-    fs::remove(request.output.string() + ".partial");
+    if (!request.resume) {
+        fs::remove(request.output.string() + ".partial");
+    }
 }
 
 profiler::RecordRequest request_of(const Flags& flags) {
@@ -58,7 +61,8 @@ profiler::RecordRequest request_of(const Flags& flags) {
             .seed = flags.seed,
             .timeout_seconds = flags.timeout,
             .output = flags.output,
-            .force = flags.force};
+            .force = flags.force,
+            .resume = flags.resume};
 }
 
 // A study file may come from anyone.
@@ -124,14 +128,14 @@ profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, co
                             [&](const profiler::Progress& progress) { bar.show(progress); });
 }
 
-// A lost build is told once, as the error that ends the command.
+// A lost build or model is told once, as the error that ends the command.
 int conclude(const profiler::Report& report, const profiler::RecordOutcome& outcome, size_t rows) {
     print_result(profiler::report_text(report, rows));
     print_warnings(report.warnings);
     if (!outcome.failures.empty()) {
         print_error(fmt::format("{}; what was finished is in {}", join(outcome.failures, "; "),
                                 outcome.path.string()));
-        return kRunFailed;
+        return outcome.bad_input ? kBadInput : kRunFailed;
     }
     std::cerr << "Saved " << printable(outcome.path.string()) << '\n';
     return kDone;
@@ -157,7 +161,8 @@ int study(const Flags& flags) {
         return kDone;
     }
     profiler::Study chosen = profiler::load_study(
-        flags.files[0], {flags.full, flags.builds, flags.backend, flags.threads, flags.seconds});
+        flags.files[0],
+        {flags.full, flags.builds, flags.backend, flags.threads, flags.seconds, flags.dims});
     require_consent(chosen, flags);
     std::error_code ignored;
     require(!fs::equivalent(flags.files[0], flags.output, ignored),

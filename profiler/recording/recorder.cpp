@@ -1,10 +1,7 @@
 #include "profiler/recording/recorder.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 #include <deque>
 #include <random>
 
@@ -14,89 +11,114 @@
 #include "profiler/analysis/statistics.h"
 #include "profiler/analysis/timings.h"
 #include "profiler/recording/machine.h"
+#include "profiler/recording/profile_file.h"
 #include "profiler/recording/rehearsal.h"
+#include "profiler/recording/resuming.h"
 #include "profiler/recording/schedule.h"
 #include "profiler/report/wording.h"
-#include "profiler/workers/counters.h"
+#include "storage/traces/privacy.h"
 
 namespace opscope::profiler {
 namespace {
 
-storage::Profile header_of(const RecordRequest& request) {
-    const std::time_t now = std::time(nullptr);
-    std::tm utc{};
-    gmtime_r(&now, &utc);
-    storage::Profile header{.tolerance = request.tolerance, .machine = describe_machine()};
-    const Experiment& first = request.experiments.at(0);
-    header.recording = {{"opscope", OPSCOPE_VERSION},
-                        {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", utc)},
-                        {"seconds", fmt::format("{:g}", first.seconds)},
-                        {"seed", std::to_string(request.seed)},
-                        {"data", first.data.empty() ? "generated" : public_name(first.data)}};
-    if (const auto reason = why_not_countable(hardware_counters())) {
-        header.recording["no counters"] = *reason;
-    }
-    if (!request.study.empty()) {
-        header.recording["study"] = request.study;
-    }
-    return header;
+bool has_many_models(const RecordRequest& request) {
+    return request.experiments.size() > 1 || request.experiments.at(0).models.size() > 1;
 }
 
-const fs::path& checked_output(const RecordRequest& request) {
-    std::vector<std::string> read;
-    for (const Experiment& experiment : request.experiments) {
-        experiment.check();
-        read.insert(read.end(), experiment.models.begin(), experiment.models.end());
-        read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
-        std::ranges::transform(experiment.builds, std::back_inserter(read), &BuildSpec::model);
+// An error's words as a profile may hold them: with base names for paths.
+std::string public_words(std::string text, const Workload& workload) {
+    const Experiment& experiment = *workload.experiment;
+    std::vector<std::string> paths{workload.model, experiment.data, experiment.calibration_data,
+                                   experiment.labels};
+    for (const BuildSpec& build : experiment.builds) {
+        paths.insert(paths.end(), {build.model, build.python});
+        paths.insert(paths.end(), build.worker.begin(), build.worker.end());
     }
-    for (const std::string& path : read) {
-        std::error_code ignored;
-        require(!fs::equivalent(path, request.output, ignored),
-                "{}: is an input of this recording; choose another name for the profile", path);
+    for (const std::string& path : paths) {
+        const std::string name = public_name(path);
+        for (size_t at = 0; name != path && (at = text.find(path, at)) != std::string::npos;
+             at += name.size()) {
+            text.replace(at, path.size(), name);
+        }
     }
-    return request.output;
+    return storage::Scrubber().free_text(text);
 }
+
+// Why a case could not be recorded at all.
+struct Refusal {
+    std::string message;  // for the user
+    std::string cause;    // for the profile
+    bool bad_input = false;
+};
 
 class Recorder {
 public:
     Recorder(const RecordRequest& request, const std::atomic<bool>& cancel,
              const std::function<void(const Progress&)>& on_progress)
-        : request_(&request),
-          cancel_(&cancel),
-          on_progress_(&on_progress),
-          output_(checked_output(request), request.force),
-          writer_(output_.path(), header_of(request)) {}
+        : request_(&request), cancel_(&cancel), on_progress_(&on_progress), file_(request) {}
 
     RecordOutcome run() {
         try {
             prepare_workloads();
-            for (; current_ < workloads_.size(); ++current_) {
-                rehearse();
-                run_trials();
+            for (const size_t position : cases_to_record()) {
+                current_ = position;
+                record_case();
             }
-            writer_.set_complete();
+            if (file_.has_trials()) {
+                file_.writer().set_complete();
+            }
         } catch (const Cancelled&) {
-            if (!has_trials_) {
+            if (!file_.has_trials()) {
                 throw;
             }
         }
-        if (!has_trials_) {
+        const bool bad_input = !failures_.empty() && bad_inputs_ == failures_.size();
+        if (!file_.has_trials()) {
+            require(!bad_input, "{}", join(failures_, "; "));
             throw std::runtime_error(join(failures_, "; "));
         }
         if (failures_.empty()) {
-            output_.finish();
+            file_.finish();
         }
-        return {output_.path(), failures_};
+        return {file_.path(), failures_, bad_input};
     }
 
 private:
-    // All of them first, so that a bad model is refused before any time is spent.
+    // Does `work` for a case. Among many models, the failure of one costs only its own cases.
+    template <typename Work>
+    std::optional<Refusal> refusal_of(const Workload& workload, const Work& work) {
+        const auto named = [&](const std::string& text) {
+            return text.starts_with(workload.model) ? text : workload.header.model + ": " + text;
+        };
+        if (!has_many_models(*request_) || file_.earlier(workload.header.id) != nullptr) {
+            work();
+            return std::nullopt;
+        }
+        try {
+            work();
+        } catch (const InputError& error) {
+            return Refusal{named(error.what()), public_words(error.what(), workload), true};
+        } catch (const WorkerFailure& failure) {
+            return Refusal{named(failure.what()), failure.cause()};
+        }
+        return std::nullopt;
+    }
+
+    // All of them first, so that a bad model is told of before any time is spent.
     void prepare_workloads() {
         for (const Experiment& experiment : request_->experiments) {
             for (const std::string& model : experiment.models) {
+                // On a command line, a path that leads nowhere is a slip of the hand.
+                if (request_->study.empty() && is_path(model) && !fs::exists(model)) {
+                    open_for_reading(model);
+                }
                 (*on_progress_)({0, "reading " + public_name(model)});
                 add_sweep(experiment, model);
+            }
+        }
+        for (const auto& [position, refusal] : refusals_) {
+            if (refusals_.size() < workloads_.size()) {
+                (*on_progress_)({.warning = "passing over " + refusal.message});
             }
         }
     }
@@ -104,9 +126,22 @@ private:
     void add_sweep(const Experiment& experiment, const std::string& model) {
         const size_t first = workloads_.size();
         for (const Dims& dims : experiment.sweep) {
-            workloads_.push_back(
-                prepare_workload(*request_, experiment, model, dims, scratch_.path(), *cancel_));
-            workloads_.back().header.id = static_cast<int>(workloads_.size());
+            const int id = static_cast<int>(workloads_.size()) + 1;
+            Workload workload{.experiment = &experiment,
+                              .model = model,
+                              .header = {.id = id,
+                                         .model = public_name(model),
+                                         .train = experiment.training.has_value(),
+                                         .label = experiment.label}};
+            const auto refusal = refusal_of(workload, [&] {
+                workload =
+                    prepare_workload(*request_, experiment, model, dims, scratch_.path(), *cancel_);
+                workload.header.id = id;
+            });
+            if (refusal) {
+                refusals_[workloads_.size()] = *refusal;
+            }
+            workloads_.push_back(std::move(workload));
         }
         for (size_t i = first;
              i < workloads_.size() && experiment.times_preparing() && experiment.sweep.size() > 1;
@@ -114,6 +149,87 @@ private:
             workloads_[i].earlier_input_files =
                 workloads_[i + 1 < workloads_.size() ? i + 1 : i - 1].input_files;
         }
+    }
+
+    // Checks those that the file has. It notes the standing of one case only, so the one that was
+    // cut short comes first.
+    std::vector<size_t> cases_to_record() {
+        std::vector<size_t> positions;
+        for (current_ = 0; current_ < workloads_.size(); ++current_) {
+            const storage::Case* earlier = file_.earlier(workloads_[current_].header.id);
+            if (earlier == nullptr) {
+                positions.push_back(current_);
+                continue;
+            }
+            enter_contestants();
+            require_same_case(file_.path(), *earlier, present_case());
+            for (const storage::Build& build : earlier->builds) {
+                if (!build.failure.empty()) {
+                    note_failure(build, build.failure);
+                }
+            }
+            if (file_.interrupted() && file_.interrupted()->case_id == earlier->id) {
+                positions.insert(positions.begin(), current_);
+            }
+        }
+        return positions;
+    }
+
+    void record_case() {
+        const Workload& workload = workloads_[current_];
+        const storage::Case* earlier = file_.earlier(workload.header.id);
+        standing_ =
+            earlier == nullptr ? Standing{workload.header.id, kPilotTrials} : *file_.interrupted();
+        is_begun_ = false;
+        const std::optional<Refusal> refusal =
+            refusals_.contains(current_) ? refusals_[current_] : refusal_of(workload, [&] {
+                enter_contestants();
+                earlier == nullptr ? rehearse() : rehearse_again(*earlier);
+                run_trials(earlier);
+            });
+        if (refusal) {
+            give_up(*refusal);
+        }
+        file_.end_case();
+    }
+
+    void give_up(const Refusal& refusal) {
+        contestants_.clear();
+        storage::Case model_case = workloads_[current_].header;
+        for (const BuildSpec& spec : experiment().builds) {
+            model_case.builds.push_back(
+                {.name = spec.name, .options = spec.public_options(), .failure = refusal.cause});
+            if (is_begun_) {
+                file_.writer().set_failure(model_case.id, spec.name, refusal.cause);
+            }
+        }
+        if (!is_begun_) {
+            file_.begin_case(model_case, standing_);
+        }
+        if (std::ranges::count(failures_, refusal.message) == 0) {
+            failures_.push_back(refusal.message);
+            bad_inputs_ += refusal.bad_input ? 1 : 0;
+        }
+    }
+
+    void enter_contestants() {
+        contestants_.clear();
+        for (const BuildSpec& spec : experiment().builds) {
+            contestants_.emplace_back(*request_, workloads_[current_], spec, *cancel_);
+        }
+    }
+
+    storage::Case present_case() {
+        storage::Case model_case = workloads_[current_].header;
+        for (Contestant& contestant : contestants_) {
+            model_case.builds.push_back(contestant.build());
+        }
+        return model_case;
+    }
+
+    void note_failure(const storage::Build& build, std::string_view words) {
+        failures_.push_back(fmt::format("build '{}' of {}: {}", build.name,
+                                        workloads_[current_].header.model, words));
     }
 
     [[nodiscard]] const Experiment& experiment() const { return *workloads_[current_].experiment; }
@@ -141,8 +257,7 @@ private:
         } catch (const WorkerFailure& failure) {
             contestant.end_worker();
             build.failure = failure.cause();
-            failures_.push_back(fmt::format("build '{}' of {}: {}", build.name,
-                                            workloads_[current_].header.model, failure.what()));
+            note_failure(build, failure.what());
         } catch (const InputError& error) {
             reject("build '{}': {}", build.name, error.what());
         }
@@ -192,31 +307,36 @@ private:
         }
     }
 
-    void rehearse() {
-        const Workload& workload = workloads_[current_];
-        contestants_.clear();
-        for (const BuildSpec& spec : experiment().builds) {
-            contestants_.emplace_back(*request_, workload, spec, *cancel_);
-        }
+    // Runs each build that is still in the race, to learn its operators and what a trial costs.
+    std::deque<Rehearsal> run_rehearsals() {
         std::deque<Rehearsal> rehearsals;
         for (Contestant& contestant : contestants_) {
             rehearsals.emplace_back(contestant);
         }
         costs_ = {};
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
+            report(0, fmt::format("preparing {}", contestant.spec().name));
+            rehearsal.run();
+            costs_.startup_seconds += rehearsal.startup_seconds();
+            costs_.run_seconds += rehearsal.run_seconds();
+            costs_.burst_seconds += rehearsal.burst_seconds();
+            costs_.most_operators =
+                std::max(costs_.most_operators, contestant.build().operators.size());
+        });
+        return rehearsals;
+    }
+
+    void rehearse() {
+        const Workload& workload = workloads_[current_];
+        std::deque<Rehearsal> rehearsals = run_rehearsals();
         std::vector<std::string> warnings = workload.warnings;
         for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
             const BuildSpec& spec = contestant.spec();
-            report(0, fmt::format("preparing {}", spec.name));
-            rehearsal.run();
             storage::Build& build = contestant.build();
             if (!build.operators.empty()) {
                 const storage::Figures& ceilings = ceilings_of(spec);
                 build.figures.insert(ceilings.begin(), ceilings.end());
             }
-            costs_.startup_seconds += rehearsal.startup_seconds();
-            costs_.run_seconds += rehearsal.run_seconds();
-            costs_.burst_seconds += rehearsal.burst_seconds();
-            costs_.most_operators = std::max(costs_.most_operators, build.operators.size());
             for (const std::string& warning : rehearsal.warnings()) {
                 warnings.push_back(fmt::format("build '{}': {}", spec.name, warning));
             }
@@ -233,48 +353,68 @@ private:
         });
         measure_accuracy(rehearsals);
 
-        storage::Case model_case = workload.header;
-        for (Contestant& contestant : contestants_) {
-            model_case.builds.push_back(contestant.build());
-        }
-        writer_.add_case(model_case);
+        file_.begin_case(present_case(), standing_);
+        is_begun_ = true;
         for (const std::string& warning : warnings) {
-            writer_.add_warning(warning);
+            file_.writer().add_warning(warning);
         }
     }
 
-    void run_trials() {
-        const TrialShape shape = shape_trials(costs_, experiment().seconds);
+    // A build that fails now stops the command, since its earlier trials showed that it can run.
+    void rehearse_again(const storage::Case& earlier) {
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            contestants_[i].build().failure = earlier.builds[i].failure;
+        }
+        const size_t known = failures_.size();
+        run_rehearsals();
+        if (failures_.size() > known) {
+            throw std::runtime_error(
+                fmt::format("{}; {} is as it was", failures_.back(), file_.path().string()));
+        }
+        require_same_case(file_.path(), earlier, present_case());
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            contestants_[i].end_worker();
+            contestants_[i].build().trials = earlier.builds[i].trials;
+        }
+    }
+
+    // All trials of a case have one shape.
+    TrialShape trial_shape() {
+        for (const storage::Build* build : survivors()) {
+            if (!build->trials.empty() && !build->trials[0].bursts.empty()) {
+                const std::vector<storage::Burst>& bursts = build->trials[0].bursts;
+                return {static_cast<int>(bursts.size()),
+                        static_cast<int>(bursts[0].latency_ns.size())};
+            }
+        }
+        return shape_trials(costs_, experiment().seconds);
+    }
+
+    void run_trials(const storage::Case* earlier) {
+        const TrialShape shape = trial_shape();
         for (Contestant& contestant : contestants_) {
             contestant.set_patience(
                 std::ceil(60 + 50 * (costs_.startup_seconds + costs_.burst_seconds +
                                      (shape.runs + 1) * costs_.run_seconds)));
         }
         const ConditionsMeter meter;
-        const int64_t start = now_ns();
-        const auto elapsed = [&] { return static_cast<double>(now_ns() - start) / 1e9; };
-        int count = kPilotTrials;
-        for (int done = 0; done < count && !survivors().empty();) {
+        const double budget = experiment().seconds;
+        for (int done = earlier == nullptr ? 0 : static_cast<int>(earlier->conditions.size());
+             done < standing_.planned && !survivors().empty(); ++done) {
             if (done < kPilotTrials) {
-                report(std::min(elapsed() / experiment().seconds, done / double{kPilotTrials}),
-                       fmt::format("pilot trial {} of {}", done + 1, count));
+                report(std::min(standing_.seconds / budget, done / double{kPilotTrials}),
+                       fmt::format("pilot trial {} of {}", done + 1, standing_.planned));
+            } else if (standing_.seconds * (done + 1) / done > budget) {
+                break;  // Only the clock may cut the count short. The results so far never do.
             } else {
-                report(done / static_cast<double>(count),
-                       fmt::format("trial {} of {}", done + 1, count));
+                report(done / static_cast<double>(standing_.planned),
+                       fmt::format("trial {} of {}", done + 1, standing_.planned));
             }
-            run_trial(done++, shape);
-            if (done == kPilotTrials) {
-                count = affordable_trials(planned_trials(survivors(), request_->tolerance),
-                                          elapsed(), experiment().seconds);
-            }
-            // Only the clock may cut the count short. The results so far never do.
-            if (done >= kPilotTrials && elapsed() * (done + 1) / done > experiment().seconds) {
-                break;
-            }
+            run_trial(done, shape);
         }
         constexpr double kMuchSteal = 0.05;
         if (const double steal = meter.read().steal; steal > kMuchSteal) {
-            writer_.add_warning(fmt::format(
+            file_.writer().add_warning(fmt::format(
                 "the hypervisor took {:.0f}% of the processor time, which widens the intervals",
                 steal * 100));
         }
@@ -282,6 +422,7 @@ private:
 
     void run_trial(int number, TrialShape shape) {
         const ConditionsMeter meter;
+        const int64_t start = now_ns();
         for_each_contestant([&](Contestant& contestant) { contestant.begin_trial(number); });
         for (int round = 0; round < shape.rounds; ++round) {
             for_each_contestant([&](Contestant& contestant) {
@@ -293,16 +434,21 @@ private:
             records.push_back(contestant.end_trial());
             contestant.build().trials.push_back(records.back().trial);
         });
-        const int case_id = workloads_[current_].header.id;
-        if (!records.empty()) {
-            writer_.add_trial(case_id, number, meter.read(), records);
-            has_trials_ = true;
-            output_.keep();
+        standing_.seconds += static_cast<double>(now_ns() - start) / 1e9;
+        if (number + 1 == kPilotTrials) {
+            standing_.planned = affordable_trials(planned_trials(survivors(), request_->tolerance),
+                                                  standing_.seconds, experiment().seconds);
         }
+        // Failures come first, so that no build that seems sound lacks a trial.
         for (Contestant& contestant : contestants_) {
-            if (contestant.has_failed()) {
-                writer_.set_failure(case_id, contestant.build().name, contestant.build().failure);
+            if (const storage::Build& build = contestant.build(); contestant.has_failed()) {
+                file_.writer().set_failure(standing_.case_id, build.name, build.failure);
             }
+        }
+        if (!records.empty()) {
+            const int64_t before = now_ns();
+            file_.add_trial(number, meter.read(), records, standing_);
+            standing_.seconds += static_cast<double>(now_ns() - before) / 1e9;
         }
     }
 
@@ -335,18 +481,20 @@ private:
     const RecordRequest* request_;
     const std::atomic<bool>* cancel_;
     const std::function<void(const Progress&)>* on_progress_;
-    OutputFile output_;
-    storage::ProfileWriter writer_;
+    ProfileFile file_;
     TemporaryFolder scratch_;
     // Not seeded by the request: repeated recordings must not repeat an unlucky order.
     std::mt19937 random_{std::random_device{}()};
     std::vector<Workload> workloads_;
+    std::map<size_t, Refusal> refusals_;  // of the workloads that could not be prepared
     size_t current_ = 0;
+    Standing standing_;
+    bool is_begun_ = false;  // whether the file has the current case
     std::vector<Contestant> contestants_;
     TrialCosts costs_;
     std::map<storage::Properties, storage::Figures> ceilings_;
     std::vector<std::string> failures_;
-    bool has_trials_ = false;
+    size_t bad_inputs_ = 0;  // among those
 };
 
 }  // namespace

@@ -16,15 +16,18 @@ struct Progress {
     std::string stage;
     std::vector<std::string> intervals;  ///< provisional, one for each candidate
     std::vector<std::pair<std::string, Estimate>> estimates;  ///< the same as figures, by name
+    std::string warning;  ///< if not empty, it is all that this call has to tell
 };
 
 struct RecordOutcome {
     fs::path path;  ///< FILE.partial if a failed recording left an older FILE in place
-    std::vector<std::string> failures;  ///< one for each build that was lost
+    std::vector<std::string> failures;  ///< one for each build or model that was lost
+    bool bad_input = false;  ///< whether there are failures, and the input is to blame for all
 };
 
 /// Throws, and leaves no file, if not one trial could be finished. Setting `cancel` stops the
 /// recording, and leaves an unfinished profile. `on_progress` is called while no worker runs.
+/// Of several models, one that cannot be read or run is a failure, and the others are recorded.
 RecordOutcome record(const RecordRequest& request, const std::atomic<bool>& cancel,
                      const std::function<void(const Progress&)>& on_progress);
 

@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/zoo/single_operator.h"
+#include "engine/zoo/zoo.h"
 
 namespace opscope::profiler {
 namespace {
@@ -28,6 +29,10 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text
 
 bool is_single_operator(const std::string& model) {
     return model.starts_with(engine::kOperatorPrefix);
+}
+
+bool is_path(const std::string& model) {
+    return !model.empty() && !is_single_operator(model) && !model.starts_with(engine::kZooPrefix);
 }
 
 bool Experiment::times_preparing() const {

@@ -45,11 +45,14 @@ struct RecordRequest {
     std::string study;  ///< the outline of a study's tables, which is saved with the profile
     fs::path output;
     bool force = false;
+    bool resume = false;  ///< whether to go on with the output, if this request began it
     fs::path program = sibling_program("opscope");  ///< which is started as `PROGRAM worker`
 };
 
 /// Whether it is `op:TYPE`.
 bool is_single_operator(const std::string& model);
+/// Whether it is neither that, nor `zoo:NAME`, nor empty.
+bool is_path(const std::string& model);
 
 /// Each is INPUT=1x3x224x224, with commas for crosses if preferred. A model's only input need not
 /// be named.

@@ -26,8 +26,10 @@ TrialShape shape_trials(const TrialCosts& costs, double budget_seconds) {
         std::floor(std::max(measuring / kMostPairs, costs.burst_seconds / 2) / (2 * run_seconds)) -
             1,
         1.0, most_runs);
+    // A run of a second averages out the short disturbances that a second pair guards against.
+    const double least_pairs = run_seconds < 1 ? 2 : 1;
     const double pairs = std::clamp(
-        measuring / (2 * (runs + 1) * run_seconds + costs.burst_seconds), 2.0, kMostPairs);
+        measuring / (2 * (runs + 1) * run_seconds + costs.burst_seconds), least_pairs, kMostPairs);
     return {2 * static_cast<int>(pairs), static_cast<int>(runs)};
 }
 

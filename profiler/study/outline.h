@@ -13,8 +13,9 @@ struct TableOutline {
     std::string note;
     std::vector<int> cases;
     std::vector<std::array<std::string, 2>> pairs;  ///< a baseline and a candidate
-    std::string op;     ///< if not empty, only the operators of this type are compared
-    bool rank = false;  ///< whether the rows are sorted by ratio
+    std::string op;              ///< if not empty, only the operators of this type are compared
+    bool rank = false;           ///< whether the rows are sorted by ratio
+    std::vector<double> epochs;  ///< for each case, the samples of an epoch, or 0
 };
 
 struct StudyOutline {
@@ -24,7 +25,8 @@ struct StudyOutline {
 };
 
 // NOLINTBEGIN: the library's macros
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableOutline, title, note, cases, pairs, op, rank)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TableOutline, title, note, cases, pairs, op, rank,
+                                                epochs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StudyOutline, title, about, tables)
 // NOLINTEND
 

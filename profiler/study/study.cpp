@@ -1,11 +1,11 @@
 #include "profiler/study/study.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
-#include "engine/zoo/zoo.h"
 #include "profiler/recording/json_file.h"
 #include "profiler/resources.h"
 #include "profiler/study/outline.h"
@@ -21,7 +21,7 @@ constexpr size_t kMostCases = 10'000;
 
 // A table has the study's settings unless it gives its own, and a case has its table's.
 constexpr std::string_view kCaseKeys =
-    "attributes calibrate data dims for full label labels metric models seconds shapes";
+    "attributes calibrate data dims epoch for full label labels metric models seconds shapes train";
 constexpr std::string_view kTableKeys = " builds cases note operator pairs rank title";
 constexpr std::string_view kStudyKeys = " about tables";
 
@@ -85,6 +85,54 @@ Words filled(Words words, const storage::Properties& values) {
     return words;
 }
 
+// The settings by which a table is told from another.
+constexpr auto kTableTexts =
+    std::to_array<const char*>({"title", "note", "builds", "pairs", "operator"});
+
+// Those of the values that the table's own settings use. Each choice of them makes a table.
+storage::Properties used_by_table(const Json& table, storage::Properties values) {
+    std::erase_if(values, [&](const auto& value) {
+        return std::ranges::none_of(kTableTexts, [&](const char* key) {
+            return storage::json_text(table.value(key, Json())).find(value.first) !=
+                   std::string::npos;
+        });
+    });
+    return values;
+}
+
+// In the order in which they first occur. There is one, with no values, if the table uses none.
+std::vector<storage::Properties> table_choices(const Json& table) {
+    std::vector<storage::Properties> choices;
+    std::set<storage::Properties> seen;
+    for (const storage::Properties& values : combinations(table)) {
+        if (const storage::Properties used = used_by_table(table, values);
+            seen.insert(used).second) {
+            choices.push_back(used);
+        }
+    }
+    return choices;
+}
+
+std::optional<storage::Properties> training_of(const Json& settings,
+                                               const storage::Properties& values) {
+    const Json given = settings.value("train", Json(false));
+    require(given.is_boolean() || given.is_object(),
+            R"('train' must be true, false, or settings such as {{"optimizer": "lamb"}})");
+    if (given == false) {
+        return std::nullopt;
+    }
+    storage::Properties training;
+    const Json object = given.is_object() ? given : Json::object();
+    for (const auto& [key, value] : object.items()) {
+        training[key] = filled(word_of(value, key), values);
+    }
+    return training;
+}
+
+std::string dimension_of(const std::string& text) {
+    return std::string(trim(text.substr(0, text.rfind('='))));
+}
+
 class StudyReader {
 public:
     StudyReader(std::string name, fs::path folder, const StudyChoice& choice)
@@ -96,8 +144,17 @@ public:
         outline_ = {settings.contains("title") ? text_at(settings, "title") : study_.name,
                     text_at(settings, "about")};
         settings.erase("title");
-        for_each_in(settings, "tables",
-                    [&](const Json& table) { add_table(within(settings, table, table_keys)); });
+        parse_sweep(choice_->dims);
+        for_each_in(settings, "tables", [&](const Json& entry) {
+            const Json table = within(settings, entry, table_keys);
+            for (const storage::Properties& values : table_choices(table)) {
+                add_table(table, values);
+            }
+        });
+        for (const std::string& text : choice_->dims) {
+            require(dimensions_.contains(dimension_of(text)),
+                    "--dim {} does not apply: none of its cases sets that dimension", text);
+        }
         study_.request.study = storage::json_text(outline_);
         return std::move(study_);
     }
@@ -140,15 +197,13 @@ private:
     }
 
     [[nodiscard]] std::string located(const std::string& path) const {
-        const bool is_path =
-            !path.empty() && !is_single_operator(path) && !path.starts_with(engine::kZooPrefix);
-        return is_path ? (folder_ / path).string() : path;
+        return is_path(path) ? (folder_ / path).string() : path;
     }
 
-    std::vector<BuildSpec> builds_of(const Json& table) {
+    std::vector<BuildSpec> builds_of(const Json& table, const storage::Properties& values) {
         const bool own = choice_->builds.empty();
-        std::vector<BuildSpec> builds =
-            parse_builds(own ? words_at(table, "builds") : choice_->builds, choice_->threads);
+        std::vector<BuildSpec> builds = parse_builds(
+            own ? filled(words_at(table, "builds"), values) : choice_->builds, choice_->threads);
         require(builds.size() > 1, "needs two builds or more to compare");
         for (BuildSpec& build : builds) {
             if (!choice_->backend.empty() && build.other_runtime().empty()) {
@@ -169,14 +224,16 @@ private:
     }
 
     [[nodiscard]] std::vector<std::array<std::string, 2>> pairs_of(
-        const Json& table, const std::vector<BuildSpec>& builds) const {
+        const Json& table, const std::vector<BuildSpec>& builds,
+        const storage::Properties& values) const {
         std::vector<std::array<std::string, 2>> pairs;
         for (const Json& pair :
              choice_->builds.empty() ? table.value("pairs", Json::array()) : Json::array()) {
             require(pair.is_array() && pair.size() == 2 && pair[0] != pair[1],
                     "each of 'pairs' is a list of a baseline's name and a candidate's");
-            for (const std::string& name : pairs.emplace_back(
-                     std::array{word_of(pair[0], "pairs"), word_of(pair[1], "pairs")})) {
+            for (const std::string& name :
+                 pairs.emplace_back(std::array{filled(word_of(pair[0], "pairs"), values),
+                                               filled(word_of(pair[1], "pairs"), values)})) {
                 require(std::ranges::count(builds, name, &BuildSpec::name) > 0,
                         "'pairs' names '{}', which is not among the builds", name);
             }
@@ -187,21 +244,36 @@ private:
         return pairs;
     }
 
-    void add_table(const Json& table) {
-        const std::vector<BuildSpec> builds = builds_of(table);
+    void add_table(const Json& table, const storage::Properties& chosen) {
+        const auto text = [&](const std::string& key) {
+            return filled(text_at(table, key), chosen);
+        };
+        const std::vector<BuildSpec> builds = builds_of(table, chosen);
         require(table.value("rank", Json(false)).is_boolean(), "'rank' must be true or false");
-        outline_.tables.push_back({text_at(table, "title"),
-                                   choice_->builds.empty() ? text_at(table, "note") : "",
+        outline_.tables.push_back({text("title"),
+                                   choice_->builds.empty() ? text("note") : "",
                                    {},
-                                   pairs_of(table, builds),
-                                   text_at(table, "operator"),
+                                   pairs_of(table, builds, chosen),
+                                   text("operator"),
                                    table.value("rank", false)});
         for_each_in(table, "cases", [&](const Json& entry) {
             const Json settings = within(table, entry, kCaseKeys);
-            for (const storage::Properties& values : combinations(settings)) {
-                add_experiment(settings, builds, values);
+            for (storage::Properties values : combinations(settings)) {
+                values.insert(chosen.begin(), chosen.end());
+                if (std::ranges::includes(values, chosen)) {
+                    add_experiment(settings, builds, values);
+                }
             }
         });
+    }
+
+    std::vector<Dims> sweep_of(Words dims) {
+        for (std::string& text : dims) {
+            const std::string name = *dimensions_.insert(dimension_of(text)).first;
+            const auto given = std::ranges::find(choice_->dims, name, dimension_of);
+            text = given == choice_->dims.end() ? text : *given;
+        }
+        return parse_sweep(dims);
     }
 
     void add_experiment(const Json& settings, const std::vector<BuildSpec>& builds,
@@ -218,13 +290,16 @@ private:
             .builds = builds,
             .shapes = words("shapes"),
             .attributes = words("attributes"),
-            .sweep = parse_sweep(words("dims")),
+            .sweep = sweep_of(words("dims")),
             .data = located(text("data")),
             .calibration_data = located(text("calibrate")),
             .labels = located(text("labels")),
             .metric = text("metric"),
             .seconds = choice_->seconds.value_or(settings.value("seconds", Experiment{}.seconds)),
-            .label = text("label")};
+            .label = text("label"),
+            .training = training_of(settings, values)};
+        const Json epoch = settings.value("epoch", Json(0));
+        require(epoch.is_number() && epoch >= 0, "'epoch' must be a number of samples");
         if (experiment.label.empty() &&
             std::ranges::any_of(experiment.models, is_single_operator) &&
             experiment.models.size() == 1) {
@@ -237,6 +312,7 @@ private:
         for (size_t i = 0; i < experiment.models.size() * experiment.sweep.size(); ++i) {
             require(++case_count_ <= kMostCases, "has more cases than the limit of {}", kMostCases);
             outline_.tables.back().cases.push_back(static_cast<int>(case_count_));
+            outline_.tables.back().epochs.push_back(epoch);
         }
         study_.request.experiments.push_back(std::move(experiment));
     }
@@ -246,6 +322,7 @@ private:
     const StudyChoice* choice_;
     StudyOutline outline_;
     size_t case_count_ = 0;
+    std::set<std::string> dimensions_;  // that some case sets
 };
 
 }  // namespace

@@ -25,6 +25,7 @@ struct StudyChoice {
     std::string backend;              ///< for the builds that name none
     int threads = 0;                  ///< likewise
     std::optional<double> seconds;    ///< for each case
+    std::vector<std::string> dims;    ///< as `--dim` takes them, for the cases that set the same
 };
 
 struct Study {

@@ -71,6 +71,7 @@ struct Line {
     std::optional<double> baseline_ms;
     std::optional<double> candidate_ms;
     Estimate change;
+    std::vector<double> log_ratios;  // by trial
 };
 
 std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable& table,
@@ -83,9 +84,9 @@ std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable
         if (before != nullptr && after != nullptr) {
             const Measure of_before = measure_of(*before, type);
             const Measure of_after = measure_of(*after, type);
-            lines.push_back(
-                {entry, typical_ms(*before, of_before), typical_ms(*after, of_after),
-                 estimate_paired(trial_log_ratios(*before, of_before, *after, of_after))});
+            const auto log_ratios = trial_log_ratios(*before, of_before, *after, of_after);
+            lines.push_back({entry, typical_ms(*before, of_before), typical_ms(*after, of_after),
+                             estimate_paired(log_ratios), log_ratios});
             p_values.push_back(lines.back().change.p_value);
         }
     }
@@ -94,6 +95,13 @@ std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable
         lines[i].change.verdict = judge(lines[i].change, tolerance, rejected[i]);
     }
     return lines;
+}
+
+// Unlike a row's words, these give the figure under every verdict.
+std::string mean_words(const Estimate& mean) {
+    return is_change(mean.verdict)
+               ? change_words(mean)
+               : fmt::format("{}: {}", ratio_words(mean), name_of(mean.verdict));
 }
 
 std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& table,
@@ -150,6 +158,26 @@ std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& tabl
                        table.baseline, table.candidate, join(parts, "; "));
 }
 
+// A case that stopped within its pilot has no verdict, and would take the mean's away.
+void add_mean(StudyTable& table, const std::vector<Line>& lines, double tolerance) {
+    std::vector<std::vector<double>> cases;
+    for (const Line& line : lines) {
+        if (line.change.trials >= kPilotTrials) {
+            cases.push_back(line.log_ratios);
+        }
+    }
+    if (cases.size() < 2) {
+        return;
+    }
+    Estimate& mean = table.mean.emplace(estimate_geometric_mean(cases));
+    mean.verdict = judge(mean, tolerance, /*significant=*/true);
+    table.conclusion += fmt::format(" The geometric mean of {} cases is {}.",
+                                    cases.size() == lines.size()
+                                        ? fmt::format("the {}", cases.size())
+                                        : fmt::format("{} of the {}", cases.size(), lines.size()),
+                                    mean_words(mean));
+}
+
 StudyTable speed_table(const TableOutline& outline, const std::array<std::string, 2>& pair,
                        const std::vector<NamedCase>& cases, double tolerance) {
     StudyTable table{.title = outline.title,
@@ -169,6 +197,7 @@ StudyTable speed_table(const TableOutline& outline, const std::array<std::string
         table.cases.push_back(line.of.model_case->id);
     }
     table.conclusion = conclusion_of(lines, table, tolerance);
+    add_mean(table, lines, tolerance);
     return table;
 }
 
@@ -267,6 +296,34 @@ StudyTable score_table(const std::string& title, const TableOutline& outline,
     return table;
 }
 
+std::string epoch_words(double seconds) {
+    if (seconds < 600) {
+        return fmt::format("{:.3g} s", seconds);
+    }
+    return seconds < 36'000 ? fmt::format("{:.0f} min", seconds / 60)
+                            : fmt::format("{:.0f} h", seconds / 3600);
+}
+
+StudyTable training_table(const std::string& title, const TableOutline& outline,
+                          const std::vector<NamedCase>& cases) {
+    return table_by_build(
+        title, {"samples a second", "time per epoch", "peak memory"}, cases,
+        [&](const NamedCase& entry, const Build& build) -> Cells {
+            const Summary summary = summarize(*entry.model_case, build);
+            if (!entry.model_case->train || !summary.samples_per_s) {
+                return {};
+            }
+            const size_t position =
+                std::ranges::find(outline.cases, entry.model_case->id) - outline.cases.begin();
+            const double samples = position < outline.epochs.size() ? outline.epochs[position] : 0;
+            const double rate = *summary.samples_per_s;
+            return {
+                fmt::format("{:.{}f}", rate, rate < 100 ? 2 : 0),
+                samples > 0 ? epoch_words(samples / rate) : "",
+                summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : ""};
+        });
+}
+
 StudyTable preparation_table(const std::string& title, const std::vector<NamedCase>& cases) {
     std::map<std::string, std::array<std::vector<double>, 2>> by_build;
     StudyTable table = table_by_build(
@@ -314,6 +371,7 @@ std::optional<StudyReport> study_report(const storage::Profile& profile, double 
             tables.push_back(speed_table(part, pair, cases, tolerance));
             tables.back().title = titled(pair[1] + " against " + pair[0]);
         }
+        tables.push_back(training_table(titled("throughput and memory"), part, cases));
         tables.push_back(accuracy_table(titled("accuracy against f32"), cases));
         tables.push_back(score_table(titled("scores"), part, cases));
         tables.push_back(preparation_table(titled("time to prepare"), cases));
@@ -328,9 +386,16 @@ std::string study_text(const StudyReport& report) {
     std::string text = printable(report.title) + "\n";
     std::string conclusions;
     for (const StudyTable& table : report.tables) {
+        std::vector<Cells> rows = table.rows;
+        if (table.mean) {
+            rows.push_back({"geometric mean", "", "", change_words(*table.mean)});
+        }
         text += "\n" + printable(table.title) + "\n" +
                 (table.note.empty() ? "" : text_lines({table.note})) + "\n" +
-                text_table(table.rows, table.alignment);
+                text_table(rows, table.alignment);
+        if (table.conclusion.empty()) {
+            continue;
+        }
         const size_t colon = table.title.rfind(": ");
         conclusions +=
             text_lines({(colon == std::string::npos ? "" : table.title.substr(0, colon) + ". ") +

@@ -1,6 +1,7 @@
 // The tables and the conclusions of a profile that a study recorded.
 #pragma once
 
+#include "profiler/analysis/statistics.h"
 #include "profiler/report/text_table.h"
 #include "storage/profile.h"
 
@@ -16,6 +17,8 @@ struct StudyTable {
     std::string alignment;    ///< 'l' or 'r' for each column
     std::vector<int> cases;   ///< the id for each row below the header
     std::string conclusion;   ///< may be empty
+    /// The geometric mean of the ratios, if it has two or more. The conclusion ends with it.
+    std::optional<Estimate> mean;
 };
 
 struct StudyReport {

@@ -76,6 +76,58 @@ def test_a_study_starts_commands_only_with_consent_and_concludes_from_the_times(
     ]
 
 
+def test_values_that_a_title_uses_make_tables_and_the_others_cases(tmp_path):
+    study = {
+        "builds": ["a:index=32,fusion={fusion}", "b:fusion={fusion}"],
+        "seconds": 0.01,
+        "tables": [
+            {
+                "title": "Fusion {fusion}",
+                "models": "op:Neg",
+                "shapes": "{size}",
+                "for": [{"size": [3, 5]}, {"fusion": ["on", "off"]}],
+            }
+        ],
+    }
+    profile = tmp_path / "p.opscope"
+    harness.opscope("study", write(tmp_path, study), "-o", profile)
+    report = harness.report(profile)
+    assert [(table["title"], table["cases"]) for table in report["study"]["tables"]] == [
+        ("Fusion on: b against a", [1, 2]),
+        ("Fusion off: b against a", [3, 4]),
+    ]
+    assert [[*case["shapes"].values()] for case in report["cases"]] == [[[3]], [[5]]] * 2
+    assert [build["options"]["fusion"] for build in report["builds"]] == ["on"] * 4 + ["off"] * 4
+
+
+def test_a_dimension_can_be_told_otherwise(model, tmp_path):
+    study = TWO | {"seconds": 0.01, "cases": [{}, {"models": model.name, "dims": "batch=2"}]}
+    path, profile = write(tmp_path, study), tmp_path / "p.opscope"
+    assert "--dim rows=3 does not" in harness.error_of("study", path, "--dim", "rows=3")
+    harness.opscope("study", path, "--dim", "batch=5", "-o", profile)
+    shapes = [case["shapes"] for case in harness.report(profile)["cases"]]
+    assert shapes == [{"data": [64, 4, 16, 16]}, {"x": [5, 32]}]
+
+
+def test_a_study_survives_a_model_and_ends_with_the_geometric_mean(model, tmp_path):
+    log = tmp_path / "log"
+    study = {
+        "builds": [f"a:worker={MOCK} {log} a 1000", f"b:worker={MOCK} {log} b 1500"],
+        "models": [model.name, "missing.onnx", "zoo:reshape_chain"],
+        "seconds": 0.01,
+    }
+    profile = tmp_path / "p.opscope"
+    flags = ("-o", profile, "--allow-commands")
+    done = harness.opscope("study", write(tmp_path, study), *flags, status=2)
+    assert "missing.onnx: no such file" in done.stderr.splitlines()[-1]
+    assert done.stdout.endswith(
+        "The geometric mean of 2 of the 3 cases is 1.50× slower (1.50–1.50).\n"
+    )
+    [table] = harness.report(profile)["study"]["tables"]
+    assert table["rows"][1] == ["missing.onnx", "–", "–", "not measured"]
+    assert str(tmp_path).encode() not in profile.read_bytes()
+
+
 def test_preparing_is_an_event_of_its_own(model, tmp_path):
     profile = tmp_path / "p.opscope"
     builds = ("--build", "batch=static", "--build", "batch=dynamic")
@@ -112,6 +164,8 @@ TWO = {"builds": ["a:default", "b:default"], "models": "zoo:reshape_chain"}
         (TWO | {"builds": "default"}, "two builds"),
         (TWO | {"pairs": [["a", "c"]]}, "'pairs' names 'c'"),
         (TWO | {"seconds": "long"}, "'seconds' must be a number"),
+        (TWO | {"train": "yes"}, "'train' must be true, false, or settings"),
+        (TWO | {"epoch": -1}, "'epoch' must be a number"),
         (TWO | {"for": {"a": 1}}, "'for' must be"),
         (TWO | {"for": {name: list(range(50)) for name in "abc"}}, "limit of 10000"),
         (TWO | {"tables": [{}, {"cases": [{"builds": []}]}]}, "table 2: case 1: the key 'builds'"),

@@ -23,6 +23,33 @@ TEST(Statistics, IntervalsMatchSciPy) {
     EXPECT_EQ(trials_needed(kPilot, 0.01), 30);
 }
 
+// With one of two cases turned round, the mean is half of the difference in Welch's test.
+TEST(Statistics, AGeometricMeanMatchesSciPy) {
+    const std::array cases{std::vector{0.0, -0.05, 0.03},
+                           std::vector(kPilot.begin(), kPilot.end())};
+    const Estimate mean = estimate_geometric_mean(cases);
+    EXPECT_NEAR(mean.interval.value_or(Interval{}).low, std::sqrt(0.9165081910), 1e-9);
+    EXPECT_NEAR(mean.p_value, 0.7295965987, 1e-9);
+    EXPECT_EQ(mean.trials, 3);
+    EXPECT_FALSE(estimate_geometric_mean({}).ratio);
+}
+
+TEST(Statistics, AGeometricMeanCoversTheTruthAmongCasesOfUnequalNoise) {
+    constexpr int kStudies = 2000;
+    std::mt19937 random(1);
+    int covered = 0;
+    for (int study = 0; study < kStudies; ++study) {
+        std::vector<std::vector<double>> cases(9, std::vector<double>(kPilotTrials));
+        for (int i = 0; i < 9; ++i) {
+            std::normal_distribution noise(0.05 * i, 0.002 * (1 + i * i));
+            std::ranges::generate(cases[i], [&] { return noise(random); });
+        }
+        const auto [low, high] = estimate_geometric_mean(cases).interval.value_or(Interval{});
+        covered += low < std::exp(0.2) && std::exp(0.2) < high ? 1 : 0;
+    }
+    EXPECT_NEAR(covered / double{kStudies}, 0.95, 0.015);
+}
+
 TEST(Statistics, OneTrialHasNoIntervalAndSevenHaveNoVerdict) {
     EXPECT_FALSE(estimate_paired(std::array{0.5}).interval);
     EXPECT_FALSE(estimate_paired({}).ratio);
@@ -53,9 +80,10 @@ TEST(Schedule, TheBudgetCapsTheTrialsButNeverBelowThePilot) {
     EXPECT_EQ(affordable_trials(100, 60, 20), 8);
     for (const double run : {0.0, 1e-6, 1e-3, 0.02, 5.0}) {
         const TrialShape shape = shape_trials({0.1, run, 100}, 20);
-        EXPECT_TRUE(shape.rounds >= 4 && shape.rounds % 2 == 0 && shape.runs >= 1);
+        const int least = run < 1 ? 4 : 2;
+        EXPECT_TRUE(shape.rounds >= least && shape.rounds % 2 == 0 && shape.runs >= 1);
         const double pilot = kPilotTrials * (0.1 + shape.rounds * (shape.runs + 1) * run);
-        EXPECT_TRUE(pilot < 20 || (shape.rounds == 4 && shape.runs == 1)) << run;
+        EXPECT_TRUE(pilot < 20 || (shape.rounds == least && shape.runs == 1)) << run;
     }
 }
 

@@ -1,0 +1,168 @@
+#include "profiler/recording/profile_file.h"
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <sstream>
+
+#include "common/error.h"
+#include "profiler/recording/machine.h"
+#include "profiler/recording/resuming.h"
+#include "profiler/workers/counters.h"
+#include "storage/reader.h"
+
+namespace opscope::profiler {
+namespace {
+
+// The key of `Profile::recording` that holds the standing, while a case is being recorded.
+constexpr const char* kStanding = "unfinished case";
+
+storage::Profile header_of(const RecordRequest& request) {
+    const std::time_t now = std::time(nullptr);
+    std::tm utc{};
+    gmtime_r(&now, &utc);
+    storage::Profile header{.tolerance = request.tolerance, .machine = describe_machine()};
+    const Experiment& first = request.experiments.at(0);
+    header.recording = {{"opscope", OPSCOPE_VERSION},
+                        {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", utc)},
+                        {"seconds", fmt::format("{:g}", first.seconds)},
+                        {"seed", std::to_string(request.seed)},
+                        {"request", fingerprint(request)},
+                        {"data", first.data.empty() ? "generated" : public_name(first.data)}};
+    if (const auto reason = why_not_countable(hardware_counters())) {
+        header.recording["no counters"] = *reason;
+    }
+    if (!request.study.empty()) {
+        header.recording["study"] = request.study;
+    }
+    return header;
+}
+
+const fs::path& checked_output(const RecordRequest& request) {
+    std::vector<std::string> read;
+    for (const Experiment& experiment : request.experiments) {
+        experiment.check();
+        read.insert(read.end(), experiment.models.begin(), experiment.models.end());
+        read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
+        std::ranges::transform(experiment.builds, std::back_inserter(read), &BuildSpec::model);
+    }
+    for (const std::string& path : read) {
+        std::error_code ignored;
+        require(!fs::equivalent(path, request.output, ignored),
+                "{}: is an input of this recording; choose another name for the profile", path);
+    }
+    return request.output;
+}
+
+bool has_any_trial(const storage::Case& model_case) {
+    return std::ranges::any_of(model_case.builds,
+                               [](const storage::Build& build) { return !build.trials.empty(); });
+}
+
+}  // namespace
+
+// The lock is on a byte that SQLite does not lock. A file system without locks gets none.
+RecorderLock::RecorderLock(const fs::path& path)
+    : descriptor_(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK)) {
+    require(descriptor_ >= 0, "{}: cannot be written: {}", path.string(), system_error_text());
+    struct flock first_byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1};
+    if (fcntl(descriptor_, F_OFD_SETLK, &first_byte) != 0 && (errno == EAGAIN || errno == EACCES)) {
+        close(descriptor_);
+        reject("{}: another command is still recording it; wait for that, or stop it",
+               path.string());
+    }
+}
+
+RecorderLock::~RecorderLock() {
+    close(descriptor_);
+}
+
+ProfileFile::ProfileFile(const RecordRequest& request) : target_(checked_output(request)) {
+    const storage::Profile header = header_of(request);
+    std::error_code ignored;
+    if (request.resume && fs::exists(target_.string() + ".partial", ignored)) {
+        require_replaceable(target_, request.force);
+        path_ = target_.string() + ".partial";
+        take_up(header);
+    } else if (request.resume && fs::exists(target_, ignored)) {
+        path_ = target_;
+        take_up(header);
+    } else {
+        path_ = created_.emplace(target_, request.force).path();
+        lock_.emplace(path_);
+        writer_.emplace(path_, header);
+        recording_ = header.recording;
+    }
+}
+
+void ProfileFile::take_up(const storage::Profile& header) {
+    open_for_reading(path_);  // for its words on what is no file
+    lock_.emplace(path_);
+    earlier_ = storage::read_profile(path_);
+    require_same_request(path_, earlier_, header);
+    writer_.emplace(path_);
+    recording_ = earlier_.recording;
+    has_trials_ = std::ranges::any_of(earlier_.cases, has_any_trial);
+    if (recording_.contains(kStanding)) {
+        Standing standing;
+        std::istringstream numbers(recording_[kStanding]);
+        numbers >> standing.case_id >> standing.planned >> standing.seconds;
+        require(!numbers.fail(), "{}: is damaged (a field is not valid); record it again",
+                path_.string());
+        if (earlier(standing.case_id) != nullptr) {
+            interrupted_ = standing;
+        }
+    }
+}
+
+const storage::Case* ProfileFile::earlier(int case_id) const {
+    const auto found = std::ranges::find(earlier_.cases, case_id, &storage::Case::id);
+    return found != earlier_.cases.end() && has_any_trial(*found) ? &*found : nullptr;
+}
+
+void ProfileFile::save(const Standing& standing) {
+    recording_[kStanding] =
+        fmt::format("{} {} {:.3f}", standing.case_id, standing.planned, standing.seconds);
+    writer_->set_recording(recording_);
+}
+
+void ProfileFile::begin_case(const storage::Case& model_case, const Standing& standing) {
+    writer_->at_once([&] {
+        if (std::ranges::count(earlier_.cases, model_case.id, &storage::Case::id) > 0) {
+            writer_->remove_case(model_case.id);
+        }
+        writer_->set_complete(false);
+        writer_->add_case(model_case);
+        save(standing);
+    });
+}
+
+void ProfileFile::add_trial(int number, storage::Conditions conditions,
+                            const std::vector<storage::TrialRecord>& records,
+                            const Standing& standing) {
+    writer_->at_once([&] {
+        writer_->add_trial(standing.case_id, number, conditions, records);
+        save(standing);
+    });
+    has_trials_ = true;
+    if (created_) {
+        created_->keep();
+    }
+}
+
+void ProfileFile::end_case() {
+    recording_.erase(kStanding);
+    writer_->set_recording(recording_);
+}
+
+void ProfileFile::finish() {
+    if (path_ != target_) {
+        fs::rename(path_, target_);
+        path_ = target_;
+    }
+}
+
+}  // namespace opscope::profiler

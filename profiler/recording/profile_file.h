@@ -1,0 +1,67 @@
+// The profile while it is recorded: a new file, or under --resume one that was left unfinished.
+#pragma once
+
+#include <optional>
+
+#include "profiler/recording/request.h"
+#include "storage/writer.h"
+
+namespace opscope::profiler {
+
+/// How far the trials of a case have come. It is saved with each of them.
+struct Standing {
+    int case_id = 0;
+    int planned = 0;     ///< the count of trials, which the pilot raises once
+    double seconds = 0;  ///< of the case's budget that are spent
+};
+
+/// Keeps other recorders from the file for as long as it lives.
+class RecorderLock {
+public:
+    explicit RecorderLock(const fs::path& path);
+    RecorderLock(const RecorderLock&) = delete;
+    RecorderLock& operator=(const RecorderLock&) = delete;
+    ~RecorderLock();
+
+private:
+    int descriptor_;
+};
+
+class ProfileFile {
+public:
+    /// A new file is removed again unless it gets a trial. An earlier one is never removed.
+    explicit ProfileFile(const RecordRequest& request);
+
+    [[nodiscard]] const fs::path& path() const { return path_; }
+    [[nodiscard]] bool has_trials() const { return has_trials_; }
+    /// The case as an earlier recording left it, if that finished any trial of it.
+    [[nodiscard]] const storage::Case* earlier(int case_id) const;
+    /// Of the case, among those, that was cut short.
+    [[nodiscard]] const std::optional<Standing>& interrupted() const { return interrupted_; }
+
+    /// Takes the place of an earlier attempt that had no trial.
+    void begin_case(const storage::Case& model_case, const Standing& standing);
+    void add_trial(int number, storage::Conditions conditions,
+                   const std::vector<storage::TrialRecord>& records, const Standing& standing);
+    void end_case();
+    [[nodiscard]] storage::ProfileWriter& writer() { return *writer_; }
+
+    /// Lets FILE.partial take the place of FILE.
+    void finish();
+
+private:
+    void take_up(const storage::Profile& header);
+    void save(const Standing& standing);
+
+    fs::path target_;
+    fs::path path_;
+    std::optional<OutputFile> created_;
+    std::optional<RecorderLock> lock_;
+    std::optional<storage::ProfileWriter> writer_;
+    storage::Profile earlier_;
+    storage::Properties recording_;
+    std::optional<Standing> interrupted_;
+    bool has_trials_ = false;
+};
+
+}  // namespace opscope::profiler
