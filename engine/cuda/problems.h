@@ -1,0 +1,265 @@
+// The work that a GPU can be asked for, as plain values. Like all headers of the CUDA library, it
+// needs only the standard one, so that the library builds wherever the CUDA Toolkit is.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "engine/kernels/activation.h"
+#include "engine/kernels/window_axis.h"
+
+namespace opscope::gpu {
+
+using engine::Activation;
+using engine::WindowAxis;
+using Sizes = std::vector<int64_t>;
+
+/// Numbered as in ONNX.
+enum class Type : uint8_t {
+    F32 = 1,
+    U8 = 2,
+    I8 = 3,
+    I32 = 6,
+    I64 = 7,
+    Bool = 9,
+    F16 = 10,
+    BF16 = 16,
+};
+
+constexpr bool is_real(Type type) {
+    return type == Type::F32 || type == Type::F16 || type == Type::BF16;
+}
+
+constexpr int64_t round_up(int64_t value, int64_t step) {
+    return (value + step - 1) / step * step;
+}
+
+/// How a loop addresses one tensor, in elements.
+struct Access {
+    Sizes strides;
+    int64_t offset = 0;
+    Type type = Type::F32;
+};
+
+/// Moves elements of 1, 2, 4 or 8 bytes, whatever their type.
+struct Copy {
+    Sizes shape;
+    size_t element_bytes = 4;
+    Access to;
+    Access from;
+    bool naive = false;  ///< one element for each thread, and a division for every axis
+};
+
+/// Of a, b and c. An operand that is left out counts as 0.
+enum class Function : uint8_t {
+    Identity,
+    Affine,  ///< alpha a + beta b + c
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Max,
+    Min,
+    Where,
+    Equal,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    And,
+    Or,
+    Xor,
+    Abs,
+    Neg,
+    Sign,
+    // The rest are for real numbers alone.
+    Pow,
+    PRelu,
+    Sqrt,
+    Reciprocal,
+    Floor,
+    Ceil,
+    Round,
+    Quantize,    ///< round(a alpha) + beta
+    ToLevels,    ///< round(a / b) + c
+    FromLevels,  ///< (a - c) b
+};
+
+/// Element by element: in f32 if an input is real, and otherwise in wrapping 64-bit integers. A
+/// real result saturates in an integer output. The output may be the first input.
+struct Map {
+    Function function = Function::Identity;
+    Sizes shape;
+    Access output;
+    std::vector<Access> inputs;
+    Activation activation;  ///< of a real result
+    float alpha = 1;
+    float beta = 1;
+    bool naive = false;
+};
+
+/// A tensor as it lies in memory, around one axis.
+struct Extent {
+    int64_t outer = 1;
+    int64_t length = 1;
+    int64_t inner = 1;
+};
+
+/// Data of `extent`, and indices of shape (count), or `by_element` of (outer, count, inner).
+struct Gather {
+    Extent extent;
+    int64_t count = 0;
+    size_t element_bytes = 4;
+    Type indices = Type::I64;
+    bool by_element = false;
+    int64_t tag = 0;  ///< what a `Fault` will say
+};
+
+/// f32 data, and then (count, taps) i64 positions and f32 weights. A weight of 0 reads nothing.
+struct Resample {
+    Extent extent;
+    int64_t count = 0;
+    int64_t taps = 0;
+};
+
+enum class Reducer : uint8_t { Sum, Mean, Product, Max, Min };
+
+/// These three take f32.
+struct Reduction {
+    Extent extent;
+    Reducer reducer = Reducer::Sum;
+};
+
+struct Softmax {
+    Extent extent;
+};
+
+/// Data, a scale and perhaps a bias. It may also give each row's mean and inverse deviation.
+struct LayerNorm {
+    int64_t rows = 0;
+    int64_t length = 0;
+    float epsilon = 0;
+};
+
+/// With stored statistics: the data, gamma, beta, the mean and the variance. Going backward, the
+/// gradient of the result follows, and it gives those of the data, gamma and beta.
+struct BatchNorm {
+    Extent extent;
+    Type type = Type::F32;  ///< or f16; the parameters and the sums are f32
+    float epsilon = 0;
+    bool backward = false;
+    bool fixed_gamma = false;  ///< going backward: gamma counts as 1, and the data is not read
+    bool naive = false;
+};
+
+/// Row-major (batch, rows, depth) x (batch, depth, columns), summed in f32, or for i8 in i32.
+/// With i8, b is transposed, and the depth and the columns are multiples of 4.
+struct Product {
+    int64_t rows = 0;
+    int64_t depth = 0;
+    int64_t columns = 0;
+    int64_t batch = 1;
+    bool a_shared = false;  ///< whether one matrix serves the whole batch
+    bool b_shared = false;
+    bool a_transposed = false;
+    bool b_transposed = false;
+    Type operands = Type::F32;
+    bool tf32 = false;
+};
+
+/// Channels-last images under a sliding window. Unused axes come first, and have size 1.
+struct Images {
+    int64_t batch = 1;
+    int64_t channels = 1;
+    std::array<WindowAxis, 3> axes;
+
+    [[nodiscard]] int64_t per_image(int64_t WindowAxis::* field) const {
+        return axes[0].*field * axes[1].*field * axes[2].*field;
+    }
+    [[nodiscard]] int64_t taps() const { return per_image(&WindowAxis::kernel); }
+    [[nodiscard]] int64_t output_pixels() const { return batch * per_image(&WindowAxis::output); }
+    /// Whether `pad_begin` on both sides gives the same output, which is all that cuDNN offers.
+    [[nodiscard]] bool is_symmetric() const {
+        bool symmetric = true;
+        for (const WindowAxis& axis : axes) {
+            const int64_t room =
+                axis.input + 2 * axis.pad_begin - (axis.kernel - 1) * axis.dilation - 1;
+            symmetric = symmetric && room >= 0 && room / axis.stride + 1 == axis.output;
+        }
+        return symmetric;
+    }
+};
+
+/// Of the data, the weights and the result, two are given and one is computed.
+enum class Pass : uint8_t {
+    Forward,         ///< from the data and the weights
+    DataGradient,    ///< from the result's gradient and the weights
+    WeightGradient,  ///< from the data and the result's gradient
+};
+
+/// Symmetric, with weights as (out channel, tap, in channel). All is f32, or f16 with f32 sums.
+struct Convolution {
+    Images images;
+    int64_t out_channels = 0;
+    int64_t groups = 1;
+    Type type = Type::F32;
+    bool tf32 = false;
+    Pass pass = Pass::Forward;
+};
+
+enum class Pool : uint8_t { Max, Average, AverageWithPadding, Sum };
+
+struct Pooling {
+    Images images;
+    Pool pool = Pool::Max;
+};
+
+/// Lays u8 or i8 images out as i8 rows of (group, pixel, `depth`), by tap and then by channel.
+/// u8 levels are lowered by 128. The padding is the second input, an i32 level, if there is one.
+struct Patches {
+    Images images;
+    int64_t groups = 1;
+    int64_t depth = 0;  ///< at least a patch's size, and a multiple of 4; the rest is 0
+    Type type = Type::I8;
+};
+
+/// The i32 sums of u8 or i8 images less the third input, times i32 weights of (tap, channel).
+struct DepthwiseSums {
+    Images images;
+    Type type = Type::I8;
+};
+
+/// Turns i32 sums of (parts, rows, stride) into a layer's result.
+struct Requantize {
+    /// The inputs. The last four have one value for each part and sum, or each part and column.
+    enum Input : uint8_t {
+        kSums,
+        kBias,
+        kResidual,
+        kCorrections,  ///< added to the sums; (parts, stride)
+        kOffsets,
+        kWeightZeros,  ///< with these, the sum after the last column is that of the data's row
+        kScales,
+    };
+
+    int64_t parts = 1;
+    int64_t rows = 0;
+    int64_t columns = 0;
+    int64_t stride = 0;
+    bool side_by_side = false;  ///< whether a row of the result holds a row of every part
+    Type result = Type::F32;    ///< i32 takes no scales
+    Activation activation;
+    /// A u8 or i8 result is round(x `multiplier` / `divisor`) + `zero`.
+    float multiplier = 1;
+    float divisor = 1;
+    float zero = 0;
+};
+
+/// None has an empty tensor.
+using Problem = std::variant<Copy, Map, Gather, Resample, Reduction, Softmax, LayerNorm, BatchNorm,
+                             Product, Convolution, Pooling, Patches, DepthwiseSums, Requantize>;
+
+}  // namespace opscope::gpu
