@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(opscope VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OPSCOPE_GUI "Build the desktop application" ON)
+option(OPSCOPE_CUDA "Build the CUDA back end, if the CUDA Toolkit and cuDNN are found" ON)
 option(OPSCOPE_TESTS "Define the tests and benchmarks, which the target 'tests' builds" OFF)
 option(OPSCOPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(OPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
@@ -17,6 +18,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Dependencies.cmake)
+if(OPSCOPE_CUDA)
+    include(cmake/Cuda.cmake)  # before the options below, which nvcc does not know
+endif()
 
 # Designated initialisers leave out the fields that keep their defaults.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow=local -Wno-missing-field-initializers
@@ -34,9 +38,10 @@ if(OPSCOPE_SANITIZE)
 endif()
 add_link_options(LINKER:--as-needed)
 
-# A layer is a static library of every source file in its folder.
+# A layer is a static library of every source file in its folder, but those of the CUDA library.
 function(opscope_layer name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
+    list(FILTER sources EXCLUDE REGEX "/(engine/cuda/library|profiler/cupti)/[^/]*$")
     add_library(opscope_${name} STATIC ${sources})
     target_include_directories(opscope_${name} PUBLIC ${PROJECT_SOURCE_DIR})
 endfunction()

@@ -13,7 +13,7 @@ opscope_layer(engine)
 target_link_libraries(opscope_engine
     PUBLIC opscope_common
     PRIVATE opscope_onnx_schema OpenBLAS64 OpenMP::OpenMP_CXX hwy::hwy PkgConfig::libzip
-            PkgConfig::re2 nlohmann_json::nlohmann_json)
+            PkgConfig::re2 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The instruction sets that the project's own kernels are compiled for, beside the baseline.
 # Each one costs build time, and those left out add nothing that the kernels use.

@@ -13,13 +13,16 @@
 namespace opscope::engine {
 namespace {
 
+constexpr auto kBackends = std::to_array<std::string_view>({"onednn", "openblas", "cuda"});
+
 void set_backend(Options& options, std::string_view value) {
 #ifndef OPSCOPE_WITH_ONEDNN
     require(value != "onednn",
             "backend=onednn is not available: this Opscope was built without oneDNN 3; use "
             "backend=openblas");
 #endif
-    options.backend = value == "onednn" ? BackendKind::OneDnn : BackendKind::OpenBlas;
+    options.backend =
+        static_cast<BackendKind>(std::ranges::find(kBackends, value) - kBackends.begin());
 }
 
 void set_threads(Options& options, std::string_view value) {
@@ -103,7 +106,9 @@ constexpr auto kKeys = std::to_array<OptionKey>({
              options.precision = value == "f16" ? DType::F16 : DType::BF16;
          }
      }},
-    {"backend", "onednn openblas", set_backend},
+    {"backend", "onednn openblas cuda", set_backend},
+    {"tf32", "off on",
+     [](Options& options, std::string_view value) { options.tf32 = value == "on"; }},
     {"kernels", "auto own library",
      [](Options& options, std::string_view value) {
          if (value != "auto") {
@@ -144,6 +149,7 @@ Options parse_options(const OptionMap& values) {
                 join(choices, ", "));
         key.apply(options, value);
     }
+    require(!options.tf32 || options.backend == BackendKind::Cuda, "tf32=on needs backend=cuda");
     // Who names a library wants to measure it.
     if (options.kernels == Kernels::Auto && values.contains("backend")) {
         options.kernels = Kernels::Library;
@@ -163,7 +169,7 @@ OptionMap describe(const Options& options) {
         {"index", options.index == IndexWidth::Bits32 ? "32" : "64"},
         {"quant", "none"},
         {"precision", std::string(name_of(options.precision))},
-        {"backend", options.backend == BackendKind::OneDnn ? "onednn" : "openblas"},
+        {"backend", std::string(kBackends[static_cast<size_t>(options.backend)])},
         {"kernels", uses_own_kernels(options) ? "own" : "library"},
         {"broadcast", name_of(options.broadcast)},
         {"batchnorm", name_of(options.batchnorm)},
@@ -177,6 +183,9 @@ OptionMap describe(const Options& options) {
         values["weight-bits"] = std::to_string(options.weight_bits);
         values["calibration"] = kCalibrations[static_cast<size_t>(options.calibration)];
         values["scales"] = options.channel_scales ? "channel" : "tensor";
+    }
+    if (options.backend == BackendKind::Cuda) {
+        values["tf32"] = options.tf32 ? "on" : "off";
     }
     if (!options.cpus.empty()) {
         values["cpus"] = fmt::format("{}", fmt::join(options.cpus, ","));

@@ -205,6 +205,7 @@ constexpr auto kRows = std::to_array<Operator>({
     Operator{"Split", 1, 2, "axis split num_outputs", infer_split, prepare_split,
              cost_per_element<0>, LayoutRule::ReadsAny}
         .with(Takes::AnyType),
+    selection_row<whole>("Transfer", 1, 1, "", /*internal=*/true),  // to or from a GPU
     selection_row<transposed>("Transpose", 1, 1, "perm").with(expand_transpose),
 });
 

@@ -26,7 +26,8 @@ public:
         }
         graph_->nodes = std::move(nodes_);
         prune(*graph_);
-        if (!narrowed_.empty() && !backend_of(options_->backend).has_type(options_->precision)) {
+        if (!narrowed_.empty() && options_->backend != BackendKind::Cuda &&
+            !backend_of(options_->backend).has_type(options_->precision)) {
             graph_->warn(fmt::format(
                 "precision={} is emulated in every product and convolution, since the back end has "
                 "no such arithmetic on this processor: operands are rounded and then multiplied in "

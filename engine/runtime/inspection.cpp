@@ -10,6 +10,10 @@
 namespace opscope::engine {
 namespace {
 
+bool is_copy(const Node& node) {
+    return node.op == kReorder || node.op == kTransfer;
+}
+
 int64_t count_clipped(std::span<const float> values, Levels levels, DType dtype) {
     const float lowest = dtype == DType::U8 ? 0 : -128;
     return std::ranges::count_if(values, [&](float value) {
@@ -52,7 +56,7 @@ std::vector<Result> results_of(const Plan& plan) {
     std::map<std::string, int> turns;
     for (size_t step = 0; step < graph.nodes.size(); ++step) {
         for (const ValueId id : graph.nodes[step].outputs) {
-            if (id == kAbsent || graph.nodes[step].op == kReorder) {
+            if (id == kAbsent || is_copy(graph.nodes[step])) {
                 continue;
             }
             const auto& [name, dtype] = std::pair(graph.values[id].name, graph.type(id).dtype);
@@ -90,7 +94,7 @@ Tensor read_result(const Plan& plan, ValueId value) {
 }
 
 void replace_result(Plan& plan, ValueId value, const Tensor& elements) {
-    const Tensor target = plan.tensor(value);
+    const Tensor target(plan.graph().type(value));
     const TensorType plain{target.type().dtype, target.shape()};
     Tensor stored;
     if (const std::optional<Levels>& levels = plan.graph().values[value].levels) {
@@ -106,6 +110,7 @@ void replace_result(Plan& plan, ValueId value, const Tensor& elements) {
     }
     StridedCopy(plain.shape, {plain.dtype, target.type().strides()}, {plain.dtype, plain.strides()},
                 IndexWidth::Bits64)(target.data(), stored.data());
+    plan.overwrite(value, target);
 }
 
 std::vector<LayerAudit> audit_layers(Session& session) {
@@ -113,6 +118,7 @@ std::vector<LayerAudit> audit_layers(Session& session) {
     Graph graph = plan.graph();
     Options exact = session.options();
     exact.backend = BackendKind::OpenBlas;
+    const Options& own = plan.uses_gpu() ? exact : session.options();  // a GPU's sums are exact
     std::map<ValueId, int64_t> clipped;  // by the value that holds the levels
     std::vector<LayerAudit> audits;
     for (size_t step = 0; step < plan.steps().size(); ++step) {
@@ -121,16 +127,16 @@ std::vector<LayerAudit> audit_layers(Session& session) {
         const Value& result = plan.graph().values[std::max(node.outputs[0], 0)];
         Tensor real;
         if (node.attributes.has(kCalibrated)) {
-            real = computed_again(plan, graph, step, session.options());
+            real = computed_again(plan, graph, step, own);
             audits.push_back(
                 {step, graph.type(node.inputs[kData]).count(), clipped[node.inputs[kData]]});
-            if (session.options().backend != exact.backend) {
+            if (own.backend != exact.backend) {
                 audits.back().saturated =
                     share_that_differs(real, computed_again(plan, graph, step, exact));
             }
         } else if (node.op == kQuantize) {
             real = plan.tensor(node.inputs[0]);
-        } else if (node.op == kReorder) {
+        } else if (is_copy(node)) {
             clipped[node.outputs[0]] = clipped[node.inputs[0]];
         }
         if (real.exists() && result.levels) {

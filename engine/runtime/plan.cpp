@@ -1,15 +1,24 @@
 #include "engine/runtime/plan.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "common/clock.h"
 #include "engine/runtime/arena.h"
 
 namespace opscope::engine {
+namespace {
+
+size_t side(Place place) {
+    return static_cast<size_t>(place);
+}
+
+}  // namespace
 
 Plan::Plan(Graph graph, std::vector<Step> steps)
-    : graph_(std::move(graph)), steps_(std::move(steps)) {
+    : graph_(std::move(graph)),
+      steps_(std::move(steps)),
+      uses_gpu_(std::ranges::count(steps_, Place::Device, &Step::place) > 0) {
     place_tensors();
     const auto address = [&](ValueId id) { return id == kAbsent ? nullptr : addresses_[id]; };
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -23,37 +32,54 @@ Plan::Plan(Graph graph, std::vector<Step> steps)
     }
 }
 
-void Plan::place_tensors() {
-    // A view lives in the memory of its owner, which stays until the last of them has been read.
-    const size_t count = graph_.values.size();
-    std::vector<ValueId> owner(count);
-    std::iota(owner.begin(), owner.end(), 0);
-    for (size_t id = 0; id < count; ++id) {
-        if (const ValueId state = graph_.values[id].replaces; state != kAbsent) {
-            owner[id] = state;
-        }
+// A view lives in the memory of its owner, and the next value of a state in that of the state.
+std::vector<ValueId> Plan::owners() const {
+    std::vector<ValueId> owner(graph_.values.size());
+    for (ValueId id = 0; id < std::ssize(owner); ++id) {
+        owner[id] = graph_.values[id].replaces == kAbsent ? id : graph_.values[id].replaces;
     }
-    std::vector<int> uses = count_uses(graph_);
     for (size_t i = 0; i < steps_.size(); ++i) {
         if (const Node& node = graph_.nodes[i]; !steps_[i].kernel.run) {
             owner[node.outputs[0]] = owner[node.inputs[0]];
-            uses[owner[node.outputs[0]]] += uses[node.outputs[0]];
+        }
+    }
+    return owner;
+}
+
+void Plan::allocate_arenas(size_t host_bytes, size_t device_bytes) try {
+    arena_bytes_ = host_bytes + device_bytes;
+    arenas_ = {uses_gpu_ ? allocate_pinned(host_bytes) : allocate(host_bytes),
+               uses_gpu_ ? allocate_on_gpu(device_bytes) : nullptr};
+} catch (const InputError& error) {
+    reject("the plan {}; use smaller inputs", error.what());
+}
+
+void Plan::place_tensors() {
+    const size_t count = graph_.values.size();
+    const std::vector<ValueId> owner = owners();
+    std::vector<int> uses = count_uses(graph_);
+    for (size_t id = 0; id < count; ++id) {
+        places_.push_back(uses_gpu_ && graph_.values[id].state ? Place::Device : Place::Host);
+        if (std::cmp_not_equal(owner[id], id)) {
+            uses[owner[id]] += uses[id];
         }
     }
 
-    ArenaPlanner planner;
+    std::array<ArenaPlanner, 2> planners;
     std::vector<std::optional<size_t>> offsets(count);
     std::vector<size_t> scratch_offsets(steps_.size());
     const auto release_if_unused = [&](ValueId id) {
         if (const auto offset = offsets[id]; uses[id] == 0 && offset) {
-            planner.release(*offset, graph_.type(id).bytes());
+            planners[side(places_[id])].release(*offset, graph_.type(id).bytes());
         }
     };
     for (size_t i = 0; i < steps_.size(); ++i) {
+        ArenaPlanner& planner = planners[side(steps_[i].place)];
         std::vector<ValueId> written = graph_.nodes[i].outputs;
         std::erase_if(written, [&](ValueId id) { return id == kAbsent || owner[id] != id; });
         for (const ValueId id : written) {
             offsets[id] = planner.take(graph_.type(id).bytes());
+            places_[id] = steps_[i].place;
         }
         scratch_offsets[i] = planner.take(steps_[i].kernel.scratch_bytes);
         planner.release(scratch_offsets[i], steps_[i].kernel.scratch_bytes);
@@ -66,27 +92,40 @@ void Plan::place_tensors() {
         }
     }
 
-    arena_bytes_ = planner.size();
-    try {
-        arena_ = allocate(arena_bytes_);
-    } catch (const InputError& error) {
-        reject("the plan {}; use smaller inputs", error.what());
-    }
-    for (const ValueId id : owner) {
-        const Value& value = graph_.values[id];
+    allocate_arenas(planners[0].size(), planners[1].size());
+    for (size_t id = 0; id < count; ++id) {
+        const Value& value = graph_.values[owner[id]];
         const Tensor& outside = value.constant.exists() ? value.constant : value.fed;
-        const auto offset = offsets[id];
-        addresses_.push_back(offset ? arena_.get() + *offset : outside.data());
+        const auto offset = offsets[owner[id]];
+        places_[id] = places_[owner[id]];
+        addresses_.push_back(offset ? arenas_[side(places_[id])].get() + *offset : outside.data());
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
-        steps_[i].buffers.scratch = arena_.get() + scratch_offsets[i];
+        steps_[i].buffers.scratch = arenas_[side(steps_[i].place)].get() + scratch_offsets[i];
     }
+}
+
+Tensor Plan::tensor(ValueId id) const {
+    const Tensor there(graph_.type(id), Memory(arenas_[side(places_[id])], addresses_[id]));
+    return places_[id] == Place::Device ? downloaded(there) : there;
+}
+
+void Plan::overwrite(ValueId id, const Tensor& elements) {
+    if (places_[id] == Place::Host) {
+        std::ranges::copy(elements.span<std::byte>(), addresses_[id]);
+        return;
+    }
+    the_gpu().copy(addresses_[id], elements.data(), elements.type().bytes(),
+                   gpu::Direction::ToDevice);
+    wait_for_gpu();
 }
 
 void Plan::run_step(size_t position) try {
     if (const Step& step = steps_[position]; step.kernel.run) {
         step.kernel.run(step.buffers);
     }
+} catch (const NodeError&) {
+    throw;  // from a GPU, of an earlier step
 } catch (const InputError& error) {
     throw NodeError(graph_.nodes[position], error);
 }
@@ -94,6 +133,9 @@ void Plan::run_step(size_t position) try {
 void Plan::run() {
     for (size_t position = 0; position < steps_.size(); ++position) {
         run_step(position);
+    }
+    if (uses_gpu_) {
+        wait_for_gpu();
     }
 }
 
@@ -105,6 +147,9 @@ void Plan::run(Observer& observer) {
         const int64_t end = now_ns();
         observer.on_step({static_cast<int32_t>(position), start, end});
         start = end;
+    }
+    if (uses_gpu_) {
+        wait_for_gpu();
     }
 }
 

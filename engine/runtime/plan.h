@@ -39,10 +39,11 @@ private:
 
 class Plan {
 public:
-    /// Places every tensor, and all scratch memory, in one arena.
+    /// Places every tensor, and all scratch memory, in one arena, and in a second on a GPU.
     Plan(Graph graph, std::vector<Step> steps);
 
-    /// Chooses nothing, and allocates only within the operators of computed.h.
+    /// Chooses nothing, and allocates only within the operators of computed.h. It ends when a GPU
+    /// is done too, while an observer hears of each step there as soon as it is queued.
     void run();
     void run(Observer& observer);
     /// For those who look between the steps. All earlier ones must have run.
@@ -51,23 +52,29 @@ public:
     [[nodiscard]] const Graph& graph() const { return graph_; }
     /// One for each of the graph's nodes.
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
+    [[nodiscard]] bool uses_gpu() const { return uses_gpu_; }
+    /// On both sides.
     [[nodiscard]] size_t arena_bytes() const { return arena_bytes_; }
     /// An input or a result where it lies in the plan, in its own layout. Later steps may reuse
-    /// that memory.
-    [[nodiscard]] Tensor tensor(ValueId id) const {
-        return {graph_.type(id), Memory(arena_, addresses_[id])};
-    }
+    /// that memory. From a GPU it is a copy.
+    [[nodiscard]] Tensor tensor(ValueId id) const;
+    /// Gives later steps these elements, of the value's own type and layout.
+    void overwrite(ValueId id, const Tensor& elements);
     /// Copies of the last run's outputs.
     [[nodiscard]] Tensors outputs() const;
 
 private:
+    [[nodiscard]] std::vector<ValueId> owners() const;
     void place_tensors();
+    void allocate_arenas(size_t host_bytes, size_t device_bytes);
 
     Graph graph_;
     std::vector<Step> steps_;
     std::vector<std::byte*> addresses_;
+    std::vector<Place> places_;
+    bool uses_gpu_ = false;
     size_t arena_bytes_ = 0;
-    Memory arena_;
+    std::array<Memory, 2> arenas_;  // by place
 };
 
 }  // namespace opscope::engine

@@ -90,6 +90,9 @@ Session::Session(Graph graph, Options options, const Tensors& inputs, const Rang
 Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
                       DerivedConstants* shared) {
     configure_threads(options_.threads, options_.cpus);
+    if (options_.backend == BackendKind::Cuda) {
+        the_gpu();  // so that a missing one is told first, and of no node
+    }
     sources_ = source_nodes(graph);
     require_known_nodes(options_.keep_f32, sources_);
     resolve_weight_bits(graph);
@@ -121,8 +124,10 @@ void Session::resolve_weight_bits(Graph& graph) {
     if (options_.quant == Quantization::None) {
         return;
     }
-    const bool saturates = integer_product_saturates(
-        options_.backend, options_.quant == Quantization::Signed ? DType::I8 : DType::U8);
+    const bool saturates =
+        options_.backend != BackendKind::Cuda &&
+        integer_product_saturates(options_.backend,
+                                  options_.quant == Quantization::Signed ? DType::I8 : DType::U8);
     if (options_.weight_bits == 0) {
         options_.weight_bits = saturates ? 7 : 8;
     }

@@ -41,28 +41,44 @@ Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& optio
     return kernel;
 }
 
+void StepList::add(Graph& graph, PlacedNode placed, const Options& options, bool keeps_weights) {
+    const Node& node = nodes_.emplace_back(std::move(placed.node));
+    Step& step = steps_.emplace_back(Step{std::move(placed.kernel), placed.place});
+    if (step.kernel.run) {
+        step.cost = operator_of(node).cost(Context(graph, node, options));
+    }
+    for (const ValueId id : node.inputs) {
+        const bool packed =
+            std::ranges::count(step.kernel.packed_inputs, std::ssize(step.constants)) > 0;
+        step.constants.push_back(packed ? nullptr : constant_memory(graph, id));
+        if (keeps_weights) {
+            step.weights.push_back(id == kAbsent ? Tensor() : graph.values[id].constant);
+        }
+    }
+}
+
 void StepList::take(Graph& graph, const Options& options, DerivedConstants& derived) {
+    Options on_host = options;
+    if (options.backend == BackendKind::Cuda) {
+        (placer_ ? *placer_ : placer_.emplace()).forget_copies();
+        on_host.backend = Options{}.backend;
+    }
     std::vector<int> uses = count_uses(graph);
     for (const Node& node : std::exchange(graph.nodes, {})) {
-        Step step{.kernel = kernel_for(graph, node, options, derived)};
-        if (step.kernel.run) {
-            step.cost = operator_of(node).cost(Context(graph, node, options));
-        }
-        for (const ValueId id : node.inputs) {
-            const bool packed =
-                std::ranges::count(step.kernel.packed_inputs, std::ssize(step.constants)) > 0;
-            step.constants.push_back(packed ? nullptr : constant_memory(graph, id));
-            if (derived.keeps_all()) {
-                step.weights.push_back(id == kAbsent ? Tensor() : graph.values[id].constant);
+        if (placer_) {
+            const auto prepare = [&] { return prepare_node(graph, node, on_host, &derived); };
+            for (PlacedNode& placed : placer_->place(graph, node, options, prepare)) {
+                add(graph, std::move(placed), options, derived.keeps_all());
             }
+        } else {
+            add(graph, {node, kernel_for(graph, node, options, derived)}, options,
+                derived.keeps_all());
         }
         for (const ValueId id : values_read(node)) {
             if (--uses[id] == 0) {
                 graph.values[id].constant = {};
             }
         }
-        steps_.push_back(std::move(step));
-        nodes_.push_back(node);
     }
 }
 
@@ -79,16 +95,19 @@ void StepList::run_once(const Graph& graph, size_t position) try {
         samples_[node.outputs[0]] = inputs[0];
         return;
     }
-    const Memory scratch = allocate(step.kernel.scratch_bytes);
+    const auto memory_of = step.place == Place::Device ? allocate_on_gpu : allocate;
+    const Memory scratch = memory_of(step.kernel.scratch_bytes);
     Buffers buffers{.scratch = scratch.get()};
     for (const Memory& input : inputs) {
         buffers.inputs.push_back(input.get());
     }
     for (const ValueId id : node.outputs) {
         buffers.outputs.push_back(
-            id == kAbsent ? nullptr : (samples_[id] = allocate(graph.type(id).bytes())).get());
+            id == kAbsent ? nullptr : (samples_[id] = memory_of(graph.type(id).bytes())).get());
     }
     step.kernel.run(buffers);
+} catch (const NodeError&) {
+    throw;
 } catch (const InputError& error) {
     throw NodeError(nodes_[position], error);
 }
@@ -107,11 +126,16 @@ Tensor StepList::compute(const Graph& graph, ValueId wanted) {
             }
         }
     }
-    return in_plain_layout({graph.type(wanted), samples_.at(wanted)});
+    const Tensor result(graph.type(wanted), samples_.at(wanted));
+    const bool on_device = placer_ && placer_->place_of(wanted) == Place::Device;
+    return in_plain_layout(on_device ? downloaded(result) : result);
 }
 
 std::vector<Step> StepList::finish(Graph& graph) {
     samples_.clear();
+    for (PlacedNode& copy : placer_ ? placer_->finish(graph) : std::vector<PlacedNode>{}) {
+        add(graph, std::move(copy), {}, false);
+    }
     for (Value& value : graph.values) {
         value.computed = value.shapes_plan ? value.computed : Tensor();
     }

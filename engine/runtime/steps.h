@@ -4,12 +4,13 @@
 #include <map>
 #include <vector>
 
-#include "engine/ops/operator.h"
+#include "engine/cuda/placement.h"
 
 namespace opscope::engine {
 
 struct Step {
     Kernel kernel;
+    Place place = Place::Host;  ///< of its results and its scratch memory
     Buffers buffers;
     Cost cost;
     /// For each input, its elements if they are constant and the kernel has no copy of its own.
@@ -39,6 +40,7 @@ private:
         std::weak_ptr<std::byte> weights;
     };
 
+    void add(Graph& graph, PlacedNode placed, const Options& options, bool keeps_weights);
     Kernel kernel_for(Graph& graph, const Node& node, const Options& options,
                       DerivedConstants& derived);
     [[nodiscard]] bool is_same(const Graph& graph, const Node& node, const Packer& packer) const;
@@ -47,6 +49,7 @@ private:
     std::vector<Node> nodes_;
     std::vector<Step> steps_;
     std::multimap<const std::byte*, Packer> packers_;  // by the address of the weights
+    std::optional<Placer> placer_;                     // under backend=cuda
     size_t steps_run_ = 0;
     std::map<ValueId, Memory> samples_;
 };

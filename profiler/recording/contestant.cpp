@@ -108,19 +108,7 @@ void Contestant::begin_trial(int number, bool keep_weights) {
     }
     runs_so_far_ = 0;
     profiled_runs_.clear();
-}
-
-std::vector<storage::Event> Contestant::read_events(const Json& flat) const {
-    const std::vector<int64_t> numbers = flat;
-    expect_of_worker(numbers.size() % 3 == 0, "an event is three numbers");
-    std::vector<storage::Event> events;
-    for (size_t i = 0; i < numbers.size(); i += 3) {
-        expect_of_worker(
-            numbers[i] >= 0 && numbers[i] < std::ssize(build_.operators) && numbers[i + 2] >= 0,
-            "an event names an unknown operator, or has a negative time");
-        events.push_back({static_cast<int>(numbers[i]), numbers[i + 1], numbers[i + 2]});
-    }
-    return events;
+    counts_.clear();
 }
 
 void Contestant::run_burst(int round, bool profiled, int runs) {
@@ -130,14 +118,15 @@ void Contestant::run_burst(int round, bool profiled, int runs) {
     const std::vector<int64_t> latencies = latencies_of(reply, runs + 1);
     storage::Burst burst{round, profiled, {latencies.begin() + 1, latencies.end()}};
     if (profiled && !build_.operators.empty()) {
-        std::vector<std::vector<double>> times(build_.operators.size(), std::vector<double>(runs));
-        for (int i = 0; i < runs; ++i) {
-            profiled_runs_.push_back(
-                {runs_so_far_ + i, burst.latency_ns[i], read_events(reply.at("events").at(i + 1))});
-            for (const storage::Event& event : profiled_runs_.back().events) {
-                times[event.op][i] += static_cast<double>(event.duration_ns);
+        std::vector<std::vector<double>> times(build_.operators.size());
+        for (ProfiledRun& run : profiled_runs(reply, times.size(), runs_so_far_)) {
+            const std::vector<int64_t> of_run = run.operator_ns(times.size());
+            for (size_t op = 0; op < times.size(); ++op) {
+                times[op].push_back(static_cast<double>(of_run[op]));
             }
+            profiled_runs_.push_back(std::move(run));
         }
+        count_lost_records(reply, counts_);
         for (std::vector<double>& of_operator : times) {
             burst.operator_ns.push_back(std::llround(median(std::move(of_operator))));
         }
@@ -151,12 +140,13 @@ storage::TrialRecord Contestant::end_trial() {
     constexpr int kSampledTrials = 16;
     trial_.peak_bytes = worker_->ask({{"request", "memory"}}).value("peak_bytes", int64_t{0});
     end_worker();
-    storage::TrialRecord record{build_.name, trial_};
+    storage::TrialRecord record{.build = build_.name, .trial = trial_, .counts = counts_};
     if (!profiled_runs_.empty() && trial_.number < kSampledTrials) {
         std::ranges::sort(profiled_runs_, {}, &ProfiledRun::latency_ns);
         for (const ProfiledRun& run :
              {profiled_runs_[(profiled_runs_.size() - 1) / 2], profiled_runs_.back()}) {
             record.events[run.run] = run.events;
+            record.activities[run.run] = run.activities();
         }
     }
     return record;

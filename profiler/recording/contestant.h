@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "profiler/recording/profiled_run.h"
 #include "profiler/recording/workload.h"
 #include "storage/writer.h"
 
@@ -45,14 +46,7 @@ public:
     void end_worker() { worker_.reset(); }
 
 private:
-    struct ProfiledRun {
-        int run = 0;
-        int64_t latency_ns = 0;
-        std::vector<storage::Event> events;
-    };
-
     void start_worker();
-    [[nodiscard]] std::vector<storage::Event> read_events(const Json& flat) const;
 
     const RecordRequest* request_;
     const Workload* workload_;
@@ -65,6 +59,7 @@ private:
     storage::Trial trial_;
     int runs_so_far_ = 0;
     std::vector<ProfiledRun> profiled_runs_;
+    storage::Figures counts_;
 };
 
 }  // namespace opscope::profiler

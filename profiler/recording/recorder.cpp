@@ -263,11 +263,13 @@ private:
         }
     }
 
-    // Measured once for each choice of threads and processors.
+    // Measured once for each choice of threads and processors, or of a GPU.
     const storage::Figures& ceilings_of(const BuildSpec& spec) {
         storage::Properties options = spec.options;
         std::erase_if(options, [](const auto& entry) {
-            return entry.first != "threads" && entry.first != "cpus";
+            const auto& [key, value] = entry;
+            return key != "threads" && key != "cpus" && key != "tf32" &&
+                   (key != "backend" || to_lower(value) != "cuda");
         });
         if (!ceilings_.contains(options)) {
             Worker worker({request_->program.string(), "worker"}, {}, *cancel_);

@@ -55,6 +55,7 @@ void Rehearsal::describe() {
         build.options[key] = value;
     }
     build.versions = contestant_->worker().versions();
+    build.versions.merge(reply.value("versions", storage::Properties{}));
     warnings_ = reply.value("warnings", std::vector<std::string>{});
     build.nodes = reply.value("nodes", build.nodes);
     std::vector<storage::Operator> operators = reply.value("operators", build.operators);

@@ -1,6 +1,6 @@
 #include "profiler/workers/model_requests.h"
 
-#include "engine/backends/ceilings.h"
+#include "engine/cuda/ceilings.h"
 #include "engine/formats/onnx.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/extraction.h"
@@ -136,7 +136,10 @@ engine::Ranges ranges_of(const Json& request) {
 }
 
 Json answer_ceilings(const Json& request) {
-    const engine::Ceilings ceilings = engine::measure_ceilings(options_of(request));
+    const engine::Options options = options_of(request);
+    const engine::Ceilings ceilings = options.backend == engine::BackendKind::Cuda
+                                          ? engine::measure_gpu_ceilings(options.tf32)
+                                          : engine::measure_ceilings(options);
     return {
         {"figures", {{"peak_flops", ceilings.flops}, {"peak_bytes_per_s", ceilings.bytes_per_s}}}};
 }

@@ -4,6 +4,7 @@
 #include "engine/runtime/inspection.h"
 #include "profiler/analysis/error.h"
 #include "profiler/workers/counters.h"
+#include "profiler/workers/gpu_runs.h"
 #include "profiler/workers/tensor_files.h"
 
 namespace opscope::profiler {
@@ -77,6 +78,7 @@ Json answer_describe(const engine::Session& session) {
         });
     }
     return {{"options", engine::describe(session.options())},
+            {"versions", session.plan().uses_gpu() ? gpu_versions() : storage::Properties{}},
             {"warnings", session.warnings()},
             {"nodes", nodes},
             {"operators", operators}};
@@ -84,9 +86,15 @@ Json answer_describe(const engine::Session& session) {
 
 Json answer_figures(engine::Session& session, bool kept_weights) {
     engine::Plan& plan = session.plan();
-    std::vector<storage::Figures> operators = count_steps(
-        plan.steps().size(), hardware_counters(), [&](size_t step) { plan.run_step(step); });
     Json reply{{"build", Json::object()}, {"warnings", Json::array()}};
+    std::vector<storage::Figures> operators;
+    if (plan.uses_gpu()) {
+        reply = gpu_figures(plan);
+        reply["operators"].get_to(operators);
+    } else {
+        operators = count_steps(plan.steps().size(), hardware_counters(),
+                                [&](size_t step) { plan.run_step(step); });
+    }
     if (kept_weights && session.options().quant != engine::Quantization::None) {
         std::vector<std::string> saturated;
         double values = 0;

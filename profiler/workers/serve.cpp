@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "engine/backends/backend.h"
 #include "engine/runtime/model.h"
+#include "profiler/workers/gpu_runs.h"
 #include "profiler/workers/model_requests.h"
 #include "profiler/workers/plan_requests.h"
 #include "profiler/workers/tensor_files.h"
@@ -98,6 +99,9 @@ private:
     // Between two runs there is only a copy into memory that has already been touched.
     Json run(size_t count, bool profile) {
         engine::Plan& plan = session().plan();
+        if (profile && plan.uses_gpu()) {
+            return answer_gpu_runs(plan, count);
+        }
         const size_t steps = profile ? plan.steps().size() : 0;
         engine::EventLog log(steps);
         std::vector<int64_t> latencies(count);

@@ -59,8 +59,8 @@ struct Channel {
 
     template <typename Index>
     __device__ void take_one(const Tensors<T>& io, Index at) {
-        io.result[at] = result_of(io.data == nullptr ? T{} : io.data[at],
-                                  Backward ? io.gradient[at] : T{});
+        io.result[at] =
+            result_of(io.data == nullptr ? T{} : io.data[at], Backward ? io.gradient[at] : T{});
     }
 };
 

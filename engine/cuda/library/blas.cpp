@@ -43,12 +43,11 @@ void multiply(cublasHandle_t handle, const Product& problem, const Operands& io)
     const int64_t a_leading = problem.a_transposed ? rows : depth;
     const int64_t b_leading = problem.b_transposed ? depth : columns;
     if (problem.batch == 1) {
-        return check(
-            cublasGemmEx_64(handle, turn(problem.b_transposed), turn(problem.a_transposed), columns,
-                            rows, depth, scalar(0), io.in(1), operands, b_leading, io.in(0),
-                            operands, a_leading, scalar(1), io.out(), result, columns, sums,
-                            CUBLAS_GEMM_DEFAULT),
-            name);
+        return check(cublasGemmEx_64(handle, turn(problem.b_transposed), turn(problem.a_transposed),
+                                     columns, rows, depth, scalar(0), io.in(1), operands, b_leading,
+                                     io.in(0), operands, a_leading, scalar(1), io.out(), result,
+                                     columns, sums, CUBLAS_GEMM_DEFAULT),
+                     name);
     }
     check(cublasGemmStridedBatchedEx_64(
               handle, turn(problem.b_transposed), turn(problem.a_transposed), columns, rows, depth,
@@ -74,10 +73,9 @@ Blas::Blas(const Stream& stream, Device& device) {
 }
 
 Task Blas::task_of(const Product& problem) const {
-    return {std::string("cublas:") + arithmetic_of(problem).name,
-            [handle = handle_, problem](const Operands& io) {
-                multiply(handle.get(), problem, io);
-            }};
+    return {
+        std::string("cublas:") + arithmetic_of(problem).name,
+        [handle = handle_, problem](const Operands& io) { multiply(handle.get(), problem, io); }};
 }
 
 std::string Blas::version() const {

@@ -90,7 +90,8 @@ public:
 
     std::shared_ptr<std::byte> allocate_on_host(size_t bytes) override {
         void* block = nullptr;
-        if (!was_allocated(cudaHostAlloc(&block, std::max<size_t>(bytes, 1), cudaHostAllocDefault))) {
+        if (!was_allocated(
+                cudaHostAlloc(&block, std::max<size_t>(bytes, 1), cudaHostAllocDefault))) {
             return nullptr;
         }
         return {static_cast<std::byte*>(block), [this](void* freed) {

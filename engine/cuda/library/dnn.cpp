@@ -35,7 +35,8 @@ cudnnDataType_t data_type(Type type) {
 std::vector<int> listed(const Images& images, int64_t WindowAxis::* field,
                         const Sizes& leading = {}) {
     const WindowAxis& first = images.axes[0];
-    const bool flat = first.input == 1 && first.output == 1 && first.kernel == 1 && first.pad_begin == 0;
+    const bool flat =
+        first.input == 1 && first.output == 1 && first.kernel == 1 && first.pad_begin == 0;
     std::vector<int> values(leading.begin(), leading.end());
     for (size_t axis = flat ? 1 : 0; axis < images.axes.size(); ++axis) {
         values.push_back(static_cast<int>(images.axes[axis].*field));
@@ -148,11 +149,11 @@ public:
         const auto* first = io.in<std::byte>(0);
         auto* result = io.out<std::byte>();
         if (pass_ == Pass::Forward) {
-            check(cudnnConvolutionForward(
-                      handle_.get(), &kOne, slice_.input.get(), first + slice_.input_offset,
-                      filter_.get(), io.in(1), window_.get(), cudnnConvolutionFwdAlgo_t(algorithm_),
-                      io.scratch, workspace_bytes_, &kZero, slice_.output.get(),
-                      result + slice_.output_offset),
+            check(cudnnConvolutionForward(handle_.get(), &kOne, slice_.input.get(),
+                                          first + slice_.input_offset, filter_.get(), io.in(1),
+                                          window_.get(), cudnnConvolutionFwdAlgo_t(algorithm_),
+                                          io.scratch, workspace_bytes_, &kZero, slice_.output.get(),
+                                          result + slice_.output_offset),
                   "a convolution");
         } else if (pass_ == Pass::DataGradient) {
             check(cudnnConvolutionBackwardData(
@@ -162,13 +163,13 @@ public:
                       &kZero, slice_.input.get(), result + slice_.input_offset),
                   "a convolution's gradient");
         } else {
-            check(cudnnConvolutionBackwardFilter(
-                      handle_.get(), &kOne, slice_.input.get(), first + slice_.input_offset,
-                      slice_.output.get(), io.in<std::byte>(1) + slice_.output_offset,
-                      window_.get(), cudnnConvolutionBwdFilterAlgo_t(algorithm_), io.scratch,
-                      workspace_bytes_, slice_.input_offset == 0 ? &kZero : &kOne, filter_.get(),
-                      result),
-                  "a convolution's gradient");
+            check(
+                cudnnConvolutionBackwardFilter(
+                    handle_.get(), &kOne, slice_.input.get(), first + slice_.input_offset,
+                    slice_.output.get(), io.in<std::byte>(1) + slice_.output_offset, window_.get(),
+                    cudnnConvolutionBwdFilterAlgo_t(algorithm_), io.scratch, workspace_bytes_,
+                    slice_.input_offset == 0 ? &kZero : &kOne, filter_.get(), result),
+                "a convolution's gradient");
         }
     }
 
@@ -190,8 +191,8 @@ private:
         std::array<Result, 16> results{};
         int count = 0;
         std::vector<Dnn::Choice> choices;
-        if (is_offered(ask(handle_.get(), descriptors.get()..., results.size(), &count,
-                           results.data()))) {
+        if (is_offered(
+                ask(handle_.get(), descriptors.get()..., results.size(), &count, results.data()))) {
             for (int i = 0; i < count; ++i) {
                 if (results[i].status == CUDNN_STATUS_SUCCESS) {
                     choices.push_back({static_cast<int>(results[i].algo), results[i].mathType});
@@ -229,11 +230,16 @@ private:
 };
 
 Sizes key_of(const Convolution& problem, int64_t batch, cudnnMathType_t math) {
-    Sizes key{batch,          problem.images.channels,        problem.out_channels,
-              problem.groups, static_cast<int>(problem.type), static_cast<int>(problem.pass),
+    Sizes key{batch,
+              problem.images.channels,
+              problem.out_channels,
+              problem.groups,
+              static_cast<int>(problem.type),
+              static_cast<int>(problem.pass),
               math};
     for (const WindowAxis& axis : problem.images.axes) {
-        key.insert(key.end(), {axis.input, axis.kernel, axis.stride, axis.dilation, axis.pad_begin});
+        key.insert(key.end(),
+                   {axis.input, axis.kernel, axis.stride, axis.dilation, axis.pad_begin});
     }
     return key;
 }
@@ -307,11 +313,10 @@ std::optional<Task> Dnn::task_of(const Pooling& problem) const {
           "describing a pooling");
     return Task{"cudnn:pooling", [=, handle = handle_](const Operands& io) {
                     for (const Slice& slice : slices) {
-                        check(cudnnPoolingForward(handle.get(), window.get(), &kOne,
-                                                  slice.input.get(),
-                                                  io.in<std::byte>(0) + slice.input_offset, &kZero,
-                                                  slice.output.get(),
-                                                  io.out<std::byte>() + slice.output_offset),
+                        check(cudnnPoolingForward(
+                                  handle.get(), window.get(), &kOne, slice.input.get(),
+                                  io.in<std::byte>(0) + slice.input_offset, &kZero,
+                                  slice.output.get(), io.out<std::byte>() + slice.output_offset),
                               "a pooling");
                     }
                 }};

@@ -148,7 +148,8 @@ Task task_of(const Reduction& problem, const Target& target) {
         return [=, stream = target.stream, combine = Combine{problem.reducer}](const Operands& io) {
             const auto* from = io.in<float>(0);
             for (const auto& [extent, parts, offset] : stages) {
-                auto* to = parts > 1 ? reinterpret_cast<float*>(io.scratch + offset) : io.out<float>();
+                auto* to =
+                    parts > 1 ? reinterpret_cast<float*>(io.scratch + offset) : io.out<float>();
                 const auto run = [&, span = Span<Index>(extent), count = parts]<int Team>() {
                     launch<Team>(stream, reduce_lines<Index, Team>, span.outer * count * span.inner,
                                  span, static_cast<Index>(count), combine,
@@ -167,10 +168,11 @@ Task task_of(const Reduction& problem, const Target& target) {
 Task task_of(const Softmax& problem, const Target& target) {
     return indexed_task("softmax", target, [&]<typename Index>(Index) {
         return visit_team(problem.extent, [&]<int Team>(std::integral_constant<int, Team>) -> Run {
-            return [stream = target.stream, span = Span<Index>(problem.extent)](const Operands& io) {
-                launch<Team>(stream, softmax<Index, Team>, span.outer * span.inner, span,
-                             io.out<float>(), io.in<float>(0));
-            };
+            return
+                [stream = target.stream, span = Span<Index>(problem.extent)](const Operands& io) {
+                    launch<Team>(stream, softmax<Index, Team>, span.outer * span.inner, span,
+                                 io.out<float>(), io.in<float>(0));
+                };
         });
     });
 }

@@ -41,7 +41,7 @@ __device__ Value shared_result(Function function, Value a, Value b, Value c) {
         case Function::And: return static_cast<Value>(a != 0 && b != 0);
         case Function::Or: return static_cast<Value>(a != 0 || b != 0);
         case Function::Xor: return static_cast<Value>((a != 0) != (b != 0));
-        case Function::Sign: return a > 0 ? 1 : greatest<Value>(a < 0 ? -1 : a, -1);
+        case Function::Sign: return a < 0 || a > 0 ? static_cast<Value>(1 - 2 * (a < 0)) : a;
         default: return a;
     }
 }

@@ -38,7 +38,8 @@ struct Slide {
 #pragma unroll
         for (int i = 2; i >= 0; --i) {
             const Axis& axis = axes[i];
-            const Index padded = pixel % axis.output * axis.stride + tap % axis.kernel * axis.dilation;
+            const Index padded =
+                pixel % axis.output * axis.stride + tap % axis.kernel * axis.dilation;
             found.inside = found.inside && padded - axis.pad_begin < axis.input;
             found.within_padding =
                 found.within_padding && padded < axis.pad_begin + axis.input + axis.pad_end;
@@ -136,7 +137,8 @@ Task task_of(const Patches& problem, const Target& target) {
     const int64_t bytes = problem.groups * problem.images.output_pixels() * problem.depth;
     const bool by_words = problem.images.channels / problem.groups % 4 == 0;
     const auto make = [&]<typename Index>(Index) -> Run {
-        return [=, stream = target.stream, slide = Slide<Index>(problem.images)](const Operands& io) {
+        return [=, stream = target.stream,
+                slide = Slide<Index>(problem.images)](const Operands& io) {
             const auto kernel = by_words ? &gather_patches<Index, 4> : &gather_patches<Index, 1>;
             launch(stream, kernel, by_words ? bytes / 4 : bytes, slide,
                    static_cast<Index>(problem.groups), static_cast<Index>(problem.depth),

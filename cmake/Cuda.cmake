@@ -1,0 +1,54 @@
+# lib/libopscope-cuda.so, from the CUDA Toolkit and cuDNN alone. tests/gpu includes this file too.
+
+get_filename_component(OPSCOPE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+file(GLOB OPSCOPE_CUDA_SOURCES CONFIGURE_DEPENDS ${OPSCOPE_ROOT}/engine/cuda/library/*.cu
+     ${OPSCOPE_ROOT}/engine/cuda/library/*.cpp ${OPSCOPE_ROOT}/profiler/cupti/*.cpp)
+
+find_package(CUDAToolkit 13.0 QUIET)
+if(CUDAToolkit_FOUND)
+    set(hints HINTS ${CUDNN_ROOT} ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_TARGET_DIR})
+    find_path(CUDNN_INCLUDE_DIR cudnn.h ${hints} PATH_SUFFIXES include
+              PATHS /usr/include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+    find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 ${hints} PATH_SUFFIXES lib lib64
+                 PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+endif()
+if(NOT TARGET CUDA::cupti OR NOT TARGET CUDA::cublas OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+    message(STATUS "No CUDA 13 with cuBLAS, CUPTI and cuDNN was found, so backend=cuda is left out")
+    return()
+endif()
+set(OPSCOPE_WITH_CUDA ON)
+
+# cuDNN may lie among the system's libraries, whose other headers must not hide an environment's.
+file(GLOB cudnn_headers ${CUDNN_INCLUDE_DIR}/cudnn*.h)
+file(COPY ${cudnn_headers} DESTINATION ${CMAKE_BINARY_DIR}/cudnn FOLLOW_SYMLINK_CHAIN)
+add_library(cuDNN UNKNOWN IMPORTED)
+set_target_properties(cuDNN PROPERTIES IMPORTED_LOCATION ${CUDNN_LIBRARY}
+                                       INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_BINARY_DIR}/cudnn)
+
+if(OPSCOPE_SANITIZE)  # which cannot see into a GPU; the tests' double takes the library's place
+    return()
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 90-real 75-virtual)
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+    set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+enable_language(CUDA)
+
+add_library(opscope-cuda MODULE ${OPSCOPE_CUDA_SOURCES})
+set_target_properties(opscope-cuda PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Shared
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
+    EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy reads the same sources as the double compiles them
+target_include_directories(opscope-cuda PRIVATE ${OPSCOPE_ROOT})
+target_compile_options(opscope-cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills>")
+if(OPSCOPE_WERROR)
+    target_compile_options(opscope-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+target_link_libraries(opscope-cuda PRIVATE CUDA::cudart CUDA::cublas CUDA::cupti cuDNN)
+target_link_options(opscope-cuda PRIVATE LINKER:--no-undefined LINKER:--allow-shlib-undefined)

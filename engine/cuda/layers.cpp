@@ -1,0 +1,210 @@
+// The GPU's floating-point products, convolutions and pooling.
+#include "engine/cuda/recipe.h"
+#include "engine/ops/fused.h"
+#include "engine/ops/problems.h"
+#include "engine/ops/windows.h"
+
+namespace opscope::engine {
+namespace {
+
+gpu::Type real_type(DType dtype, Recipe& recipe) {
+    if (!gpu::is_real(gpu_type(dtype))) {
+        throw NotOnGpu();
+    }
+    recipe.depends_on("precision");
+    recipe.depends_on("tf32");
+    return gpu_type(dtype);
+}
+
+// From the library's `sums` of rows of `columns` to the f32 output, which may be the same memory.
+void add_epilogue(const Context& context, Recipe& recipe, const Slot& sums, gpu::Type type,
+                  int64_t columns) {
+    const Epilogue epilogue = epilogue_of(context.node());
+    if (epilogue.is_empty() && sums.kind == Slot::Kind::Output) {
+        return;
+    }
+    const gpu::Access rows{{columns, 1}};
+    recipe.add(gpu::Map{gpu::Function::Affine,
+                        {context.out().count() / columns, columns},
+                        rows,
+                        {{rows.strides, 0, type}, {{0, epilogue.bias ? 1 : 0}}, rows},
+                        epilogue.activation},
+               {sums, recipe.input(kBias), recipe.input(kResidual)}, {Recipe::output()});
+}
+
+// cuBLAS steps evenly through a batch, so any other broadcast is spelled out first.
+Slot over_batch(Recipe& recipe, const Slot& operand, const TensorType& matrices, Shape batch) {
+    const int64_t count = matrices.count(0, matrices.rank() - 1);
+    if (count == 1 || count == element_count(batch)) {
+        return operand;
+    }
+    batch.push_back(matrices.shape.back());
+    return recipe.gathered(operand, {matrices.dtype, batch},
+                           matrices.broadcast_strides(matrices.rank()));
+}
+
+void add_product(const Context& context, Recipe& recipe, const Product& product) {
+    const gpu::Type type = real_type(product.operands, recipe);
+    const Shape batch = broadcast_shapes(product.a_batch, product.b_batch);
+    const auto operand = [&](int input, Shape matrices, int64_t size) {
+        matrices.push_back(size);
+        return over_batch(recipe, recipe.input(input), {product.operands, matrices}, batch);
+    };
+    const Slot a = operand(kData, product.a_batch, product.rows * product.depth);
+    const Slot b = operand(kWeights, product.b_batch, product.depth * product.columns);
+    gpu::Product problem{product.rows,
+                         product.depth,
+                         product.columns,
+                         element_count(batch),
+                         element_count(product.a_batch) == 1,
+                         element_count(product.b_batch) == 1,
+                         product.a_transposed,
+                         product.b_transposed,
+                         type,
+                         context.options().tf32};
+    if (problem.b_shared && !problem.a_transposed) {
+        problem.rows *= std::exchange(problem.batch, 1);
+    }
+    recipe.add(problem, {a, b}, {Recipe::output()});
+}
+
+void matmul(const Context& context, Recipe& recipe) {
+    add_product(context, recipe, product_of(context));
+}
+
+void dense(const Context& context, Recipe& recipe) {
+    matmul(context, recipe);
+    recipe.depends_on("quant");
+    add_epilogue(context, recipe, Recipe::output(), gpu::Type::F32, context.out().shape.back());
+}
+
+void gemm(const Context& context, Recipe& recipe) {
+    matmul(context, recipe);
+    const gpu::Access rows{context.out().strides()};
+    gpu::Map sum{gpu::Function::Affine, context.out().shape, rows, {rows}};
+    sum.alpha = context.attributes().get("alpha", 1.0F);
+    sum.beta = context.attributes().get("beta", 1.0F);
+    std::vector<Slot> inputs{Recipe::output()};
+    if (context.has(2) && sum.beta != 0) {
+        sum.inputs.push_back({context.in(2).broadcast_strides(2)});
+        inputs.push_back(recipe.input(2));
+    }
+    if (sum.alpha != 1 || inputs.size() > 1) {
+        recipe.add(sum, inputs, {Recipe::output()});
+    }
+}
+
+// As (out channel, tap, in channel).
+Slot filter_of(const Context& context, Recipe& recipe, int64_t taps) {
+    const TensorType& given = context.in(kWeights);
+    const TensorType type{given.dtype, {given.shape[0], taps, given.shape[1]}};
+    const Shape strides{taps * given.shape[1], 1, taps};
+    const Tensor constant = context.constant(kWeights);
+    if (taps == 1 || given.shape[1] == 1) {
+        return recipe.input(kWeights);
+    }
+    if (!constant.exists()) {
+        return recipe.gathered(recipe.input(kWeights), type, strides);
+    }
+    return Slot::of(weights_on_gpu(constant, "filter", [&] {
+        return evaluate(copy_kernel(type, strides, 0, IndexWidth::Bits64), {constant}, type);
+    }));
+}
+
+Slot widened(Recipe& recipe, const Slot& narrow, const TensorType& type) {
+    Slot wide = recipe.scratch(type.count() * sizeof(float));
+    recipe.add(
+        gpu::Map{gpu::Function::Identity, {type.count()}, {{1}}, {{{1}, 0, gpu_type(type.dtype)}}},
+        {narrow}, {wide});
+    return wide;
+}
+
+// cuDNN pads both sides alike, so any other padding becomes part of the images.
+Slot padded(const Context& context, Recipe& recipe, const Slot& data, gpu::Images& images,
+            DType dtype) {
+    TensorType inside{dtype, {images.batch}};
+    TensorType whole = inside;
+    Shape before{0};
+    for (WindowAxis& axis : images.axes) {
+        inside.shape.push_back(axis.input);
+        before.push_back(axis.pad_begin);
+        axis.input += std::exchange(axis.pad_begin, 0) + std::exchange(axis.pad_end, 0);
+        whole.shape.push_back(axis.input);
+    }
+    inside.shape.push_back(images.channels);
+    whole.shape.push_back(images.channels);
+    if (context.index() == IndexWidth::Bits32 && whole.count() > INT32_MAX) {
+        throw NotOnGpu();
+    }
+    Slot copy = recipe.scratch(whole.bytes());
+    recipe.add(
+        gpu::Map{gpu::Function::Identity, {whole.count()}, {{1}, 0, gpu_type(dtype)}, {{{0}}}}, {},
+        {copy});
+    gpu::Access to{whole.strides()};
+    for (size_t axis = 0; axis < before.size(); ++axis) {
+        to.offset += before[axis] * to.strides[axis];
+    }
+    recipe.add(gpu::Copy{inside.shape, size_of(dtype), to, {inside.strides()}}, {data}, {copy});
+    return copy;
+}
+
+void convolve(const Context& context, Recipe& recipe) {
+    const Convolution conv = read_convolution(context.attributes(), context.in(kData),
+                                              context.in(kWeights).shape, context.index());
+    DType dtype = context.in(kData).dtype;
+    real_type(dtype, recipe);
+    Slot data = recipe.input(kData);
+    Slot filter = filter_of(context, recipe, conv.window.taps());
+    if (dtype == DType::BF16) {  // which this interface of cuDNN lacks
+        data = widened(recipe, data, context.in(kData));
+        filter = widened(recipe, filter, context.in(kWeights));
+        dtype = DType::F32;
+    }
+    gpu::Convolution problem{{conv.batch, conv.in_channels, conv.window.axes},
+                             conv.out_channels,
+                             conv.groups,
+                             gpu_type(dtype),
+                             context.options().tf32};
+    if (!problem.images.is_symmetric()) {
+        data = padded(context, recipe, data, problem.images, dtype);
+    }
+    const Slot sums = dtype == DType::F32 ? Recipe::output()
+                                          : recipe.scratch(context.out().count() * size_of(dtype));
+    recipe.add(problem, {data, filter}, {sums});
+    add_epilogue(context, recipe, sums, problem.type, conv.out_channels);
+    if (context.constant(kWeights).exists()) {
+        recipe.depends_on("quant");
+    }
+}
+
+template <gpu::Pool Which>
+void pool(const Context& context, Recipe& recipe) {
+    const TensorType& input = context.in(0);
+    const Window window =
+        read_window(context.attributes(), input, context.attributes().get<Shape>("kernel_shape"),
+                    context.index());
+    const bool with_padding =
+        Which == gpu::Pool::Average && context.attributes().flag("count_include_pad");
+    recipe.add(gpu::Pooling{{input.shape[0], input.shape[1], window.axes},
+                            with_padding ? gpu::Pool::AverageWithPadding : Which},
+               {recipe.input(0)}, {Recipe::output()});
+}
+
+constexpr auto kRows = std::to_array<GpuOperator>({
+    {"AveragePool", pool<gpu::Pool::Average>},
+    {"Conv", convolve},
+    {kDense, dense},
+    {kFusedConv, convolve},
+    {"Gemm", gemm},
+    {"MatMul", matmul},
+    {"MaxPool", pool<gpu::Pool::Max>},
+    {"SumPool", pool<gpu::Pool::Sum>},
+});
+
+}  // namespace
+
+std::span<const GpuOperator> gpu_layer_operators() {
+    return kRows;
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,124 @@
+// The GPU's operators that move elements.
+#include "engine/cuda/recipe.h"
+#include "engine/ops/fused.h"
+#include "engine/ops/problems.h"
+
+namespace opscope::engine {
+namespace {
+
+// Strings stay with the host, which has their text.
+size_t element_bytes(const Context& context) {
+    const DType dtype = context.in(0).dtype;
+    if (dtype == DType::String || size_of(dtype) > sizeof(int64_t)) {
+        throw NotOnGpu();
+    }
+    return size_of(dtype);
+}
+
+void select(const Context& context, Recipe& recipe) {
+    const Selection from = selection_of(context);
+    gpu::Copy copy{
+        from.shape, element_bytes(context), {context.out().strides()}, {from.strides, from.offset}};
+    if (context.node().op == "Expand") {
+        recipe.depends_on("broadcast");
+        copy.naive = context.options().broadcast == Variant::Naive;
+    }
+    recipe.add(copy, {recipe.input(0)}, {Recipe::output()});
+}
+
+// Under `reshape=copy`. Otherwise it is a view, and has no kernel on either side.
+void reshape(const Context& context, Recipe& recipe) {
+    recipe.depends_on("reshape");
+    recipe.add(gpu::Copy{{context.out().count()}, element_bytes(context), {{1}}, {{1}}},
+               {recipe.input(0)}, {Recipe::output()});
+}
+
+void concatenate(const Context& context, Recipe& recipe) {
+    const int axis = context.axis(1);
+    gpu::Access to{context.out().strides()};
+    for (int i = 0; i < context.input_count(); ++i) {
+        if (const TensorType& part = context.in(i); part.count() > 0) {
+            recipe.add(gpu::Copy{part.shape, element_bytes(context), to, {part.strides()}},
+                       {recipe.input(i)}, {Recipe::output()});
+            to.offset += part.shape[axis] * to.strides[axis];
+        }
+    }
+}
+
+void split(const Context& context, Recipe& recipe) {
+    const int axis = context.axis(0);
+    gpu::Access from{context.in(0).strides()};
+    const Types parts = operator_of(context.node()).infer(context);
+    for (size_t i = 0; i < parts.size(); ++i) {
+        if (context.has_output(i) && parts[i].count() > 0) {
+            recipe.add(
+                gpu::Copy{parts[i].shape, element_bytes(context), {parts[i].strides()}, from},
+                {recipe.input(0)}, {Recipe::output(i)});
+        }
+        from.offset += parts[i].shape[axis] * from.strides[axis];
+    }
+}
+
+void pad(const Context& context, Recipe& recipe) {
+    const TensorType& in = context.in(0);
+    const TensorType& out = context.out();
+    gpu::Access inside{out.strides()};
+    recipe.add(gpu::Copy{out.shape, element_bytes(context), inside, {Shape(out.rank())}},
+               {recipe.input(1)}, {Recipe::output()});
+    for (int axis = 0; axis < out.rank(); ++axis) {
+        inside.offset += context.attributes().get<Shape>("pads")[axis] * inside.strides[axis];
+    }
+    recipe.add(gpu::Copy{in.shape, element_bytes(context), inside, {in.strides()}},
+               {recipe.input(0)}, {Recipe::output()});
+}
+
+void gather(const Context& context, Recipe& recipe) {
+    const int axis = context.axis(0);
+    const TensorType& indices = context.in(1);
+    const auto [outer, length, inner] = extent_around(context.in(0), axis);
+    gpu::Gather problem{
+        {outer, length, inner}, indices.count(), element_bytes(context), gpu_type(indices.dtype)};
+    problem.tag = fault_tag(context.node());
+    if (context.node().op == "GatherElements") {
+        problem.by_element = true;
+        problem.count = indices.shape[axis];
+        if (outer * problem.count * inner != indices.count()) {
+            throw NotOnGpu();  // the indices are shorter than the data along another axis
+        }
+    }
+    recipe.add(problem, {recipe.input(0), recipe.input(1)}, {Recipe::output()});
+}
+
+void resample(const Context& context, Recipe& recipe) {
+    const auto [outer, length, inner] = extent_around(context.in(0), context.axis(0));
+    const auto& positions = context.attributes().get<Tensor>("positions");
+    recipe.add(gpu::Resample{{outer, length, inner}, positions.shape()[0], positions.shape()[1]},
+               {recipe.input(0), Slot::of(weights_on_gpu(positions)),
+                Slot::of(weights_on_gpu(context.attributes().get<Tensor>("weights")))},
+               {Recipe::output()});
+}
+
+constexpr auto kRows = std::to_array<GpuOperator>({
+    {"Border", pad},
+    {"Concat", concatenate},
+    {"Expand", select},
+    {"Flatten", reshape},
+    {"Gather", gather},
+    {"GatherElements", gather},
+    {kReorder, select},
+    {"Resample", resample},
+    {"Reshape", reshape},
+    {"Slice", select},
+    {"Split", split},
+    {"Squeeze", reshape},
+    {"Transpose", select},
+    {"Unsqueeze", reshape},
+});
+
+}  // namespace
+
+std::span<const GpuOperator> gpu_movement_operators() {
+    return kRows;
+}
+
+}  // namespace opscope::engine
