@@ -21,3 +21,7 @@ add_executable(overhead_benchmark benchmarks/overhead.cpp)
 target_link_libraries(overhead_benchmark PRIVATE opscope_engine benchmark::benchmark)
 add_executable(kernels_benchmark benchmarks/kernels.cpp)
 target_link_libraries(kernels_benchmark PRIVATE opscope_profiler)
+
+if(OPSCOPE_WITH_CUDA)
+    add_subdirectory(cuda)
+endif()

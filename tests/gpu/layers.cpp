@@ -1,0 +1,248 @@
+// Products, convolutions, pooling and the int8 steps, against their definitions in doubles.
+#include <algorithm>
+#include <cmath>
+
+#include "tests/gpu/rig.h"
+
+namespace opscope::gpu {
+namespace {
+
+// True f32 lies well within the first, and TF32 well outside it.
+constexpr double kF32 = 2e-5;
+constexpr double kTenBits = 3e-3;
+
+void check_product(Rig& rig, int turn) {
+    const Type type = std::array{Type::F32, Type::F32, Type::F16, Type::BF16, Type::I8}[turn % 5];
+    const bool integers = type == Type::I8;
+    const auto size = [&] {
+        return round_up(rig.between(1, rig.small ? 40 : 200), integers ? 16 : 1);
+    };
+    const auto chance = [&] { return !integers && rig.between(0, 1) == 1; };
+    const Product p{rig.between(1, 70),
+                    size(),
+                    size(),
+                    rig.one_of({1, 3}),
+                    chance(),
+                    chance(),
+                    chance(),
+                    integers || chance(),
+                    type,
+                    turn % 5 == 1};
+    const double most = integers ? 129 : 2;
+    const Array a = rig.random((p.a_shared ? 1 : p.batch) * p.rows * p.depth, -most, most, type);
+    const Array b = rig.random((p.b_shared ? 1 : p.batch) * p.depth * p.columns, -most, most, type);
+    const Values expected = tabulate(p.batch * p.rows * p.columns, [&](int64_t i) {
+        const int64_t row = i / p.columns % p.rows;
+        const int64_t column = i % p.columns;
+        const int64_t matrix = i / p.columns / p.rows;
+        const double* left = &a.values[p.a_shared ? 0 : matrix * p.rows * p.depth];
+        const double* right = &b.values[p.b_shared ? 0 : matrix * p.depth * p.columns];
+        double sum = 0;
+        for (int64_t k = 0; k < p.depth; ++k) {
+            sum += left[p.a_transposed ? k * p.rows + row : row * p.depth + k] *
+                   right[p.b_transposed ? column * p.depth + k : k * p.columns + column];
+        }
+        return sum;
+    });
+    const double tolerance = p.tf32 ? kTenBits : kF32;
+    rig.expect("product " + std::to_string(turn), p, {a, b},
+               {{expected, integers ? Type::I32 : Type::F32}}, integers ? 0 : tolerance);
+}
+
+// `plain` ones are symmetric, and `dense` ones have no dilation.
+Images some_images(Rig& rig, int64_t channels, bool plain, bool dense = false) {
+    Images images{rig.between(1, 3), channels};
+    const int64_t rank = rig.one_of({1, 2, 2, 2, 3});
+    for (int64_t i = 3 - rank; i < 3; ++i) {
+        WindowAxis& axis = images.axes[i];
+        axis.kernel = rig.between(1, 3);
+        axis.stride = rig.between(1, 2);
+        axis.dilation = dense ? 1 : rig.between(1, 2);
+        axis.pad_begin = rig.between(0, axis.kernel - 1);
+        axis.pad_end = plain ? axis.pad_begin : rig.between(0, axis.kernel - 1);
+        const int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
+        axis.input = reach + rig.between(1, rank == 3 ? 3 : 8);
+        axis.output = (axis.input + axis.pad_begin + axis.pad_end - reach) / axis.stride + 1;
+    }
+    return images;
+}
+
+int64_t count_of(const Images& images) {
+    return images.batch * images.per_image(&WindowAxis::input) * images.channels;
+}
+
+// The input pixel under a tap, or -1 in the padding.
+int64_t pixel_under(const Images& images, int64_t pixel, int64_t tap) {
+    const auto& [z, y, x] = images.axes;
+    const Sizes at{pixel / x.output / y.output % z.output, pixel / x.output % y.output,
+                   pixel % x.output};
+    const Sizes taps{tap / x.kernel / y.kernel, tap / x.kernel % y.kernel, tap % x.kernel};
+    int64_t input = pixel / images.per_image(&WindowAxis::output);
+    for (int i = 0; i < 3; ++i) {
+        const WindowAxis& axis = images.axes[i];
+        const int64_t position = at[i] * axis.stride + taps[i] * axis.dilation - axis.pad_begin;
+        if (position < 0 || position >= axis.input) {
+            return -1;
+        }
+        input = input * axis.input + position;
+    }
+    return input;
+}
+
+void check_convolution(Rig& rig, int turn) {
+    const int64_t groups = rig.one_of({1, 1, 2, 8});
+    const int64_t width = groups == 8 ? 1 : rig.one_of({3, 8, 16});
+    Convolution conv{some_images(rig, groups * width, true),
+                     groups * (groups == 8 ? 1 : rig.one_of({5, 8, 16})), groups,
+                     turn % 3 == 2 ? Type::F16 : Type::F32, turn % 3 == 1};
+    const Images& images = conv.images;
+    const Array x = rig.random(count_of(images), -1, 1, conv.type);
+    const Array w = rig.random(conv.out_channels * images.taps() * width, -1, 1, conv.type);
+    const Array dy = rig.random(images.output_pixels() * conv.out_channels, -1, 1, conv.type);
+    const auto zeros = [](const Array& like) {
+        return Array{Values(like.values.size()), like.type};
+    };
+    Array y = zeros(dy);
+    Array dx = zeros(x);
+    Array dw = zeros(w);
+    for (int64_t out = 0; out < std::ssize(y.values); ++out) {
+        const int64_t channel = out % conv.out_channels;
+        for (int64_t tap = 0; tap < images.taps(); ++tap) {
+            const int64_t pixel = pixel_under(images, out / conv.out_channels, tap);
+            for (int64_t k = 0; k < width && pixel >= 0; ++k) {
+                const int64_t in =
+                    pixel * images.channels + channel / (conv.out_channels / groups) * width + k;
+                const int64_t weight = (channel * images.taps() + tap) * width + k;
+                y.values[out] += x.values[in] * w.values[weight];
+                dx.values[in] += dy.values[out] * w.values[weight];
+                dw.values[weight] += dy.values[out] * x.values[in];
+            }
+        }
+    }
+    const std::string what = "convolution " + std::to_string(turn);
+    const double tolerance = turn % 3 == 0 ? kF32 : kTenBits;
+    rig.expect(what, conv, {x, w}, {y}, tolerance);
+    conv.pass = Pass::DataGradient;
+    rig.expect(what, conv, {dy, w}, {dx}, tolerance);
+    conv.pass = Pass::WeightGradient;
+    rig.expect(what, conv, {x, dy}, {dw}, tolerance);
+}
+
+void check_pooling(Rig& rig, int turn) {
+    const bool plain = turn / 4 % 2 == 0;
+    const Pooling pooling{some_images(rig, rig.between(1, 9), plain, plain),
+                          static_cast<Pool>(turn % 4)};
+    const Images& images = pooling.images;
+    const Array x = rig.random(count_of(images));
+    const Values expected = tabulate(images.output_pixels() * images.channels, [&](int64_t i) {
+        std::array<double, 4> results{-INFINITY, 0, 0, 0};
+        int inside = 0;
+        for (int64_t tap = 0; tap < images.taps(); ++tap) {
+            if (const int64_t pixel = pixel_under(images, i / images.channels, tap); pixel >= 0) {
+                const double value = x.values[pixel * images.channels + i % images.channels];
+                results[0] = std::max(results[0], value);
+                results[3] += value;
+                ++inside;
+            }
+        }
+        results[1] = results[3] / inside;
+        results[2] = results[3] / static_cast<double>(images.taps());
+        return results[turn % 4];
+    });
+    rig.expect("pooling " + std::to_string(turn), pooling, {x}, {{expected}}, 2e-6);
+}
+
+void check_levels(Rig& rig, int turn) {
+    const int64_t groups = rig.between(1, 3);
+    const int64_t width = rig.one_of({1, 3, 4, 8});
+    const Type type = turn % 2 == 0 ? Type::U8 : Type::I8;
+    const Images images = some_images(rig, groups * width, false);
+    const double lowest = type == Type::U8 ? 0 : -128;
+    const Array x = rig.random(count_of(images), lowest, lowest + 256, type);
+    const Array zero = rig.random(1, lowest, lowest + 256, Type::I32);
+    const auto level = [&](int64_t pixel, int64_t tap, int64_t channel) {
+        const int64_t under = pixel_under(images, pixel, tap);
+        return under < 0 ? zero.values[0] : x.values[under * images.channels + channel];
+    };
+    const Patches patches{images, groups, round_up(images.taps() * width, 16), type};
+    const int64_t pixels = images.output_pixels();
+    const Values rows = tabulate(groups * pixels * patches.depth, [&](int64_t i) {
+        const int64_t k = i % patches.depth;
+        const int64_t patch = i / patches.depth;
+        return k >= images.taps() * width
+                   ? 0
+                   : level(patch % pixels, k / width, patch / pixels * width + k % width) - lowest -
+                         128;
+    });
+    rig.expect("patches", patches, {x, zero}, {{rows, Type::I8}}, 0);
+
+    const Array w = rig.random(images.taps() * images.channels, -255, 255, Type::I32);
+    const Values sums = tabulate(pixels * images.channels, [&](int64_t i) {
+        double sum = 0;
+        for (int64_t tap = 0; tap < images.taps(); ++tap) {
+            sum += (level(i / images.channels, tap, i % images.channels) - zero.values[0]) *
+                   w.values[tap * images.channels + i % images.channels];
+        }
+        return sum;
+    });
+    rig.expect("depthwise", DepthwiseSums{images, type}, {x, w, zero}, {{sums, Type::I32}}, 0);
+}
+
+// With scales that are powers of two, and other terms that are halves, f32 is exact.
+void check_requantizing(Rig& rig, int turn) {
+    const Type type = std::array{Type::I32, Type::F32, Type::U8, Type::I8}[turn % 4];
+    const Requantize layer{rig.between(1, 3),
+                           rig.between(1, 30),
+                           rig.between(1, 15),
+                           16,
+                           turn / 4 % 2 == 0,
+                           type,
+                           {Activation::Kind::Clip, -900, 800},
+                           0.5,
+                           2,
+                           5};
+    const auto integers = [&](int64_t count, double most) {
+        return rig.random(count, -most, most, Type::I32);
+    };
+    const int64_t entries = layer.parts * layer.columns;
+    const int64_t count = entries * layer.rows;
+    const std::vector<Array> in{
+        integers(layer.parts * layer.rows * 16, 5000),
+        {integers(entries, 50).values},
+        {integers(count, 50).values},
+        integers(layer.parts * 16, 999),
+        integers(entries, 999),
+        integers(entries, 3),
+        {tabulate(entries, [&](int64_t) { return rig.one_of({0.0625, 0.125}); })}};
+    const Values expected = tabulate(count, [&](int64_t i) {
+        const int64_t column = i % layer.columns;
+        const int64_t line = i / layer.columns;
+        const int64_t part = layer.side_by_side ? line % layer.parts : line / layer.rows;
+        const int64_t row = layer.side_by_side ? line / layer.parts : line % layer.rows;
+        const int64_t entry = part * layer.columns + column;
+        const auto sum = [&](int64_t at) {
+            return in[0].values[(part * layer.rows + row) * 16 + at] + in[3].values[part * 16 + at];
+        };
+        const double total =
+            sum(column) + in[4].values[entry] - in[5].values[entry] * sum(layer.columns);
+        const double real = layer.activation(total * in[6].values[entry] + in[2].values[i] +
+                                             in[1].values[layer.side_by_side ? entry : column]);
+        const double level = rounded(std::nearbyint(real / 4) + 5, type);
+        return std::array{total, real, level, level}[turn % 4];
+    });
+    rig.expect("requantizing " + std::to_string(turn), layer, in, {{expected, type}}, 0);
+}
+
+}  // namespace
+
+void check_layers(Rig& rig) {
+    for (int turn = 0; turn < (rig.small ? 24 : 60); ++turn) {
+        check_product(rig, turn);
+        check_convolution(rig, turn);
+        check_pooling(rig, turn);
+        check_levels(rig, turn);
+        check_requantizing(rig, turn);
+    }
+}
+
+}  // namespace opscope::gpu

@@ -1,0 +1,81 @@
+// Runs problems on a device, each operand in a block of exactly its size, and judges the results.
+#pragma once
+
+#include <random>
+
+#include "engine/cuda/device.h"
+#include "profiler/workers/collector.h"
+
+namespace opscope::gpu {
+
+using Values = std::vector<double>;
+using Block = std::shared_ptr<std::byte>;
+
+/// An operand. One with no values is left out.
+struct Array {
+    Values values;
+    Type type = Type::F32;
+};
+
+int64_t count_of(const Sizes& shape);
+Sizes strides_of(const Sizes& shape);
+/// Of the element at this position of a plain tensor.
+int64_t offset_of(int64_t position, const Sizes& shape, const Access& access);
+size_t bytes_of(Type type);
+/// The nearest value of a real type; for an integer type, cut off and held in its range.
+double rounded(double value, Type type);
+
+template <typename Formula>
+Values tabulate(int64_t count, const Formula& formula) {
+    Values values(count);
+    for (int64_t i = 0; i < count; ++i) {
+        values[i] = formula(i);
+    }
+    return values;
+}
+
+class Rig {
+public:
+    /// `is_small` keeps to sizes that an emulator or a sanitizer gets through quickly.
+    Rig(Device& on, bool is_small) : device(on), small(is_small) {}
+
+    int64_t between(int64_t low, int64_t high);
+    template <typename T>
+    T one_of(std::initializer_list<T> choices) {
+        return std::data(choices)[between(0, std::ssize(choices) - 1)];
+    }
+    /// Evenly between two bounds, and exact in the type.
+    Array random(int64_t count, double low = -2, double high = 2, Type type = Type::F32);
+
+    Block allocate(size_t bytes);
+    Block upload(const Array& array);
+    Task prepare(const Problem& problem, int index_bits);
+
+    /// At both index widths. An error counts against the largest magnitude of its output, and an
+    /// output's NaN stands for an element that must be left as it was.
+    void expect(const std::string& what, const Problem& problem, const std::vector<Array>& inputs,
+                const std::vector<Array>& outputs, double tolerance);
+    void expect(const std::string& what, bool holds);
+    /// Prints how often each kernel was checked, and tells whether all was right.
+    [[nodiscard]] bool conclude() const;
+
+    Device& device;
+    bool small;
+    std::optional<Fault> fault;  ///< of the last problem
+
+private:
+    Values download(const Block& block, const Array& like);
+
+    std::mt19937_64 engine_{1};  // NOLINT(bugprone-random-generator-seed): the cases repeat
+    std::map<std::string, int> checked_;
+    int failures_ = 0;
+};
+
+void check_elements(Rig& rig);
+void check_lines(Rig& rig);
+void check_layers(Rig& rig);
+void check_attribution(Rig& rig, Collector& cupti, Collector& events);
+/// With `rig.small`, on small tensors and without judging the targets.
+void print_tables(Rig& rig, Collector& events);
+
+}  // namespace opscope::gpu
