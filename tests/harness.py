@@ -16,6 +16,7 @@ from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).parents[1]
 OPSCOPE = Path(os.environ.get("OPSCOPE_PROGRAM", ROOT / "build/bin/opscope"))
+CUDA_DOUBLE = OPSCOPE.parents[1] / "lib/libopscope-cuda-double.so"
 PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
 ONNX_CASES = Path(onnx.__file__).parent / "backend/test/data"
 

@@ -122,17 +122,18 @@ Slot widened(Recipe& recipe, const Slot& narrow, const TensorType& type) {
 // cuDNN pads both sides alike, so any other padding becomes part of the images.
 Slot padded(const Context& context, Recipe& recipe, const Slot& data, gpu::Images& images,
             DType dtype) {
-    TensorType inside{dtype, {images.batch}};
-    TensorType whole = inside;
-    Shape before{0};
-    for (WindowAxis& axis : images.axes) {
-        inside.shape.push_back(axis.input);
-        before.push_back(axis.pad_begin);
-        axis.input += std::exchange(axis.pad_begin, 0) + std::exchange(axis.pad_end, 0);
-        whole.shape.push_back(axis.input);
+    const auto type_of = [&] {
+        const auto& [z, y, x] = images.axes;
+        return TensorType{dtype, {images.batch, z.input, y.input, x.input, images.channels}};
+    };
+    const TensorType inside = type_of();
+    Shape before(inside.rank());
+    for (size_t i = 0; i < images.axes.size(); ++i) {
+        WindowAxis& axis = images.axes[i];
+        before[i + 1] = std::exchange(axis.pad_begin, 0);
+        axis.input += before[i + 1] + std::exchange(axis.pad_end, 0);
     }
-    inside.shape.push_back(images.channels);
-    whole.shape.push_back(images.channels);
+    const TensorType whole = type_of();
     if (context.index() == IndexWidth::Bits32 && whole.count() > INT32_MAX) {
         throw NotOnGpu();
     }

@@ -39,11 +39,11 @@ def assert_same(actual, expected):
         np.testing.assert_allclose(*wide, rtol=1e-3, atol=1e-7)
 
 
-def check(case, folder):
+def check(case, folder, builds=BUILDS):
     outputs = onnx.load(case / "model.onnx").graph.output
     data = case / "test_data_set_0"
     flags = ["--data", data] if (data / "input_0.pb").exists() else []
-    for build in BUILDS:
+    for build in builds:
         opscope("run", case / "model.onnx", *flags, "--build", build, "--save", folder / build)
         assert_same(saved_values(folder / build, outputs), saved_values(data, outputs))
 

@@ -221,9 +221,9 @@ TEST_F(OnTheDouble, FrozenBatchNormAlongEveryAxis) {
         for (const char* name : {"gamma", "beta", "mean", "variance"}) {
             inputs.push_back(net.weight(name, {shape[axis]}, 1, 0.2F));
         }
-        const Attributes attributes{
-            {{"axis", axis}, {"fixed_gamma", int64_t{dice.chance(0.3) ? 1 : 0}}}};
+        Attributes attributes{{{"axis", axis}}};
         const ValueId y = net.add("FrozenBatchNorm", "y", inputs, attributes);
+        attributes.values["fixed_gamma"] = int64_t{dice.chance(0.3) ? 1 : 0};
         inputs.push_back(
             cast_to(net, net.add("Exp", "slope", {fixed_input(net, "dy", shape)}), dtype, "typed"));
         Graph graph = net.finish({y, net.add("FrozenBatchNormGrad", "dx", inputs, attributes)});
@@ -293,13 +293,14 @@ TEST_F(OnTheDouble, LayersInEveryArithmetic) {
 }
 
 TEST_F(OnTheDouble, OnlyTf32RoundsTheOperands) {
-    const Graph graph = layers(1);
+    const Graph graph = layers(4);
     const Tensors inputs = seeded_inputs(graph);
     const Tensors exact = outputs_of(graph, {.backend = BackendKind::Cuda}, inputs);
     const Tensors rough = outputs_of(graph, {.backend = BackendKind::Cuda, .tf32 = true}, inputs);
     for (const size_t output : {0, 3, 4, 5}) {
         EXPECT_THAT(relative_error(rough[output].tensor, exact[output].tensor.to_doubles()),
-                    AllOf(testing::Gt(1e-5), testing::Lt(3e-3)));
+                    AllOf(testing::Gt(1e-5), testing::Lt(3e-3)))
+            << exact[output].name;
     }
 }
 

@@ -34,12 +34,14 @@ struct Layout {
         valid = cudnnGetTensorNdDescriptor(tensor, 5, &type, &rank, sizes.data(), strides.data()) ==
                     CUDNN_STATUS_SUCCESS &&
                 rank >= 4 && strides[1] == 1 && strides[rank - 1] == sizes[1];
+        sizes[4] = rank == 5 ? sizes[4] : 1;
     }
     explicit Layout(cudnnFilterDescriptor_t filter) {
         cudnnTensorFormat_t format{};
         valid = cudnnGetFilterNdDescriptor(filter, 5, &type, &format, &rank, sizes.data()) ==
                     CUDNN_STATUS_SUCCESS &&
                 format == CUDNN_TENSOR_NHWC;
+        sizes[4] = rank == 5 ? sizes[4] : 1;
     }
 
     [[nodiscard]] int64_t pixels() const { return int64_t{sizes[2]} * sizes[3] * sizes[4]; }
@@ -76,6 +78,14 @@ struct Window {
     Three pads{};
     Three strides{1, 1, 1};
     Three dilations{1, 1, 1};
+
+    // cuDNN leaves anything in the places that a descriptor does not use.
+    void keep_axes(int axes) {
+        if (axes == 2) {
+            kernel[2] = strides[2] = dilations[2] = 1;
+            pads[2] = 0;
+        }
+    }
 
     // Calls `visit(tap, input pixel)` for the taps of an output pixel that lie inside.
     template <typename Visit>
@@ -121,6 +131,7 @@ struct Convolution : Window {
             cudnnGetConvolutionGroupCount(window, &groups),
             cudnnGetConvolutionMathType(window, &math),
             cudnnGetConvolutionNdForwardOutputDim(window, input, filter, x.rank, expected.data())};
+        keep_axes(axes);
         valid = std::ranges::count(statuses, CUDNN_STATUS_SUCCESS) == 4 && x.valid && y.valid &&
                 w.valid && expected == y.sizes && axes + 2 == x.rank && w.rank == x.rank &&
                 x.sizes[1] == groups * w.sizes[1] && w.sizes[0] % groups == 0 && x.type == w.type &&
@@ -241,7 +252,9 @@ struct Pooling : Window {
                 cudnnGetPoolingNdForwardOutputDim(window, input, x.rank, expected.data()) ==
                     CUDNN_STATUS_SUCCESS &&
                 x.valid && y.valid && expected == y.sizes && axes + 2 == x.rank &&
-                nan == CUDNN_PROPAGATE_NAN && std::ranges::equal(pads, kernel, std::less{});
+                nan == CUDNN_PROPAGATE_NAN;
+        keep_axes(axes);
+        valid = valid && std::ranges::equal(pads, kernel, std::less{});
     }
 
     [[nodiscard]] std::vector<float> pooled(const std::vector<float>& data) const {

@@ -84,7 +84,7 @@ private:
         }
         if (idle_.empty()) {
             Fiber& fiber = fibers_.emplace_back();
-            getcontext(&fiber.registers);
+            capture(fiber);
             fiber.stack = fiber.registers.uc_stack.ss_sp = fiber.memory.data();
             fiber.stack_bytes = fiber.registers.uc_stack.ss_size = fiber.memory.size();
             makecontext(&fiber.registers, work, 0);
@@ -94,6 +94,8 @@ private:
         idle_.pop_back();
         return fiber;
     }
+
+    [[gnu::noinline]] static void capture(Context& context) { getcontext(&context.registers); }
 
     static void work() {
         Scheduler& self = only();

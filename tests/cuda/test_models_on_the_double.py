@@ -1,0 +1,78 @@
+"""Whole models through the CUDA planner, on the double, against ONNX Runtime and ONNX's cases."""
+
+import harness
+import numpy as np
+import onnx
+import pytest
+from conformance import test_onnx_cases as conformance
+from onnx import helper
+from operators import graphs
+
+CUDA = "backend=cuda"
+
+
+def run(model, inputs, folder, build):
+    """The outputs, and the warnings."""
+    np.savez(folder / "inputs.npz", **inputs)
+    flags = ("--data", folder / "inputs.npz", "--build", build, "--save", folder / "out", "--force")
+    done = harness.opscope("run", model, *flags)
+    return harness.saved_outputs(folder / "out"), done.stderr
+
+
+def small_images():
+    return {"images": np.random.default_rng(0).normal(size=(2, 3, 45, 37)).astype(np.float32)}
+
+
+@pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2", "bert_small"])
+def test_a_model_stays_on_the_device(name, tmp_path):
+    model = tmp_path / "model.onnx"
+    harness.opscope("zoo", name, "-o", model)
+    proto = onnx.load(model)
+    for axis in proto.graph.input[0].type.tensor_type.shape.dim:
+        axis.dim_param = axis.dim_param or f"any_{axis.dim_value}"
+    onnx.save(proto, model)
+    inputs = harness.text_inputs(2, 11) if "bert" in name else small_images()
+    expected = harness.oracle(model, inputs)
+    for keys, tolerance in [("index=32", 1e-4), ("fusion=off", 1e-4), ("precision=f16", 1e-2)]:
+        outputs, warnings = run(model, inputs, tmp_path, f"{CUDA},{keys}")
+        assert harness.relative_error(outputs, expected) < tolerance, keys
+        assert "on the CPU" not in warnings
+    for quant in ("signed", "shifted"):
+        outputs, warnings = run(model, inputs, tmp_path, f"{CUDA},quant={quant}")
+        on_cpu, _ = run(model, inputs, tmp_path, f"backend=openblas,weight-bits=8,quant={quant}")
+        assert harness.sqnr(expected[0], outputs[0]) > harness.sqnr(expected[0], on_cpu[0]) - 1.5
+        assert "on the CPU" not in warnings
+        assert ("cuBLAS has no u8 input" in warnings) == (quant == "shifted")
+
+
+CASES = [name for name in conformance.CASES if name not in conformance.EXCEPTIONS]
+
+
+@pytest.mark.parametrize("first", range(8))
+def test_onnx_cases(first, tmp_path):
+    """Each on the device, on the CPU, or going back and forth."""
+    failures = []
+    for name in CASES[first::8]:
+        try:
+            build = f"{CUDA},index={32 if first % 2 else 64}"
+            conformance.check(conformance.CASES[name], tmp_path / name, [build])
+        except AssertionError as error:
+            failures.append(f"{name}: {str(error)[:300]}")
+    assert not failures
+
+
+def test_a_size_that_the_device_computes(tmp_path):
+    nodes = [
+        helper.make_node("Greater", ["x", "zero"], ["positive"]),
+        helper.make_node("Exp", ["x"], ["power"]),
+        helper.make_node("Compress", ["power", "positive"], ["kept"]),
+        helper.make_node("ReduceSum", ["kept"], ["total"]),
+        helper.make_node("Cast", ["total"], ["count"], to=onnx.TensorProto.INT64),
+        helper.make_node("Expand", ["total", "count"], ["repeated"]),
+        helper.make_node("Concat", ["repeated", "kept", "x"], ["y"], axis=0),
+    ]
+    inputs = {"x": graphs.floats(np.random.default_rng(0), 9)}
+    model = graphs.save(tmp_path, nodes, inputs, ["y", "x"], {"zero": np.float32(0)})
+    outputs, warnings = run(model, inputs, tmp_path, CUDA)
+    graphs.assert_close(outputs, harness.oracle(model, inputs), 1e-6)
+    assert "run on the CPU" in warnings

@@ -1,0 +1,168 @@
+"""Recordings on the double, whose every kernel and copy claims 100 ns, and its planted faults."""
+
+import json
+
+import harness
+import numpy as np
+import pytest
+from onnx import helper
+
+WORK_NS = 100
+CUDA = ("--build", "gpu:backend=cuda")
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    """Atan has no kernel on the GPU."""
+    nodes = [
+        helper.make_node("Conv", ["x", "w", "b"], ["conv"], "conv", pads=[1, 1, 1, 1]),
+        helper.make_node("MaxPool", ["conv"], ["pool"], "pool", kernel_shape=[4, 4]),
+        helper.make_node("Flatten", ["pool"], ["flat"], "flat"),
+        helper.make_node("Atan", ["flat"], ["atan"], "atan"),
+        helper.make_node("MatMul", ["atan", "m"], ["y"], "dense"),
+    ]
+    random = np.random.default_rng(0)
+    shapes = {"w": (5, 2, 3, 3), "b": (5,), "m": (5, 3)}
+    weights = {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    return harness.save_model(tmp_path / "mixed.onnx", nodes, [1, 2, 4, 4], weights)
+
+
+def record(model, *flags, fault="", status=0):
+    profile = model.with_name("p.opscope")
+    flags = (*flags, "--seconds", 0.01, "-o", profile)
+    done = harness.opscope("record", model, *flags, env={"OPSCOPE_DOUBLE": fault}, status=status)
+    return profile, done
+
+
+def test_an_operator_takes_the_time_of_its_kernels(mixed):
+    profile, done = record(mixed, *CUDA)
+    rows = harness.query(
+        profile,
+        "SELECT name, type, min(median_ns), max(median_ns) FROM operators "
+        "JOIN operator_times USING (case_id, build, op_id) GROUP BY op_id",
+    )
+    launches = {"conv Conv": 2, "flat Flatten": 0, "atan Atan": 0}
+    assert [f"{name} {kind}" for name, kind, *_ in rows] == [
+        *("x ToDevice", "conv Reorder", "conv Conv", "pool MaxPool", "flat Flatten"),
+        *("flat ToHost", "atan Atan", "atan ToDevice", "dense MatMul", "y ToHost"),
+    ]
+    for name, kind, least, most in rows:
+        if count := launches.get(f"{name} {kind}", 1):
+            assert least == most == count * WORK_NS, name
+    assert "run on the CPU: 1 Atan" in done.stderr
+    build = harness.report(profile)["builds"][0]
+    assert build["versions"]["gpu timing"] == "CUPTI"
+    assert build["options"]["tf32"] == "off"
+    figures = build["figures"]
+    assert (figures["launches"], figures["busy_ns"]) == (9, 9 * WORK_NS)
+    assert figures["dropped_records"] == figures["untimed_records"] == 0
+    assert figures["peak_device_bytes"] > 32 << 20  # cuBLAS's workspace, and a little more
+    assert min(figures["idle_ns"], figures["launch_ns"]) > 0
+
+
+def test_each_kernel_lies_after_its_call_within_its_operator(mixed, tmp_path):
+    profile, _ = record(mixed, *CUDA)
+    joined = """
+        SELECT k.kind, k.track, k.details, k.op_id = c.op_id, k.start_ns >= c.start_ns,
+               c.start_ns BETWEEN o.start_ns AND o.start_ns + o.duration_ns
+        FROM gpu_events k LEFT JOIN gpu_events c
+            ON (c.trial, c.run, c.event_id) = (k.trial, k.run, k.launcher_id)
+        LEFT JOIN events o ON (o.trial, o.run, o.op_id, o.kind) = (k.trial, k.run, k.op_id, 'op')
+        WHERE k.kind != 'api'"""
+    harness.opscope("export", profile, "--anonymize", "-o", tmp_path / "small.opscope")
+    for path in (profile, tmp_path / "small.opscope"):
+        rows = harness.query(path, joined)
+        runs = harness.query(path, "SELECT DISTINCT trial, run FROM events")
+        assert len(rows) == 9 * len(runs) > 0
+        for kind, track, details, *in_order in rows:
+            assert (track, in_order) == ("GPU / stream 7", [1, 1, 1])
+            wanted = {"grid", "block", "registers per thread", "shared memory"}
+            assert set(json.loads(details)) == (wanted if kind == "kernel" else {"bytes"})
+    harness.opscope("export", profile, "-o", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    calls = {event["bind_id"] for event in events if event.get("flow_out")}
+    assert {event["bind_id"] for event in events if event.get("flow_in")} == calls != set()
+
+
+def test_the_gpu_against_the_cpu(mixed):
+    profile, done = record(
+        mixed, "--build", "cpu:default", *CUDA, "--build", "backend=cuda,quant=shifted"
+    )
+    report = harness.report(profile)
+    same, quantized = report["comparisons"]
+    assert same["outputs"][0]["max_abs"] < 1e-5
+    assert 20 < quantized["outputs"][0]["sqnr_db"] < 60
+    added = [(row["name"], row["type"]) for row in same["ops"] if row["verdict"] == "added"]
+    assert sorted(added) == [
+        ("atan", "ToDevice"),
+        ("flat", "ToHost"),
+        ("x", "ToDevice"),
+        ("y", "ToHost"),
+    ]
+    conv = next(row for row in quantized["ops"] if "Conv" in row["type"])
+    assert 20 < conv["accuracy"]["added_db"] < 60
+    assert conv["accuracy"]["saturated"] == 0
+    assert "GPU memory" in done.stdout
+
+
+def test_without_cupti_events_serve(mixed):
+    profile, done = record(mixed, *CUDA, fault="no-cupti")
+    assert "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED; operators are timed by CUDA events" in done.stderr
+    assert harness.report(profile)["builds"][0]["versions"]["gpu timing"] == "CUDA events"
+    timed = harness.query(
+        profile, "SELECT DISTINCT type FROM gpu_events JOIN operators USING (op_id) ORDER BY 1"
+    )
+    assert [kind for (kind,) in timed] == [
+        "Conv",
+        "MatMul",
+        "MaxPool",
+        "Reorder",
+        "ToDevice",
+        "ToHost",
+    ]
+
+
+def test_dropped_records_are_counted_and_told(mixed):
+    profile, done = record(mixed, *CUDA, fault="drop")
+    dropped = harness.report(profile)["builds"][0]["figures"]["dropped_records"]
+    assert dropped > 0
+    assert f"lost {dropped:.0f} of its records" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("no-driver", "there is no NVIDIA driver"),
+        ("old-driver", "the NVIDIA driver is for CUDA 11.4"),
+        ("no-device", "there is an NVIDIA driver, but no CUDA device"),
+    ],
+)
+def test_what_is_missing_costs_only_its_build(mixed, fault, words):
+    flags = (*CUDA, "--save", mixed.with_name("out"))
+    assert words in harness.error_of("run", mixed, *flags, status=4, env={"OPSCOPE_DOUBLE": fault})
+    profile, done = record(mixed, "--build", "default", *CUDA, fault=fault, status=4)
+    assert words in done.stderr
+    assert [build["trials"] for build in harness.report(profile)["builds"]] == [8, 0]
+
+
+def test_a_missing_library_and_too_little_memory_are_named(mixed, tmp_path):
+    flags = (*CUDA, "--save", tmp_path / "out")
+    absent = {"OPSCOPE_CUDA_LIBRARY": str(tmp_path / "absent.so")}
+    assert "absent.so is missing" in harness.error_of("run", mixed, *flags, status=4, env=absent)
+    large = ("op:Relu", "--shape", "1000x1000", *flags)
+    error = harness.error_of("run", *large, env={"OPSCOPE_DOUBLE": "memory=5000000"})
+    assert "the plan needs 8 MiB of GPU memory" in error
+    assert "needs backend=cuda" in harness.error_of("run", mixed, "--build", "tf32=on", *flags[2:])
+
+
+def test_every_status_is_checked(mixed, tmp_path):
+    """Fails the first call, then the second, and so on. Only what is freed at the end goes untold."""
+    statuses = []
+    while statuses[-20:] != [0] * 20:
+        flags = (*CUDA, "--save", tmp_path / "out", "--force")
+        fault = {"OPSCOPE_DOUBLE": f"fail={len(statuses) + 1}"}
+        done = harness.opscope("run", mixed, *flags, status=None, env=fault)
+        statuses.append(done.returncode)
+        assert (" failed in " in done.stderr) == (done.returncode == 4)
+    assert statuses == [4] * (len(statuses) - 20) + [0] * 20
+    assert len(statuses) > 50
