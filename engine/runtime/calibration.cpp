@@ -23,8 +23,9 @@ void visit_activations(Model& model, std::span<const Tensors> batches, const Vis
             const bool is_layer = node.op == kDense || node.op == "Conv" || node.op == kFusedConv;
             if (is_layer && seen.insert(node.inputs[kData]).second) {
                 const Value& input = plan.graph().values[node.inputs[kData]];
-                visit(input.name,
-                      std::span(plan.steps()[step].buffers.in<float>(kData), input.type.count()));
+                const Tensor& constant = plan.steps()[step].weights[kData];
+                const Tensor data = constant.exists() ? constant : plan.tensor(node.inputs[kData]);
+                visit(input.name, data.span<float>());
             }
             plan.run_step(step);
         }
@@ -160,6 +161,7 @@ Range Histogram::by_entropy(Quantization mode) const {
 Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> batches) {
     const Quantization mode = std::exchange(options.quant, Quantization::None);
     options.precision = DType::F32;
+    options.tf32 = false;
     options.static_batch = false;
     options.keep_f32.clear();
     if (options.calibration_batches > 0) {

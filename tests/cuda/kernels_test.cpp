@@ -268,8 +268,8 @@ Graph layers(int seed) {
     const ValueId dense =
         net.add("MatMul", "dense", {a, net.weight("m", {depth, columns}, 0, 0.3F)});
     return net.finish(
-        {net.add("Relu", "relu", {conv}), net.add("MaxPool", "max", {x}, window),
-         net.add("AveragePool", "average", {x}, average),
+        {net.add("LeakyRelu", "leaky", {conv}, {{{"alpha", 0.5F}}}),
+         net.add("MaxPool", "max", {x}, window), net.add("AveragePool", "average", {x}, average),
          net.add("Add", "biased", {dense, net.weight("c", {columns}, 0, 1)}),
          net.add("MatMul", "batched",
                  {a, fixed_input(net, "t", {dice.between(1, 3), depth, columns})}),
@@ -293,7 +293,7 @@ TEST_F(OnTheDouble, LayersInEveryArithmetic) {
 }
 
 TEST_F(OnTheDouble, OnlyTf32RoundsTheOperands) {
-    const Graph graph = layers(4);
+    const Graph graph = layers(1);
     const Tensors inputs = seeded_inputs(graph);
     const Tensors exact = outputs_of(graph, {.backend = BackendKind::Cuda}, inputs);
     const Tensors rough = outputs_of(graph, {.backend = BackendKind::Cuda, .tf32 = true}, inputs);
