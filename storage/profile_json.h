@@ -12,7 +12,8 @@ namespace opscope::storage {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorInfo, name, dtype, shape, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceNode, name, type, tensors, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Operator, name, type, implementation, conversion,
-                                                nodes, inputs, outputs, flops, bytes, keys)
+                                                nodes, inputs, outputs, flops, bytes, keys, phase,
+                                                forward)
 // NOLINTEND
 
 /// One line. Bytes that are not UTF-8, as a model's names may hold, become U+FFFD.

@@ -90,6 +90,22 @@ void read_figures(Database& database, int id, Build& build) {
         id);
 }
 
+void read_phases(Database& database, int id, Build& build) {
+    select(
+        database,
+        "SELECT op_id, phase, coalesce(forward_op_id, -1) FROM operator_phase WHERE build_id = ?",
+        [&](Row& row) {
+            const int position = row.integer();
+            expect(position >= 0 && position < std::ssize(build.operators),
+                   "a phase has no operator");
+            Operator& op = build.operators[position];
+            row.into(op.phase, op.forward);
+            expect(op.forward >= -1 && op.forward < position,
+                   "a backward operator has no forward one before it");
+        },
+        id);
+}
+
 void read_accuracy(Database& database, int id, Build& build) {
     select(
         database,
@@ -123,6 +139,7 @@ Build read_build(Database& database, Row& header) {
     header.into(build.name, build.options, build.versions, build.model_hash, build.failure);
     read_graph(database, id, build);
     read_figures(database, id, build);
+    read_phases(database, id, build);
     read_accuracy(database, id, build);
     select(
         database,
@@ -153,6 +170,9 @@ Case read_case(Database& database, Row& header) {
     select(
         database, "SELECT label FROM case_label WHERE case_id = ?",
         [&](Row& row) { row.into(result.label); }, result.id);
+    select(
+        database, "SELECT settings FROM case_training WHERE case_id = ?",
+        [&](Row& row) { row.into(result.training); }, result.id);
     select(
         database, "SELECT load, steal FROM conditions WHERE case_id = ? ORDER BY trial",
         [&](Row& row) {

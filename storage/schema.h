@@ -77,6 +77,9 @@ inline constexpr std::array kTablesSince2{
 
 /// Likewise, what version 3 added.
 inline constexpr std::array kTablesSince3{
+    "case_training(case_id INTEGER PRIMARY KEY, settings TEXT NOT NULL)",
+    "operator_phase(build_id INTEGER, op_id INTEGER, phase TEXT NOT NULL, forward_op_id INTEGER, "
+    "PRIMARY KEY(build_id, op_id)) WITHOUT ROWID",
     "activity_label(id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, "
     "details TEXT NOT NULL, UNIQUE(kind, name, details))",
     "activity(build_id INTEGER, trial INTEGER, run INTEGER, position INTEGER, "
@@ -124,6 +127,10 @@ CREATE VIEW events AS
     FROM gpu_events;
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
 CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
+CREATE VIEW training AS SELECT case_id, settings FROM case_training;
+CREATE VIEW operator_phases AS
+    SELECT b.case_id, b.name AS build, p.op_id, p.phase, p.forward_op_id
+    FROM operator_phase p JOIN build b ON b.id = p.build_id;
 CREATE VIEW builds AS
     SELECT case_id, name AS build, options, versions, model_hash, NULLIF(failure, '') AS failure
     FROM build;

@@ -22,6 +22,15 @@ void add_figures(SQLite::Database& database, int64_t id, const Build& build) {
     }
 }
 
+void add_phases(SQLite::Database& database, int64_t id, const Build& build) {
+    Command add(database, "INSERT INTO operator_phase VALUES(?, ?, ?, NULLIF(?, -1))");
+    for (size_t op = 0; op < build.operators.size(); ++op) {
+        if (!build.operators[op].phase.empty()) {
+            add(id, op, build.operators[op].phase, build.operators[op].forward);
+        }
+    }
+}
+
 void add_accuracy(SQLite::Database& database, int64_t id, const Build& build) {
     Command of_output(database, "INSERT INTO output_error VALUES(?, ?, ?, ?, ?, ?)");
     for (const auto& [reference, errors] : build.errors) {
@@ -135,6 +144,10 @@ void ProfileWriter::add_case(const Case& model_case) {
             Command(*database_, "INSERT INTO case_label VALUES(?, ?)")(model_case.id,
                                                                        model_case.label);
         }
+        if (model_case.train) {
+            Command(*database_, "INSERT INTO case_training VALUES(?, ?)")(model_case.id,
+                                                                          model_case.training);
+        }
         for (const Build& build : model_case.builds) {
             add_build(model_case.id, build);
         }
@@ -160,6 +173,7 @@ void ProfileWriter::add_build(int case_id, const Build& build) {
                      op.outputs, op.flops, op.bytes, op.keys);
     }
     add_figures(*database_, id, build);
+    add_phases(*database_, id, build);
     add_accuracy(*database_, id, build);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,6 +42,9 @@ struct Flags {
     std::string view;
     std::string theme;
     std::string size;
+    std::map<std::string, std::string> training;  ///< its settings, by the names of their flags
+    int64_t steps = 1;
+    bool train = false;
     uint64_t seed = 0;
     std::optional<double> seconds;
     std::optional<double> timeout;

@@ -4,6 +4,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "app/cli/operator_list.h"
+#include "app/cli/training_run.h"
 #include "common/text.h"
 #include "engine/backends/backend.h"
 #include "engine/formats/onnx.h"
@@ -84,6 +85,9 @@ int run(const Flags& flags) {
     const engine::Options options = engine::parse_options(spec.options);
     auto [graph, inputs] =
         model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);
+    if (flags.train) {
+        return run_training(std::move(graph), inputs, options, flags);
+    }
     require_room(flags.output, "output", graph.outputs.size(), flags.force);
     std::vector<std::string> warnings = inputs.warnings;
     engine::Ranges ranges;

@@ -91,6 +91,27 @@ private:
         add_threads(command);
     }
 
+    void add_setting(CLI::App& command, const std::string& key, const std::string& help) {
+        command
+            .add_option_function<std::string>(
+                "--" + key, [this, key](const std::string& value) { flags_.training[key] = value; },
+                help)
+            ->needs("--train")
+            ->group("Training");
+    }
+
+    void add_training_flags(CLI::App& command, const std::string& help) {
+        command.add_flag("--train", flags_.train, help)->group("Training");
+        add_setting(command, "loss", "auto, cross-entropy, mse, or the output as its own");
+        add_setting(command, "loss-of", "The output that the loss reads (the first)");
+        add_setting(command, "optimizer", "sgd, adam or lamb");
+        add_setting(command, "momentum", "Of SGD, or Adam's first moment (0.9)");
+        add_setting(command, "weight-decay", "Added to SGD's gradient; decoupled otherwise (0)");
+        add_setting(command, "statistics", "BatchNorm's: batch or frozen");
+        add_setting(command, "freeze", "Weights to leave alone, as 'conv1.*,fc.bias'");
+        add_setting(command, "input-gradients", "off, or on for those of the inputs too");
+    }
+
     void add_study_command() {
         CLI::App& studying = command("study", "List the studies, or run one to its tables", study);
         studying.add_option("study", flags_.files, "A study's name, or a study file")->expected(1);
@@ -154,6 +175,7 @@ private:
             ->transform(CLI::IsMember({"top1", "span"}, CLI::ignore_case));
         add_report_flags(recording);
         add_resume(recording);
+        add_training_flags(recording, "Measure whole steps: forward, loss, backward, update");
 
         add_study_command();
 
@@ -230,6 +252,15 @@ private:
         running.add_option("--build", flags_.builds, "key=value,...")->expected(1);
         running.add_option("--save", flags_.output, "The folder for output_0.pb, ...")->required();
         add_running_flags(running);
+        add_training_flags(running, "Take a step, and save the loss, gradients and weights");
+        add_setting(running, "learning-rate", "0.01 for SGD, and otherwise 0.001");
+        running.add_option("--steps", flags_.steps, "Steps on the same batch (1)")
+            ->check(CLI::PositiveNumber)
+            ->needs("--train")
+            ->group("Training");
+        running.add_option("--labels", flags_.labels, "An .npy file of classes or values (seeded)")
+            ->needs("--train")
+            ->group("Training");
 
         CLI::App& cutting =
             command("extract", "Cut some nodes out of a model, as an ONNX file", extract);

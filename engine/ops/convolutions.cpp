@@ -161,40 +161,6 @@ Symbols expand_col2im(const Expansion& node) {
     return {folded(node.in(0), read_window(node.attributes(), image, node.in(2).integers()))};
 }
 
-// The window of the convolution that this one is the transpose of.
-Window transposed_window(const Expansion& node) {
-    const Attributes& given = node.attributes();
-    const Symbol& x = node.in(kData);
-    const Symbol& weights = node.in(kWeights);
-    const int rank = x.rank() - 2;
-    require(rank >= 1 && rank <= 3, "only one to three spatial axes are supported");
-    require(weights.rank() == x.rank() && weights.count() > 0,
-            "an input of {} does not fit weights of {}", x.type().text(), weights.type().text());
-    const Shape strides = window_list(given, "strides", rank, 1);
-    const Shape dilations = window_list(given, "dilations", rank, 1);
-    const Shape pads = window_list(given, "pads", 2 * rank, 0);
-    const Shape extra = window_list(given, "output_padding", rank, 0);
-    const Shape wanted = given.get("output_shape", Shape{});
-    require(wanted.empty() || std::ssize(wanted) >= rank, "output_shape has too few sizes");
-    element_count(wanted);
-    const int automatic = given.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-    Window window{.rank = rank};
-    for (int i = 0; i < rank; ++i) {
-        WindowAxis& axis = window.axes[3 - rank + i];
-        axis = {0, x.size(i + 2), weights.size(i + 2), strides[i], dilations[i], pads[i]};
-        const int64_t stretched = element_count(Shape{axis.output, axis.stride});
-        const int64_t full = stretched - axis.stride + extra[i] + 1 +
-                             element_count(Shape{axis.kernel - 1, axis.dilation});
-        axis.input = full - pads[i] - pads[rank + i];
-        if (!wanted.empty() || automatic >= 2) {
-            axis.input = wanted.empty() ? stretched : wanted[wanted.size() - rank + i];
-            const int64_t total = std::max<int64_t>(full - axis.input, 0);
-            axis.pad_begin = automatic == 2 ? total / 2 : total - total / 2;
-        }
-    }
-    return window;
-}
-
 Symbols expand_transposed(const Expansion& node) {
     const Window window = transposed_window(node);
     const Symbol& x = node.in(kData);
@@ -274,6 +240,39 @@ constexpr auto kRows = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Window transposed_window(const Expansion& node) {
+    const Attributes& given = node.attributes();
+    const Symbol& x = node.in(kData);
+    const Symbol& weights = node.in(kWeights);
+    const int rank = x.rank() - 2;
+    require(rank >= 1 && rank <= 3, "only one to three spatial axes are supported");
+    require(weights.rank() == x.rank() && weights.count() > 0,
+            "an input of {} does not fit weights of {}", x.type().text(), weights.type().text());
+    const Shape strides = window_list(given, "strides", rank, 1);
+    const Shape dilations = window_list(given, "dilations", rank, 1);
+    const Shape pads = window_list(given, "pads", 2 * rank, 0);
+    const Shape extra = window_list(given, "output_padding", rank, 0);
+    const Shape wanted = given.get("output_shape", Shape{});
+    require(wanted.empty() || std::ssize(wanted) >= rank, "output_shape has too few sizes");
+    element_count(wanted);
+    const int automatic = given.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+    Window window{.rank = rank};
+    for (int i = 0; i < rank; ++i) {
+        WindowAxis& axis = window.axes[3 - rank + i];
+        axis = {0, x.size(i + 2), weights.size(i + 2), strides[i], dilations[i], pads[i]};
+        const int64_t stretched = element_count(Shape{axis.output, axis.stride});
+        const int64_t full = stretched - axis.stride + extra[i] + 1 +
+                             element_count(Shape{axis.kernel - 1, axis.dilation});
+        axis.input = full - pads[i] - pads[rank + i];
+        if (!wanted.empty() || automatic >= 2) {
+            axis.input = wanted.empty() ? stretched : wanted[wanted.size() - rank + i];
+            const int64_t total = std::max<int64_t>(full - axis.input, 0);
+            axis.pad_begin = automatic == 2 ? total / 2 : total - total / 2;
+        }
+    }
+    return window;
+}
 
 std::span<const Operator> convolution_operators() {
     return kRows;

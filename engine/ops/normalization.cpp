@@ -308,6 +308,7 @@ constexpr auto kRows = std::to_array<Operator>({
         .hidden(),
     Operator{"FrozenBatchNormGrad", 6, 6, "", infer_batch_norm, prepare_batch_norm,
              batch_norm_backward_cost}
+        .with(LayoutRule::Alike, 0b100001)
         .with(Takes::AnyType)
         .hidden(),
     composite("GroupNormalization", 3, 3, "epsilon num_groups stash_type", expand_group_norm,

@@ -4,19 +4,24 @@
 #include <map>
 
 #include "common/text.h"
+#include "engine/gradients/rule.h"
 #include "engine/mxnet/mxnet.h"
+#include "engine/ops/backward.h"
 #include "engine/ops/expansion.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {
 namespace {
 
-const std::map<std::string_view, const Operator*>& table() {
+const std::map<std::string_view, Operator>& table() {
     static const auto rows = [] {
-        std::map<std::string_view, const Operator*> by_name;
+        std::map<std::string_view, Operator> by_name;
         std::vector<std::span<const Operator>> families = mxnet_operators();
         families.insert(families.end(), {activation_operators(),
                                          attention_operators(),
+                                         backward_element_operators(),
+                                         backward_layer_operators(),
+                                         backward_recurrent_operators(),
                                          cast_operators(),
                                          classical_operators(),
                                          constant_operators(),
@@ -49,10 +54,18 @@ const std::map<std::string_view, const Operator*>& table() {
                                          sequence_operators(),
                                          signal_operators(),
                                          string_operators(),
+                                         update_operators(),
                                          view_operators()});
         for (const auto family : families) {
             for (const Operator& row : family) {
-                by_name[row.name] = &row;
+                by_name[row.name] = row;
+            }
+        }
+        for (const auto family : {arithmetic_rules(), layer_rules(), movement_rules(),
+                                  normalization_rules(), reduction_rules()}) {
+            for (const Rule& rule : family) {
+                by_name.at(rule.name).gradient = rule.gradient;
+                by_name.at(rule.name).in_training = rule.in_training;
             }
         }
         return by_name;
@@ -114,17 +127,17 @@ void Context::expect_dtype(DType dtype, int first) const {
 
 const Operator* find_operator(std::string_view name) {
     const auto found = table().find(name);
-    return found == table().end() ? nullptr : found->second;
+    return found == table().end() ? nullptr : &found->second;
 }
 
 const Operator& operator_of(const Node& node) {
-    return *table().at(node.op);
+    return table().at(node.op);
 }
 
 std::vector<const Operator*> all_operators() {
     std::vector<const Operator*> rows;
     for (const auto& [name, row] : table()) {
-        rows.push_back(row);
+        rows.push_back(&row);
     }
     return rows;
 }

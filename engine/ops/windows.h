@@ -13,6 +13,9 @@ Shape window_list(const Attributes& attributes, std::string_view name, size_t co
 Window read_window(const Attributes& attributes, const TensorType& input, const Shape& kernel,
                    IndexWidth width = IndexWidth::Bits64);
 
+/// Of a ConvTranspose node: the window of the convolution that it is the transpose of.
+Window transposed_window(const Expansion& node);
+
 /// (batch, channels, the window's output...)
 Shape image_shape(int64_t batch, int64_t channels, const Window& window);
 

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "engine/core/conversion.h"
+#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/passes.h"
 
@@ -14,7 +15,8 @@ public:
         : graph_(&graph), options_(&options), derived_(&derived), uses_(count_uses(graph)) {}
 
     void run() {
-        static const std::set<std::string> products{kDense, "Gemm", "MatMul", "Conv", kFusedConv};
+        static const std::set<std::string> products{kDense, "Gemm",     "MatMul",
+                                                    "Conv", kFusedConv, kMatMulTransposed};
         for (Node& node : graph_->nodes) {
             // The product of an AffineGrid makes coordinates, which 16 bits would move by pixels.
             if (products.contains(node.op) && node.type() != "AffineGrid" &&

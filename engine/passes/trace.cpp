@@ -7,6 +7,7 @@
 
 #include "engine/ops/expansion.h"
 #include "engine/passes/fold.h"
+#include "engine/training/tape.h"
 
 namespace opscope::engine {
 namespace {
@@ -39,15 +40,27 @@ public:
                 scope_[id] = Symbol(*this, id);
             }
         }
+        if (graph_->training) {
+            tape_.emplace(*this, *options_, [this](const Node& source, std::string name) {
+                origin_ = {&source, std::move(name)};
+            });
+        }
         Symbols fed;
         for (const GraphInput& input : graph_->inputs) {
             whole.inputs.push_back(input.value);
             fed.push_back(feed(input.value, inputs.at(fed.size())));
+            if (tape_) {
+                tape_->watch(fed.back());
+            }
         }
-        const Symbols results = call(whole, std::move(fed));
+        Symbols results = call(whole, std::move(fed));
         graph_->outputs.clear();
-        for (size_t i = 0; i < results.size(); ++i) {
-            add_output(outputs[i], results[i]);
+        if (tape_) {
+            results = finish_step(*tape_, results.front());
+        } else {
+            for (size_t i = 0; i < results.size(); ++i) {
+                add_output(outputs[i], results[i]);
+            }
         }
         finished_ = true;
         prune(*graph_);
@@ -199,7 +212,8 @@ private:
             }
             shapes_.try_emplace(source.sources.front(), result.shape());
             // Once a value has run, calibration knows it by its name.
-            if (result.id() >= std::max(first_new, first_uncut_)) {
+            if (result.id() >= std::max(first_new, first_uncut_) &&
+                !graph_->values[result.id()].state) {
                 graph_->values[result.id()].name = graph_->values[node.outputs[i]].name;
             }
         }
@@ -213,9 +227,12 @@ private:
         count_operation();
         const Operator& row = operator_of(node);
         check_signature(row, inputs.size(), node.attributes);
+        if (tape_) {
+            tape_->read(*origin_.node, inputs);
+        }
         const std::optional<DType> narrow = promote(row, inputs);
-        Symbols results;
-        if (row.expand != nullptr) {
+        Symbols results = tape_ ? tape_->expand(node, inputs) : Symbols{};
+        if (results.empty() && row.expand != nullptr) {
             results = row.expand(Expansion(*this, node, inputs));
         }
         if (results.empty()) {
@@ -288,6 +305,9 @@ private:
             require(++emitted_ <= kMaxNodes, "unrolls to more than the limit of {} nodes",
                     kMaxNodes);
             std::ranges::for_each(values_read(node), [&](ValueId id) { holds_[id].read = true; });
+            if (tape_) {
+                tape_->record(*origin_.node, node, inputs, results);
+            }
             graph_->nodes.push_back(std::move(node));
         }
         return results;
@@ -345,6 +365,7 @@ private:
     std::vector<Holds> holds_;
     bool finished_ = false;
     Symbols scope_;  // by the ids of the source graph; last, because symbols report their end
+    std::optional<Tape> tape_;  // which holds symbols too
     Origin origin_;
     std::map<int, Shape> shapes_;
     ValueId first_uncut_ = 0;

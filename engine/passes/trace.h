@@ -16,6 +16,7 @@ using Cut = std::function<Tensor(ValueId value)>;
 /// of the inputs, expands composite operators, takes the branches that these inputs take, unrolls
 /// loops and dissolves sequences. Where any of that depends on computed elements, it calls `cut`.
 /// Under `index=32`, it refuses a tensor that is too large before allocating it.
+/// A graph that is marked for training becomes one step; see engine/training/tape.h.
 ///
 /// Returns the shape of each source node's first output, by the node's number.
 std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,

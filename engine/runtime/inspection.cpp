@@ -56,7 +56,9 @@ std::vector<Result> results_of(const Plan& plan) {
     std::map<std::string, int> turns;
     for (size_t step = 0; step < graph.nodes.size(); ++step) {
         for (const ValueId id : graph.nodes[step].outputs) {
-            if (id == kAbsent || is_copy(graph.nodes[step])) {
+            // A state differs from run to run.
+            if (id == kAbsent || is_copy(graph.nodes[step]) ||
+                graph.values[id].replaces != kAbsent) {
                 continue;
             }
             const auto& [name, dtype] = std::pair(graph.values[id].name, graph.type(id).dtype);

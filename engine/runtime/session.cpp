@@ -104,6 +104,7 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
         steps.take(graph, options_, derived);
         return steps.compute(graph, wanted);
     });
+    sources_.insert(sources_.end(), graph.step_nodes.begin(), graph.step_nodes.end());
     for (const auto& [number, shape] : shapes) {
         sources_[number].shape = shape;
     }

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "profiler/analysis/modules.h"
+#include "profiler/analysis/phases.h"
 
 namespace opscope::profiler {
 namespace {
@@ -76,9 +77,9 @@ std::vector<RowGroup> leaves(const Comparison& comparison, const std::vector<int
     return groups;
 }
 
-std::vector<RowGroup> by_type(const Comparison& comparison) {
+std::vector<RowGroup> by_type(const Comparison& comparison, const std::vector<int>& members) {
     std::map<std::string, std::vector<int>> types;
-    for (int row = 0; row < std::ssize(comparison.rows); ++row) {
+    for (const int row : members) {
         types[comparison.rows[row].type].push_back(row);
     }
     std::vector<RowGroup> groups;
@@ -91,6 +92,15 @@ std::vector<RowGroup> by_type(const Comparison& comparison) {
         }
     }
     judge_together(all, comparison.tolerance);
+    return groups;
+}
+
+std::vector<RowGroup> by_phase(const Comparison& comparison) {
+    std::vector<RowGroup> groups;
+    for (const std::vector<int>& rows : rows_by_phase(comparison)) {
+        groups.push_back({comparison.phases[groups.size()], rows, by_type(comparison, rows)});
+        sort_groups(comparison, groups.back().children);
+    }
     return groups;
 }
 
@@ -149,7 +159,9 @@ std::vector<const RowGroup*> telling_groups(const Comparison& comparison,
 }  // namespace
 
 Comparison alone(const Side& side, double tolerance) {
-    return {.baseline = side, .tolerance = tolerance, .rows = operator_rows(*side.build)};
+    Comparison result{.baseline = side, .tolerance = tolerance, .rows = operator_rows(*side.build)};
+    result.phases = phase_rows(result);
+    return result;
 }
 
 double contribution_ms(const Comparison& comparison, const OperatorRow& row) {
@@ -201,13 +213,16 @@ void judge_together(std::vector<OperatorRow*> merged, double tolerance) {
 }
 
 std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by) {
+    if (by == Breakdown::Phase) {
+        return by_phase(comparison);
+    }
+    std::vector<int> all(comparison.rows.size());
+    std::iota(all.begin(), all.end(), 0);
     std::vector<RowGroup> groups;
     if (by == Breakdown::Node) {
-        for (int row = 0; row < std::ssize(comparison.rows); ++row) {
-            groups.push_back({comparison.rows[row], {row}});
-        }
+        groups = leaves(comparison, all);
     } else {
-        groups = by == Breakdown::Type ? by_type(comparison) : by_module(comparison);
+        groups = by == Breakdown::Type ? by_type(comparison, all) : by_module(comparison);
     }
     sort_groups(comparison, groups);
     return groups;

@@ -28,7 +28,7 @@ OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& row
 /// Corrects the verdicts of merged rows for their number.
 void judge_together(std::vector<OperatorRow*> merged, double tolerance);
 
-enum class Breakdown : uint8_t { Node, Type, Module };
+enum class Breakdown : uint8_t { Node, Type, Module, Phase };
 
 struct RowGroup {  // NOLINT(misc-no-recursion): as deep as a module path
     OperatorRow total;
@@ -36,7 +36,8 @@ struct RowGroup {  // NOLINT(misc-no-recursion): as deep as a module path
     std::vector<RowGroup> children;
 };
 
-/// The largest contribution first. Verdicts are corrected for the number of groups.
+/// The largest contribution first, or phases in running order. Verdicts are corrected for the
+/// number of groups.
 std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by);
 
 struct WaterfallStep {

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/analysis/phases.h"
 
 namespace opscope::profiler {
 namespace {
@@ -49,6 +50,8 @@ OperatorRow named_row(Match match, const storage::Build& baseline,
         if (row.name.empty()) {
             row.name = op.name;
         }
+        row.phase = op.phase;
+        row.forward = op.forward < 0 ? "" : build.operators[op.forward].name;
     }
     for (const int node : nodes) {
         row.nodes.push_back(build.nodes[node].name);
@@ -234,6 +237,7 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
         result.scores = compare_scores(*baseline.build, *candidate.build);
     }
     result.reach = key_reach(result);
+    result.phases = phase_rows(result);
     return result;
 }
 

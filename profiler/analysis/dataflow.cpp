@@ -64,6 +64,8 @@ std::vector<Lifetime> lifetimes(const storage::Build& build) {
             if (output == 0 && is_view(op)) {
                 const int viewed = results.find(op.inputs[0]);
                 owners.push_back(viewed < 0 ? -1 : owners[viewed]);
+            } else if (op.phase == "update") {  // which writes over a state
+                owners.push_back(-1);
             } else {
                 owners.push_back(static_cast<int>(lives.size()));
                 lives.push_back({id, output, id, tensor_bytes(op.outputs[output])});

@@ -46,6 +46,9 @@ bool is_serial_name(const std::string& name) {
 }
 
 ModulePath own_path(const storage::Build& build, const storage::Operator& op) {
+    if (op.phase == "update") {  // which is named after its weights
+        return path_of(op.name, op.name.find('.') == std::string::npos ? "_" : ".");
+    }
     if (op.name.find('/') != std::string::npos) {
         return path_of(op.name, "/");
     }
@@ -145,7 +148,7 @@ std::vector<ModulePath> module_paths(const storage::Build& build) {
     paths.reserve(build.operators.size());
     size_t known = 0;
     for (const storage::Operator& op : build.operators) {
-        paths.push_back(own_path(build, op));
+        paths.push_back(op.forward < 0 ? own_path(build, op) : ModulePath());
         const ModulePath& path = paths.back();
         if (path.empty()) {
             continue;
@@ -155,6 +158,17 @@ std::vector<ModulePath> module_paths(const storage::Build& build) {
             paths[between] = shared;
         }
         known = paths.size() - 1;
+    }
+    for (size_t id = 0; id < paths.size(); ++id) {
+        if (const int forward = build.operators[id].forward; forward >= 0) {
+            paths[id] = paths[forward];
+        }
+    }
+    for (size_t id = 0; id < paths.size(); ++id) {
+        if (const std::string& phase = build.operators[id].phase; !phase.empty()) {
+            paths[id].resize(phase == "loss" ? 0 : paths[id].size());
+            paths[id].insert(paths[id].begin(), phase);
+        }
     }
     return paths;
 }

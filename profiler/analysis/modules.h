@@ -15,6 +15,8 @@ using ModulePath = std::vector<std::string>;
 
 /// One for each operator: from its name if that is a path, and otherwise from the names of its
 /// weights. An operator with neither lies in the innermost module around both its neighbours.
+/// In a training step the phase comes first, and a backward operator lies where its forward one
+/// does.
 std::vector<ModulePath> module_paths(const storage::Build& build);
 
 struct Module {

@@ -33,6 +33,9 @@ Contestant::Contestant(const RecordRequest& request, const Workload& workload,
              {"model", model},
              {"options", spec.options},
              {"inputs", workload.input_files}};
+    if (workload.header.train) {
+        load_.update({{"training", workload.header.training}, {"seed", request.seed}});
+    }
     build_ = {.name = spec.name,
               .options = spec.public_options(),
               .model_hash =
@@ -50,6 +53,8 @@ void Contestant::start_worker() {
     worker_ =
         std::make_unique<Worker>(command, engine::parse_options(spec_->options).cpus, *cancel_,
                                  request_->timeout_seconds.value_or(patience_seconds_));
+    require(!workload_->header.train || worker_->offers("training"),
+            "its worker does not offer training; drop --train, or that build");
 }
 
 std::vector<int64_t> Contestant::run(int count, bool profiled) {

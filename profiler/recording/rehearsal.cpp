@@ -64,6 +64,8 @@ void Rehearsal::describe() {
             expect_of_worker(node >= 0 && node < std::ssize(build.nodes),
                              "an operator names an unknown node");
         }
+        expect_of_worker(op.forward >= -1 && op.forward < &op - operators.data(),
+                         "a backward operator has no forward one before it");
     }
     build.operators = std::move(operators);
 }

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/training/training.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
 
@@ -25,7 +26,31 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text
     return {equals == std::string::npos ? "" : std::string(trim(text.substr(0, equals))), sizes};
 }
 
+void check_training(const Experiment& experiment, const engine::OptionMap& settings) {
+    engine::parse_training(settings);
+    require(!settings.contains("learning-rate"),
+            "a recording takes no learning rate: it is 0, so that every step is the same");
+    require(experiment.labels.empty(),
+            "--labels scores inference, and a recorded step needs none; drop it, or --train");
+    for (const BuildSpec& build : experiment.builds) {
+        require(build.other_runtime().empty(),
+                "build '{}': only the built-in engine trains; drop --train, or the key runtime",
+                build.name);
+        require(!build.is_quantized(),
+                "build '{}': int8 layers cannot be trained; drop --train, or the key quant",
+                build.name);
+    }
+}
+
 }  // namespace
+
+std::map<std::string, std::string> training_for(std::map<std::string, std::string> settings,
+                                                const std::string& model) {
+    if (is_single_operator(model)) {
+        settings.emplace("input-gradients", "on");
+    }
+    return settings;
+}
 
 bool is_single_operator(const std::string& model) {
     return model.starts_with(engine::kOperatorPrefix);
@@ -43,6 +68,9 @@ bool Experiment::times_preparing() const {
 void Experiment::check() const {
     require(seconds > 0 && seconds < 1e7, "--seconds {} is not valid; give a positive time",
             seconds);
+    if (training) {
+        check_training(*this, *training);
+    }
     require(attributes.empty() || std::ranges::any_of(models, is_single_operator),
             "--attr is for a model op:TYPE");
     require(labels.empty() || !data.empty(),

@@ -54,6 +54,10 @@ bool is_single_operator(const std::string& model);
 /// Whether it is neither that, nor `zoo:NAME`, nor empty.
 bool is_path(const std::string& model);
 
+/// The settings as they apply to one model: a single operator's inputs get gradients too.
+std::map<std::string, std::string> training_for(std::map<std::string, std::string> settings,
+                                                const std::string& model);
+
 /// Each is INPUT=1x3x224x224, with commas for crosses if preferred. A model's only input need not
 /// be named.
 Shapes parse_shapes(const std::vector<std::string>& texts);

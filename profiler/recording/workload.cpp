@@ -62,6 +62,10 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
     workload.header = {.model = public_name(model),
                        .inputs = workload.input_files,
                        .label = label_of(experiment, model)};
+    if (experiment.training) {
+        workload.header.train = true;
+        workload.header.training = training_for(*experiment.training, model);
+    }
 
     std::vector<std::string> hashes;
     for (const Json& file : workload.input_files) {

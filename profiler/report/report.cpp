@@ -70,7 +70,7 @@ const Case* counterpart(const Case& model_case, const std::vector<OpenProfile>& 
     }
     const auto found = std::ranges::find_if(others, [&](const Case& other) {
         return other.model == model_case.model && other.inputs == model_case.inputs &&
-               other.label == model_case.label;
+               other.label == model_case.label && other.train == model_case.train;
     });
     return found == others.end() ? nullptr : &*found;
 }
@@ -152,6 +152,11 @@ std::vector<std::string> unpaired_warnings(const storage::Profile& before, const
     }
     if (baseline.model_case->inputs_hash != candidate.model_case->inputs_hash) {
         warnings.emplace_back("the two recordings ran on different inputs");
+    }
+    if (baseline.model_case->train != candidate.model_case->train) {
+        warnings.emplace_back("one recording is of training, and the other of inference");
+    } else if (baseline.model_case->training != candidate.model_case->training) {
+        warnings.emplace_back("the two recordings train with different settings");
     }
     return warnings;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "profiler/analysis/breakdown.h"
 #include "profiler/report/export.h"
 #include "profiler/report/wording.h"
 
@@ -37,6 +38,9 @@ public:
         add_line("total", total,
                  total.candidate_ms ? std::optional(total.change_ms()) : std::nullopt,
                  name_of(total.change.verdict));
+        for (const OperatorRow& row : comparison.phases) {
+            add_line("phase", row, row.change_ms(), name_of(row.change.verdict));
+        }
         for (const OperatorRow& row : comparison.rows) {
             add_line("operator", row, row.change_ms(), name_of(row.change.verdict));
         }
@@ -46,7 +50,11 @@ public:
     void add(const Side& side) {
         begin(side, "", "");
         add_line("total", {.baseline_ms = median_ms(side)}, std::nullopt, "");
-        for (const OperatorRow& row : operator_rows(*side.build)) {
+        const Comparison own = alone(side, 0);
+        for (const OperatorRow& row : own.phases) {
+            add_line("phase", row, std::nullopt, "");
+        }
+        for (const OperatorRow& row : own.rows) {
             add_line("operator", row, std::nullopt, "");
         }
     }

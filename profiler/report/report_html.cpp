@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "profiler/analysis/breakdown.h"
 #include "profiler/report/export.h"
 #include "profiler/report/html_template.h"
 #include "profiler/report/report_tables.h"
@@ -24,6 +25,10 @@ json number(std::optional<double> value) {
 
 json table_json(const WordTable& table) {
     return {{"rows", table.rows}, {"alignment", table.alignment}};
+}
+
+json phases_json(const Comparison& comparison) {
+    return comparison.phases.empty() ? json() : table_json(phases_table(comparison));
 }
 
 json change_json(const Estimate& change) {
@@ -145,10 +150,12 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
         builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
         std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
         if (entry.comparisons.empty()) {
-            const std::vector<OperatorRow> rows = operator_rows(*side.build);
+            const Comparison own = alone(side, 0);
+            const std::vector<OperatorRow>& rows = own.rows;
             sections.push_back(
                 {{"sentence", latency_sentence(side)},
                  {"notes", json::array()},
+                 {"phases", phases_json(own)},
                  {"sides", {builds.size() - 1}},
                  {"rows", rows_json(rows)},
                  {"table", table_json(build_table(side, rows, *other_rows(rows).baseline_ms))}});
@@ -163,6 +170,7 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
              {"total", change_json(comparison.total)},
              {"words", change_words(comparison.total)},
              {"notes", comparison_notes(comparison)},
+             {"phases", phases_json(comparison)},
              {"sides", {place_of(comparison.baseline), place_of(comparison.candidate)}},
              {"waterfall", waterfall(comparison)},
              {"rows", rows_json(comparison.rows)},

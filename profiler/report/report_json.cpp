@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "profiler/analysis/breakdown.h"
 #include "profiler/report/report.h"
 
 namespace opscope::profiler {
@@ -93,9 +94,14 @@ Json tensors_json(const std::vector<storage::TensorInfo>& tensors) {
     return list;
 }
 
-Json operators_json(const storage::Build& build) {
+Json text_or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+Json operators_json(const Comparison& own) {
+    const storage::Build& build = *own.baseline.build;
     Json list = Json::array();
-    for (const OperatorRow& row : operator_rows(build)) {
+    for (const OperatorRow& row : own.rows) {
         const int id = row.match.baseline.front();
         const storage::Operator& op = build.operators[id];
         list.push_back({{"id", id},
@@ -104,6 +110,8 @@ Json operators_json(const storage::Build& build) {
                         {"nodes", row.nodes},
                         {"implementation", op.implementation},
                         {"conversion", op.conversion},
+                        {"phase", text_or_null(op.phase)},
+                        {"forward_id", op.forward < 0 ? Json() : Json(op.forward)},
                         {"inputs", tensors_json(op.inputs)},
                         {"outputs", tensors_json(op.outputs)},
                         {"flops", op.flops},
@@ -123,12 +131,17 @@ Json build_json(int case_id, const Side& side) {
     for (const auto& [metric, values] : build.scores) {
         scores[metric] = mean_score(values);
     }
+    const Comparison own = alone(side, 0);
+    Json phases = Json::object();
+    for (const OperatorRow& phase : own.phases) {
+        phases[phase.name] = or_null(phase.baseline_ms);
+    }
     return {
         {"case", case_id},
         {"name", side.label},
         {"options", build.options},
         {"versions", build.versions},
-        {"failure", build.failure.empty() ? Json() : Json(build.failure)},
+        {"failure", text_or_null(build.failure)},
         {"trials", summary.trials},
         {"runs", summary.runs},
         {"latency_ms",
@@ -146,7 +159,8 @@ Json build_json(int case_id, const Side& side) {
         {"scores", scores},
         {"outputs_against_f32",
          against_float == build.errors.end() ? Json() : errors_json(against_float->second, build)},
-        {"operators", operators_json(build)}};
+        {"phases_ms", phases},
+        {"operators", operators_json(own)}};
 }
 
 Json comparison_json(int case_id, const Comparison& comparison) {
@@ -160,11 +174,20 @@ Json comparison_json(int case_id, const Comparison& comparison) {
         entry.update(change_json(row.change));
         entry["matched_by"] =
             row.match.rule == MatchRule::None ? Json() : Json(name_of(row.match.rule));
+        entry["phase"] = text_or_null(row.phase);
+        entry["forward"] = text_or_null(row.forward);
         entry["baseline_ops"] = row.match.baseline;
         entry["candidate_ops"] = row.match.candidate;
         entry["accuracy"] = accuracy_json(row);
         entry["counter_ratios"] = row.counter_ratios;
         ops.push_back(entry);
+    }
+    Json phases = Json::array();
+    for (const OperatorRow& phase : comparison.phases) {
+        phases.push_back({{"name", phase.name},
+                          {"baseline_ms", or_null(phase.baseline_ms)},
+                          {"candidate_ms", or_null(phase.candidate_ms)}});
+        phases.back().update(change_json(phase.change));
     }
     Json reach = Json::object();
     for (const KeyReach& entry : comparison.reach) {
@@ -176,6 +199,7 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"paired", comparison.paired},
             {"total", change_json(comparison.total)},
             {"key_reach", reach},
+            {"phases", phases},
             {"ops", ops},
             {"remainder_ms", or_null(comparison.remainder_ms)},
             {"outputs", errors_json(comparison.outputs, *comparison.candidate.build)},
@@ -206,6 +230,9 @@ std::string report_json(const Report& report) {
                                  {"model", model_case.model},
                                  {"shapes", shapes},
                                  {"train", model_case.train}});
+        if (model_case.train) {
+            root["cases"].back()["training"] = model_case.training;
+        }
         if (!model_case.label.empty()) {
             root["cases"].back()["label"] = model_case.label;
         }

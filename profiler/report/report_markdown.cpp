@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "profiler/analysis/breakdown.h"
 #include "profiler/report/export.h"
 #include "profiler/report/report_tables.h"
 #include "profiler/report/wording.h"
@@ -93,9 +94,13 @@ std::vector<OperatorRow> first_rows(std::span<const OperatorRow> rows, size_t mo
     return shown;
 }
 
+std::string phases_block(const Comparison& comparison) {
+    return comparison.phases.empty() ? "" : markdown(phases_table(comparison));
+}
+
 std::string comparison_block(const Comparison& comparison, size_t rows) {
-    std::string text =
-        "**" + prose(verdict_sentence(comparison)) + "**\n\n" + list(comparison_notes(comparison));
+    std::string text = "**" + prose(verdict_sentence(comparison)) + "**\n\n" +
+                       list(comparison_notes(comparison)) + phases_block(comparison);
     if (rows > 0 && !comparison.rows.empty()) {
         text += markdown(comparison_table(comparison, first_rows(comparison.rows, rows)));
         if (comparison.remainder_ms) {
@@ -107,9 +112,10 @@ std::string comparison_block(const Comparison& comparison, size_t rows) {
 }
 
 std::string build_block(const Side& side, size_t rows) {
-    const std::vector<OperatorRow> all = operator_rows(*side.build);
+    const Comparison own = alone(side, 0);
+    const std::vector<OperatorRow>& all = own.rows;
     const double total = *other_rows(all).baseline_ms;
-    return "**" + prose(latency_sentence(side)) + "**\n\n" +
+    return "**" + prose(latency_sentence(side)) + "**\n\n" + phases_block(own) +
            (rows > 0 && total > 0 ? markdown(build_table(side, first_rows(all, rows), total)) : "");
 }
 

@@ -39,8 +39,9 @@ std::string clipped_cell(const OperatorRow& row) {
 }  // namespace
 
 WordTable builds_table(const CaseReport& entry) {
-    WordTable table{{{"Build", "Median", "p90", "Peak memory", "Trials", "Runs", "Options"}},
-                    "nrrrrrn"};
+    WordTable table{
+        {{"Build", "Median", "p90", "Samples/s", "Peak memory", "Trials", "Runs", "Options"}},
+        "nrrrrrrn"};
     for (const Side& side : entry.builds) {
         const Summary summary = summarize(*side.model_case, *side.build);
         storage::Properties own = side.build->options;
@@ -51,6 +52,7 @@ WordTable builds_table(const CaseReport& entry) {
         });
         table.rows.push_back(
             {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
+             samples_words(side),
              summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "",
              std::to_string(summary.trials), std::to_string(summary.runs), options_words(own)});
     }
@@ -87,6 +89,31 @@ WordTable build_table(const Side& side, std::span<const OperatorRow> rows, doubl
              sqnr_cell(row), clipped_cell(row)});
     }
     return without_empty_columns(table);
+}
+
+WordTable phases_table(const Comparison& comparison) {
+    if (comparison.candidate.build != nullptr) {
+        std::vector<OperatorRow> rows;
+        for (const OperatorRow& phase : comparison.phases) {
+            rows.push_back({.match = {{0}},
+                            .name = phase.name,
+                            .baseline_ms = phase.baseline_ms,
+                            .candidate_ms = phase.candidate_ms,
+                            .change = phase.change});
+        }
+        WordTable table = comparison_table(comparison, rows);
+        table.rows[0][0] = "Phase";
+        return table;
+    }
+    WordTable table{{{"Phase", "Time", "Share"}}, "nrr"};
+    const double total_ms = other_rows(comparison.phases).baseline_ms.value_or(0);
+    for (const OperatorRow& phase : comparison.phases) {
+        table.rows.push_back(
+            {phase.name, time_words(phase.baseline_ms),
+             total_ms > 0 ? fmt::format("{:.1f}%", 100 * phase.baseline_ms.value_or(0) / total_ms)
+                          : ""});
+    }
+    return table;
 }
 
 WordTable study_table(const StudyTable& table) {

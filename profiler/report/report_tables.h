@@ -21,6 +21,9 @@ WordTable comparison_table(const Comparison& comparison, std::span<const Operato
 /// Likewise for a build on its own, whose rows all add up to `total_ms`.
 WordTable build_table(const Side& side, std::span<const OperatorRow> rows, double total_ms);
 
+/// A line for each phase of a training step, of two builds or of one `alone`.
+WordTable phases_table(const Comparison& comparison);
+
 WordTable study_table(const StudyTable& table);
 
 /// The sum of rows that are not shown one by one: "12 others".

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "common/text.h"
-#include "profiler/report/report.h"
+#include "profiler/analysis/breakdown.h"
+#include "profiler/report/report_tables.h"
 #include "profiler/report/text_table.h"
 #include "profiler/report/wording.h"
 
@@ -42,8 +43,8 @@ std::string ratio_cell(const OperatorRow& row, const std::string& counter) {
 }
 
 std::string builds_text(const CaseReport& entry) {
-    std::vector<Cells> rows{{"build", "median", "p90", "peak memory", "load", "trials", "runs",
-                             "profiling cost", "new size", "seen size", "options"}};
+    std::vector<Cells> rows{{"build", "median", "p90", "samples/s", "peak memory", "load", "trials",
+                             "runs", "profiling cost", "new size", "seen size", "options"}};
     const auto [own_options, common_options] = sorted_options(entry.builds);
     Cells notes;
     if (!common_options.empty()) {
@@ -58,6 +59,7 @@ std::string builds_text(const CaseReport& entry) {
         };
         rows.push_back(
             {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
+             samples_words(side),
              summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "–",
              time_words(summary.load_ms), std::to_string(summary.trials),
              std::to_string(summary.runs),
@@ -66,7 +68,7 @@ std::string builds_text(const CaseReport& entry) {
              options_words(own_options[rows.size() - 1])});
         std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
     }
-    return text_table(rows, "lrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
+    return text_table(rows, "lrrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
 }
 
 // A conversion that only one side makes is counted in its operator's row, and shown below it.
@@ -87,6 +89,20 @@ void add_conversions(std::vector<Cells>& rows, const storage::Build& build,
         part[column] = time_words(typical_ms(build, operators_of(members)));
         rows.push_back(part);
     }
+}
+
+std::string phases_text(const Comparison& comparison) {
+    if (comparison.phases.empty()) {
+        return "";
+    }
+    WordTable table = phases_table(comparison);
+    for (std::string& heading : table.rows.front()) {
+        const bool is_name =
+            heading == comparison.baseline.label || heading == comparison.candidate.label;
+        heading = is_name ? heading : to_lower(heading);
+    }
+    std::ranges::replace(table.alignment, 'n', 'l');
+    return "\n" + text_table(table.rows, table.alignment);
 }
 
 std::string comparison_text(const Comparison& comparison, size_t most) {
@@ -127,11 +143,13 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
         std::erase(notes, told);
     }
     return printable(verdict_sentence(comparison)) + "\n" + text_lines(notes) +
+           phases_text(comparison) +
            (comparison.rows.empty() ? "" : "\n" + text_table(rows, "llrrrllrrrrr"));
 }
 
 std::string single_text(const Side& side, size_t most) {
-    const std::vector<OperatorRow> operators = operator_rows(*side.build);
+    const Comparison own = alone(side, 0);
+    const std::vector<OperatorRow>& operators = own.rows;
     double total = 0;
     for (const OperatorRow& row : operators) {
         total += row.baseline_ms.value_or(0);
@@ -162,7 +180,7 @@ std::string single_text(const Side& side, size_t most) {
         rows.push_back({fmt::format("{} others", operators.size() - shown), "", time_words(rest),
                         share(rest)});
     }
-    return text + "\n" + text_table(rows, "llrrrlrrrr");
+    return text + phases_text(own) + "\n" + text_table(rows, "llrrrlrrrr");
 }
 
 }  // namespace

@@ -281,7 +281,20 @@ std::string case_words(const storage::Case& model_case) {
     for (const storage::TensorInfo& input : model_case.inputs) {
         parts.push_back(input.name + " " + shape_text(input.shape));
     }
+    if (model_case.train) {
+        parts.push_back("training" + (model_case.training.empty()
+                                          ? ""
+                                          : " with " + options_words(model_case.training)));
+    }
     return join(parts, ", ");
+}
+
+std::string samples_words(const Side& side) {
+    const std::optional<double> rate = summarize(*side.model_case, *side.build).samples_per_s;
+    if (!side.model_case->train || !rate) {
+        return "";
+    }
+    return *rate < 100 ? fmt::format("{:.3g}", *rate) : fmt::format("{:.0f}", *rate);
 }
 
 std::string options_words(const storage::Properties& options) {

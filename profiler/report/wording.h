@@ -47,6 +47,8 @@ std::string bytes_words(double bytes);
 std::string tensor_words(const storage::TensorInfo& tensor);
 /// "model.onnx, images 1x3x224x224"
 std::string case_words(const storage::Case& model_case);
+/// A training step's samples a second. Empty for inference.
+std::string samples_words(const Side& side);
 std::string options_words(const storage::Properties& options);
 
 }  // namespace opscope::profiler

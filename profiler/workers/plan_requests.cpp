@@ -5,6 +5,7 @@
 #include "profiler/analysis/error.h"
 #include "profiler/workers/counters.h"
 #include "profiler/workers/gpu_runs.h"
+#include "profiler/workers/phases.h"
 #include "profiler/workers/tensor_files.h"
 
 namespace opscope::profiler {
@@ -76,6 +77,9 @@ Json answer_describe(const engine::Session& session) {
             .bytes = step.cost.bytes,
             .keys = step.kernel.keys,
         });
+    }
+    if (graph.training) {
+        mark_phases(operators, session.sources());
     }
     return {{"options", engine::describe(session.options())},
             {"versions", session.plan().uses_gpu() ? gpu_versions() : storage::Properties{}},

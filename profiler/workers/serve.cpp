@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "engine/backends/backend.h"
 #include "engine/runtime/model.h"
+#include "engine/training/training.h"
 #include "profiler/workers/gpu_runs.h"
 #include "profiler/workers/model_requests.h"
 #include "profiler/workers/plan_requests.h"
@@ -79,6 +80,12 @@ private:
         const int64_t start = now_ns();
         engine::Graph graph = engine::load_model(request.at("model"));
         const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
+        if (request.contains("training")) {
+            engine::Training training = engine::parse_training(request["training"]);
+            training.seed = request.value("seed", uint64_t{0});
+            training.repeats = true;
+            graph = engine::for_training(std::move(graph), std::move(training));
+        }
         const int64_t read = now_ns();
         if (request.value("keep_weights", false)) {
             model_.emplace(std::move(graph), options_of(request), ranges).feed(inputs);
@@ -137,7 +144,7 @@ void serve(int descriptor) {
     versions["opscope"] = OPSCOPE_VERSION;
     require(channel.send({{"protocol", kProtocolVersion},
                           {"versions", versions},
-                          {"offers", {"feed", "figures", "tensors", "replay"}}}),
+                          {"offers", {"feed", "figures", "tensors", "replay", "training"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

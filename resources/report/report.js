@@ -229,6 +229,9 @@ function sectionView(section, builds) {
   const verdict = element("div", `verdict ${tone}`, element("h2", "", section.sentence), notes(section.notes));
   const root = element("section", "", verdict);
   const choice = new Choice(root);
+  if (section.phases) {
+    root.append(element("h3", "", "Phases"), plainTable(section.phases));
+  }
   if (section.rows.length) {
     const parts = [section.waterfall && waterfall(section), timelines(section, builds)];
     root.append(...parts.filter(Boolean), operatorTable(section, choice));

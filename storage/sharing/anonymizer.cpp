@@ -49,6 +49,11 @@ void Anonymizer::replace(std::string& name, const char* kind) {
 void Anonymizer::anonymize(Case& model_case) {
     replace(model_case.model, "model");
     replace(model_case.label, "case");
+    for (const char* key : {"freeze", "loss-of"}) {
+        if (model_case.training.contains(key)) {
+            replace(model_case.training[key], "tensor");
+        }
+    }
     for (TensorInfo& input : model_case.inputs) {
         replace(input.name, "tensor");
     }

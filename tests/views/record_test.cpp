@@ -114,6 +114,21 @@ TEST_F(Recording, RecordsAndOpensEveryView) {
     EXPECT_FALSE(column("range", 0).isEmpty());
 }
 
+TEST_F(Recording, RecordsTrainingSteps) {
+    type("build1", "one:threads=1");
+    type("build2", "int8:quant=signed");
+    pick("work", "Training steps");
+    pick("optimizer", "LAMB");
+    EXPECT_TRUE(command().contains(" --train --optimizer lamb -o "));
+    EXPECT_TRUE(label("status").contains("cannot be trained"));
+    type("build2", "two:threads=1,index=32");
+    type("seconds", "0.1");
+    click("record");
+    ASSERT_TRUE(opens_the_recording());
+    EXPECT_TRUE(label("subject").endsWith("training with optimizer=lamb"));
+    EXPECT_EQ(column("operators", 0), QStringList({"forward", "loss", "backward", "update"}));
+}
+
 TEST_F(Recording, IntervalsShowLiveAndCancelKeepsTheFinishedTrials) {
     type("build1", "one:threads=1");
     type("build2", "two:threads=1");

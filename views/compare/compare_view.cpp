@@ -125,7 +125,10 @@ RatioScale scale_of(const Pairing& pairing, double total_ms) {
 void show_side(Card& card, const QString& role, const PairSide& side) {
     const profiler::Summary& summary = side.summary;
     QStringList below{counted(summary.trials, "trial")};
-    if (summary.p90_ms) {
+    if (const storage::Case* model_case = side.entry.model_case; model_case->train) {
+        below << QObject::tr("%1 samples/s")
+                     .arg(qs(profiler::samples_words({model_case, &side.build()})));
+    } else if (summary.p90_ms) {
         below << "p90 " + time_text(summary.p90_ms);
     }
     if (summary.peak_bytes) {
@@ -201,7 +204,16 @@ CompareView::CompareView(Workspace& workspace)
 }
 
 void CompareView::show_pairing() {
-    if (!grouping_chosen_) {
+    constexpr auto kByPhase = static_cast<int>(profiler::Breakdown::Phase);
+    const bool training = !pairing()->comparison.phases.empty();
+    if (!training) {
+        grouping_->removeItem(kByPhase);
+    } else if (grouping_->count() == kByPhase) {
+        grouping_->addItem(tr("By phase"));
+    }
+    if (!grouping_chosen_ && training) {
+        grouping_->setCurrentIndex(kByPhase);
+    } else if (!grouping_chosen_) {
         grouping_->setCurrentIndex(static_cast<int>(pairing()->comparison.rows.size() > kFewRows
                                                         ? profiler::Breakdown::Type
                                                         : profiler::Breakdown::Node));

@@ -10,6 +10,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/differences.h"
+#include "profiler/analysis/phases.h"
 #include "profiler/report/wording.h"
 #include "views/compare/distributions.h"
 #include "views/shared/text.h"
@@ -167,6 +168,30 @@ QString html_of(const std::vector<Section>& sections, const Pairing& pairing) {
     return html;
 }
 
+// Each link holds the position of its row.
+QString links_of(const Pairing& pairing, const OperatorRow* row) {
+    constexpr size_t kMostLinks = 8;
+    const std::vector<int> linked =
+        row == nullptr ? std::vector<int>{} : linked_rows(pairing.comparison, *row);
+    if (linked.empty() || linked.size() > kMostLinks) {
+        return {};
+    }
+    QString html =
+        "<p style='margin-top:8px; margin-bottom:3px'><b>" +
+        (pairing.comparison.rows[linked[0]].phase == "backward" ? QObject::tr("Its backward pass")
+                                                                : QObject::tr("Its forward pass")) +
+        "</b>";
+    for (const int position : linked) {
+        const OperatorRow& other = pairing.comparison.rows[position];
+        html += "<br><a href='" + QString::number(position) + "'>" + html_text(other.name) +
+                "</a> " +
+                html_text(other.type + ", " +
+                          profiler::time_words(other.candidate_ms ? other.candidate_ms
+                                                                  : other.baseline_ms));
+    }
+    return html + "</p>";
+}
+
 QString summary_of(const Pairing& pairing, const OperatorRow* row) {
     if (row == nullptr) {
         return QObject::tr("Select an operator to learn more.");
@@ -195,6 +220,12 @@ Details::Details(Workspace& workspace)
     facts_->document()->setDocumentMargin(8);
     facts_->setWordWrapMode(QTextOption::WrapAtWordBoundaryOrAnywhere);
     facts_->setOpenLinks(false);
+    connect(facts_, &QTextBrowser::anchorClicked, this, [this](const QUrl& link) {
+        if (pairing() == this->workspace().pairing() &&
+            link.path().toInt() < std::ssize(pairing()->comparison.rows)) {
+            this->workspace().select({{link.path().toInt()}});
+        }
+    });
     content()->addWidget(title_);
     content()->addWidget(summary_);
     content()->addWidget(distributions_);
@@ -218,12 +249,12 @@ void Details::show_selection() {
             const OperatorRow* row = merged ? &*merged : nullptr;
             return [this, pair, title = merged ? qs(merged->name) : tr("The whole model"),
                     summary = summary_of(*pair, row), sections = sections_of(*pair, row),
-                    drawing = distributions_drawing(*pair, row)] {
+                    links = links_of(*pair, row), drawing = distributions_drawing(*pair, row)] {
                 title_->setText(breakable(title.left(200)));
                 title_->setToolTip(plain_tooltip(title));
                 summary_->setText(summary);
                 distributions_->set_drawing(drawing);
-                facts_->setHtml(html_of(sections, *pair));
+                facts_->setHtml(links + html_of(sections, *pair));
             };
         },
         [this](const std::exception_ptr& failure) { show_failure(failure); });

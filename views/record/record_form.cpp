@@ -12,6 +12,7 @@
 #include "common/error.h"
 #include "profiler/recording/demo.h"
 #include "views/record/inputs_editor.h"
+#include "views/record/training_editor.h"
 #include "views/shared/dialogs.h"
 #include "views/shared/text.h"
 
@@ -55,6 +56,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     : model_(named<QComboBox>("model")),
       inputs_(new InputsEditor),
       builds_(new BuildEditor(std::move(offers.keys))),
+      training_(new TrainingEditor),
       data_(named<QLineEdit>("data")),
       calibration_(named<QLineEdit>("calibration")),
       labels_(named<QLineEdit>("labels")),
@@ -87,6 +89,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     add_path_row(*form, tr("Model"), model_, model_->lineEdit(), model_filter());
     form->addRow(tr("Inputs"), inputs_);
     form->addRow(tr("Builds"), builds_);
+    form->addRow(tr("Measure"), training_);
     add_path_row(*form, tr("Input data"), data_, data_, arrays);
     add_path_row(*form, tr("Calibration data"), calibration_, calibration_, arrays);
     add_path_row(*form, tr("Labels"), labels_, labels_, arrays);
@@ -104,6 +107,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     });
     connect(inputs_, &InputsEditor::changed, this, &RecordForm::changed);
     connect(builds_, &BuildEditor::changed, this, &RecordForm::changed);
+    connect(training_, &TrainingEditor::changed, this, &RecordForm::changed);
     connect(seconds_, &QDoubleSpinBox::valueChanged, this, &RecordForm::changed);
     inputs_->inspect(model());
 }
@@ -148,7 +152,8 @@ profiler::RecordRequest RecordForm::request() const {
         .data = path_in(*data_).toStdString(),
         .calibration_data = path_in(*calibration_).toStdString(),
         .labels = path_in(*labels_).toStdString(),
-        .seconds = seconds_->value()};
+        .seconds = seconds_->value(),
+        .training = training_->settings()};
     experiment.check();
     return {.experiments = {experiment}, .output = path_in(*output_).toStdString()};
 }
@@ -165,6 +170,12 @@ QStringList RecordForm::command() const {
     add("--build", builds_->builds());
     add("--dim", inputs_->dims());
     add("--shape", inputs_->shapes());
+    if (const auto settings = training_->settings()) {
+        words << "--train";
+        for (const auto& [key, value] : *settings) {
+            words << "--" + qs(key) << qs(value);
+        }
+    }
     add("--data", {path_in(*data_)});
     add("--calibrate", {path_in(*calibration_)});
     add("--labels", {path_in(*labels_)});

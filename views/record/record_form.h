@@ -10,6 +10,7 @@ class QFormLayout;
 namespace opscope::views {
 
 class InputsEditor;
+class TrainingEditor;
 
 /// What the engine offers, of which the views know nothing themselves.
 struct RecordOffers {
@@ -43,6 +44,7 @@ private:
     QComboBox* model_;
     InputsEditor* inputs_;
     BuildEditor* builds_;
+    TrainingEditor* training_;
     QLineEdit* data_;
     QLineEdit* calibration_;
     QLineEdit* labels_;

@@ -13,8 +13,10 @@ std::string title_of(const storage::Case& model_case, const std::vector<storage:
     std::string own = model_case.label;
     for (const storage::Case& other : cases) {
         const auto mine = std::ranges::mismatch(model_case.inputs, other.inputs).in1;
-        if (own.empty() && other.model == model_case.model && mine != model_case.inputs.end()) {
-            own = mine->name + " " + shape_text(mine->shape);
+        if (own.empty() && other.model == model_case.model && other.train == model_case.train &&
+            mine != model_case.inputs.end()) {
+            own =
+                mine->name + " " + shape_text(mine->shape) + (model_case.train ? ", training" : "");
         }
     }
     if (own.empty()) {

@@ -1,0 +1,88 @@
+#include "app/cli/training_run.h"
+
+#include <cmath>
+
+#include "app/cli/console.h"
+#include "common/text.h"
+#include "engine/formats/npy.h"
+#include "engine/formats/onnx.h"
+#include "engine/runtime/session.h"
+#include "engine/training/training.h"
+#include "profiler/recording/request.h"
+
+namespace opscope::cli {
+namespace {
+
+struct ResultFile {
+    fs::path path;
+    std::string name;
+};
+
+// One for each of the step's outputs. A parameter's gradient and its weights have one number.
+std::vector<ResultFile> files_for(const engine::Graph& step, const fs::path& folder) {
+    std::vector<ResultFile> files;
+    std::map<std::string, size_t> numbers;
+    for (const engine::GraphOutput& output : step.outputs) {
+        if (output.role == engine::GraphOutput::Role::State) {
+            continue;
+        }
+        const size_t colon = output.name.find(':');
+        const std::string name = output.name.substr(colon + 1);
+        std::string stem = output.name.substr(0, colon);
+        if (colon != std::string::npos) {
+            stem += fmt::format("_{}", numbers.try_emplace(name, numbers.size()).first->second);
+        }
+        files.push_back({folder / (stem + ".pb"), name});
+    }
+    return files;
+}
+
+void take_steps(engine::Plan& plan, int64_t steps) {
+    for (int64_t step = 1; step <= steps; ++step) {
+        plan.run();
+        const float loss = *plan.tensor(plan.graph().outputs.front().value).data<float>();
+        print_result(fmt::format("step {}  loss {:.9g}\n", step, loss));
+        if (!std::isfinite(loss)) {
+            throw std::runtime_error(
+                fmt::format("the loss is not finite in step {}; {}", step,
+                            step == 1 ? "check the inputs" : "lower the --learning-rate"));
+        }
+    }
+}
+
+}  // namespace
+
+int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine::Options& options,
+                 const Flags& flags) {
+    const fs::path folder = flags.output;
+    require(!fs::exists(folder) || fs::is_directory(folder),
+            "{}: is not a folder; --save takes one", flags.output);
+    engine::Training training =
+        engine::parse_training(profiler::training_for(flags.training, flags.files[0]));
+    training.seed = flags.seed;
+    training.target = flags.labels.empty() ? engine::Tensor() : engine::read_npy(flags.labels);
+    engine::Session session(engine::for_training(std::move(graph), std::move(training)), options,
+                            inputs.tensors);
+    const std::vector<ResultFile> files = files_for(session.plan().graph(), folder);
+    for (const ResultFile& file : files) {
+        require_replaceable(file.path, flags.force);
+    }
+    take_steps(session.plan(), flags.steps);
+
+    std::error_code error;
+    fs::create_directories(folder, error);
+    require(!error, "{}: cannot be created: {}", flags.output, error.message());
+    const engine::Tensors results = session.plan().outputs();
+    for (size_t i = 0; i < files.size(); ++i) {
+        const auto& [path, name] = files[i];
+        write_file(path, engine::encode_onnx_value({name, results[i].tensor}), flags.force);
+        print_result(printable(fmt::format("{}  {}  {}", path.string(), name,
+                                           results[i].tensor.type().text())) +
+                     '\n');
+    }
+    print_warnings(inputs.warnings);
+    print_warnings(session.warnings());
+    return kDone;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,65 @@
+#include "profiler/analysis/phases.h"
+
+#include <algorithm>
+#include <set>
+
+#include "profiler/analysis/breakdown.h"
+
+namespace opscope::profiler {
+
+std::vector<std::vector<int>> rows_by_phase(const Comparison& comparison) {
+    std::vector<std::vector<int>> groups;
+    for (const char* phase : {"forward", "loss", "backward", "update"}) {
+        std::vector<int> rows;
+        for (int position = 0; position < std::ssize(comparison.rows); ++position) {
+            if (comparison.rows[position].phase == phase) {
+                rows.push_back(position);
+            }
+        }
+        if (!rows.empty()) {
+            groups.push_back(std::move(rows));
+        }
+    }
+    return groups;
+}
+
+std::vector<OperatorRow> phase_rows(const Comparison& comparison) {
+    std::vector<OperatorRow> phases;
+    for (const std::vector<int>& rows : rows_by_phase(comparison)) {
+        const std::string& name = comparison.rows[rows.front()].phase;
+        phases.push_back(merge_rows(comparison, rows, name));
+        phases.back().phase = name;
+    }
+    std::vector<OperatorRow*> all(phases.size());
+    std::ranges::transform(phases, all.begin(), [](OperatorRow& row) { return &row; });
+    judge_together(all, comparison.tolerance);
+    return phases;
+}
+
+std::vector<int> linked_rows(const Comparison& comparison, const OperatorRow& row) {
+    const bool first = row.match.candidate.empty();
+    const storage::Build& build = *(first ? comparison.baseline : comparison.candidate).build;
+    const auto ids_of = [&](const OperatorRow& any) -> const std::vector<int>& {
+        return first ? any.match.baseline : any.match.candidate;
+    };
+    const std::set<int> own(ids_of(row).begin(), ids_of(row).end());
+    std::set<int> others;
+    for (int id = 0; id < std::ssize(build.operators); ++id) {
+        const storage::Operator& op = build.operators[id];
+        if (own.contains(id)) {
+            others.insert(op.forward);
+        } else if (!op.conversion && own.contains(op.forward)) {
+            others.insert(id);
+        }
+    }
+    std::vector<int> linked;
+    for (int position = 0; position < std::ssize(comparison.rows); ++position) {
+        if (std::ranges::any_of(ids_of(comparison.rows[position]),
+                                [&](int id) { return others.contains(id); })) {
+            linked.push_back(position);
+        }
+    }
+    return linked;
+}
+
+}  // namespace opscope::profiler
