@@ -10,7 +10,7 @@ namespace opscope::engine {
 namespace {
 
 constexpr int kOperators = 1000;
-constexpr double kLimitNs = 100;
+constexpr double kLimitNs = 50;
 
 // Both kinds of run alternate within each iteration, so that drift affects them alike.
 double profiling_cost(benchmark::State& state) {

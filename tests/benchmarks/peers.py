@@ -1,52 +1,240 @@
-"""The engine's latency over another runtime's, interleaved in one recording for each row."""
+"""The engine against ONNX Runtime and OpenVINO, interleaved in one recording for each row."""
 
 import argparse
+import statistics
 import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import real_models
-from recording import interval, record, target
+import numpy as np
+import onnx
+import onnxruntime
+import scaling
+from peer_models import (
+    BERT,
+    RESNET,
+    SMALL_BERT,
+    TUNED_ON,
+    UNTUNED,
+    Model,
+    quantize_statically,
+    seeded_inputs,
+)
+from recording import interval, opscope, record, target
 
-LIMIT = 1.25
+PARTS = ["f32", "int8", "scaling"]
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+
+MEAN_LIMIT = 0.90
+WORST_LIMIT = 1.10
+ERROR_LIMIT = 1e-4
+START_AND_MEMORY_LIMIT = 1.25
+OVERHEAD_LIMIT = 1.02
+
+
+@dataclass
+class Row:
+    model: Model
+    threads: int
+    ratio: float  # over the faster peer
+    error: float
+    memory: float  # over ONNX Runtime, as `start` is
+    start: float
+    overhead: float
+
+
+def peer_build(runtime: str) -> str:
+    return f"{runtime}:runtime={runtime},python={sys.executable}"
+
+
+def inverted(change: dict[str, float]) -> dict[str, float]:
+    """The engine is the baseline, so that one recording pairs it with each peer."""
+    return {"ratio": 1 / change["ratio"], "low": 1 / change["high"], "high": 1 / change["low"]}
+
+
+def milliseconds(build: dict[str, Any]) -> str:
+    time = build["latency_ms"]["p50"]
+    return f"{time:.{1 if time >= 10 else 2}f} ms"
+
+
+def print_table_header(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|", flush=True)
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def checked(report: dict[str, Any]) -> dict[str, Any]:
+    for build in report["builds"]:
+        if build["failure"]:
+            raise SystemExit(f"{build['name']} failed: {build['failure']}")
+    return report
+
+
+def measure_f32(model: Model, flags: argparse.Namespace, folder: Path) -> list[Row]:
+    session = onnxruntime.InferenceSession(model.file())
+    inputs = seeded_inputs(model, session, flags.batch)
+    names = [output.name for output in session.get_outputs()]
+    sizes = {n: abs(a).max() for n, a in zip(names, session.run(None, inputs), strict=True)}
+    del session
+    np.savez(folder / "inputs.npz", **inputs)
+    builds = ["--build", "opscope:default"]
+    for runtime in flags.peer:
+        builds += ["--build", peer_build(runtime)]
+    rows = []
+    for threads in flags.threads:
+        common = ("--data", folder / "inputs.npz", "--threads", threads, "--seconds", flags.seconds)
+        report = checked(record(model.file(), *builds, *common))
+        ours, *peers = report["builds"]
+        totals = [inverted(comparison["total"]) for comparison in report["comparisons"]]
+        total = max(totals, key=lambda change: change["ratio"])
+        row = Row(
+            model,
+            threads,
+            total["ratio"],
+            max(
+                output["max_abs"] / sizes[output["name"]]
+                for comparison in report["comparisons"]
+                for output in comparison["outputs"]
+            ),
+            ours["peak_bytes"] / peers[0]["peak_bytes"],
+            (ours["load_ms"] + ours["first_run_ms"])
+            / (peers[0]["load_ms"] + peers[0]["first_run_ms"]),
+            ours["profiling_overhead"],
+        )
+        times = [milliseconds(build) for build in (*peers, ours)]
+        figures = (f"{row.error:.1e}", f"{row.memory:.2f}", f"{row.start:.2f}")
+        print_row(model.name, threads, *times, interval(total), *figures)
+        rows.append(row)
+        flags.versions |= {k: v for b in report["builds"] for k, v in b["versions"].items()}
+    return rows
+
+
+def within(what: str, value: float, limit: float) -> bool:
+    return target(f"{what}: {value:.3g}, limit {limit:g}", met=value <= limit)
+
+
+def f32_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
+    peers = [PEERS[runtime] for runtime in flags.peer]
+    ratios = ("Over the faster peer (95%)", "Error", "Memory", "Start")
+    print_table_header("Model", "Threads", *peers, "Opscope", *ratios)
+    rows = [row for model in models for row in measure_f32(model, flags, folder)]
+    print(f"\nMemory and start are over those of {peers[0]}. Versions: {flags.versions}")
+    met = [
+        within(
+            f"the geometric mean at threads={threads}",
+            statistics.geometric_mean(row.ratio for row in rows if row.threads == threads),
+            MEAN_LIMIT,
+        )
+        for threads in flags.threads
+    ]
+    for what, field, limit in (
+        ("ratio", "ratio", WORST_LIMIT),
+        ("error", "error", ERROR_LIMIT),
+        ("ratio of peak memory", "memory", START_AND_MEMORY_LIMIT),
+        ("ratio of the time to the first result", "start", START_AND_MEMORY_LIMIT),
+    ):
+        value, name = max((getattr(row, field), row.model.name) for row in rows)
+        met.append(within(f"the worst {what}, on {name}", value, limit))
+    return met + [
+        within(
+            f"profiled over unprofiled time of the {row.model.name} at threads={row.threads}",
+            round(row.overhead, 3),
+            OVERHEAD_LIMIT,
+        )
+        for row in rows
+        if row.model is SMALL_BERT
+    ]
+
+
+def least_sqnr(references: list[Any], outputs: list[Any]) -> float:
+    return min(
+        float(10 * np.log10(np.square(real).sum() / np.square(real - output).sum()))
+        for real, output in zip(references, outputs, strict=True)
+    )
+
+
+def measure_int8(model: Model, flags: argparse.Namespace, folder: Path) -> bool:
+    """Both runtimes calibrate on the same inputs, and are judged on others."""
+    session = onnxruntime.InferenceSession(model.file())
+    inputs = seeded_inputs(model, session, flags.batch)
+    batches = [seeded_inputs(model, session, flags.batch, seed) for seed in range(1, 5)]
+    references = session.run(None, inputs)
+    del session
+    folder.mkdir()
+    np.savez(folder / "inputs.npz", **inputs)
+    np.savez(folder / "others.npz", **{n: np.concatenate([b[n] for b in batches]) for n in inputs})
+    quantized = folder / "int8.onnx"
+    quantize_statically(model, batches, quantized)
+    data = ("--data", folder / "inputs.npz", "--calibrate", folder / "others.npz")
+    opscope("run", model.file(), "--build", "quant=shifted", *data, "--save", folder / "out")
+    saved = [onnx.load_tensor(folder / f"out/output_{i}.pb") for i in range(len(references))]
+    ours = least_sqnr(references, [onnx.numpy_helper.to_array(tensor) for tensor in saved])
+    theirs = least_sqnr(references, onnxruntime.InferenceSession(quantized).run(None, inputs))
+    peer = f"{peer_build('onnxruntime')},model={quantized}"
+    met = ours >= theirs
+    for threads in flags.threads:
+        builds = ("--build", peer, "--build", "opscope:quant=shifted")
+        common = ("--threads", threads, "--seconds", flags.seconds)
+        report = checked(record(model.file(), *builds, *data, *common))
+        total = report["comparisons"][0]["total"]
+        times = map(milliseconds, report["builds"])
+        print_row(
+            model.name, threads, *times, interval(total), f"{theirs:.1f} dB", f"{ours:.1f} dB"
+        )
+        met = met and total["ratio"] <= 1
+    return met
+
+
+def int8_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
+    runtimes = ("ONNX Runtime", "Opscope")
+    qualities = (f"{runtime}'s SQNR" for runtime in runtimes)
+    print_table_header("int8", "Threads", *runtimes, "Ratio (95%)", *qualities)
+    results = {model.name: measure_int8(model, flags, folder / model.name) for model in models}
+    print()
+    return [target(f"int8 {name}: no slower, no worse", met=met) for name, met in results.items()]
+
+
+def parse_flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=5, help="for each row; at least 8 trials")
+    parser.add_argument("--peer", choices=PEERS, nargs="+", default=list(PEERS))
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--untuned", action="store_true", help="three other models, in f32")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    names = [model.name for model in TUNED_ON + UNTUNED]
+    parser.add_argument("--model", choices=names, nargs="+", help="only these")
+    parser.set_defaults(versions={})
+    return parser.parse_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
-    parser.add_argument("--peer", choices=PEERS, default="onnxruntime")
-    arguments = parser.parse_args()
-    seconds = arguments.seconds
-    peer_build = f"peer:runtime={arguments.peer},python={sys.executable}"
-    models: dict[str, list[object]] = {
-        "ResNet-50": [real_models.vision("resnet50")],
-        "BERT-base": [real_models.bert(), "--dim", "sequence=128"],
-        "MobileNetV2": [real_models.vision("mobilenet_v2")],
-        "all-MiniLM-L6-v2": [real_models.minilm(), "--dim", "sequence_length=128"],
-    }
-    print(
-        f"| Model | Threads | {PEERS[arguments.peer]} | Opscope | Ratio (95%) | Peak memory ratio |"
-    )
-    print("|---|---|---|---|---|---|")
-    worst = 0.0
-    for name, model in models.items():
-        for threads in (1, 2):
-            builds = ["--build", peer_build, "--build", "opscope:default"]
-            report = record(*model, *builds, "--threads", threads, "--seconds", seconds)
-            peer, ours = report["builds"]
-            total = report["comparisons"][0]["total"]
-            print(
-                f"| {name} | {threads} | {peer['latency_ms']['p50']:.1f} ms "
-                f"| {ours['latency_ms']['p50']:.1f} ms | {interval(total)} "
-                f"| {ours['peak_bytes'] / peer['peak_bytes']:.2f} |",
-                flush=True,
-            )
-            if name in ("ResNet-50", "BERT-base"):
-                worst = max(worst, total["ratio"])
-    print(peer["versions"], ours["versions"])
-    met = target(
-        f"ResNet-50 and BERT-base: at worst {worst:.3f}, limit {LIMIT}", met=worst <= LIMIT
-    )
-    return 0 if met else 1
+    flags = parse_flags()
+    models = UNTUNED if flags.untuned else TUNED_ON
+    if flags.model:
+        models = [model for model in TUNED_ON + UNTUNED if model.name in flags.model]
+    for model in models:
+        if flags.batch != 1 and not model.open_batch:
+            print(f"{model.name} is left out, since its batch is fixed")
+    models = [model for model in models if flags.batch == 1 or model.open_batch]
+    for model in models:
+        model.file()  # exporters print, which would break up the tables
+    met = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if "f32" in flags.only and models:
+            met += f32_part(models, flags, folder)
+        if "int8" in flags.only and (both := [m for m in models if m in (RESNET, BERT)]):
+            met += int8_part(both, flags, folder)
+        if "scaling" in flags.only and models == TUNED_ON and flags.batch == 1:
+            met += [scaling.loading_is_linear(folder), scaling.profiling_is_cheap(folder)]
+    if not met:
+        raise SystemExit("these options leave nothing to measure")
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -13,12 +13,12 @@ def record(*arguments: object) -> dict[str, Any]:
     """Records with these arguments, and returns the report."""
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder) / "bench.opscope"
-        _opscope("record", *arguments, "-o", profile)
-        report: dict[str, Any] = json.loads(_opscope("compare", profile, "--format", "json"))
+        opscope("record", *arguments, "-o", profile)
+        report: dict[str, Any] = json.loads(opscope("compare", profile, "--format", "json"))
         return report
 
 
-def _opscope(*arguments: object) -> str:
+def opscope(*arguments: object) -> str:
     command = [str(word) for word in (BIN / "opscope", *arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:

@@ -54,11 +54,17 @@ def vision(name: str, *, dynamo: bool = True) -> Path:
     return _cached(name if dynamo else f"{name}_script", export)
 
 
-def bert() -> Path:
-    """BERT-base with seeded weights, and open batch and sequence dimensions."""
+def bert(layers: int = 12, width: int = 768) -> Path:
+    """BERT with seeded weights, and open batch and sequence dimensions. BERT-base by default."""
 
     def export(path: Path) -> None:
-        model = transformers.BertModel(transformers.BertConfig()).eval()
+        config = transformers.BertConfig(
+            num_hidden_layers=layers,
+            hidden_size=width,
+            num_attention_heads=width // 64,
+            intermediate_size=4 * width,
+        )
+        model = transformers.BertModel(config).eval()
         for name, parameter in model.named_parameters():
             if name.endswith("bias"):  # they start as zeros, which would hide a lost bias
                 torch.nn.init.normal_(parameter, std=0.02)
@@ -73,7 +79,9 @@ def bert() -> Path:
             dynamic_shapes={name: {0: "batch", 1: "sequence"} for name in names},
         )
 
-    return _cached("bert_base", export)
+    return _cached(
+        "bert_base" if (layers, width) == (12, 768) else f"bert_{layers}x{width}", export
+    )
 
 
 class _Outputs(torch.nn.Module):  # type: ignore[misc]

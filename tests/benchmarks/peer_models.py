@@ -1,0 +1,79 @@
+"""The models on which the engine meets other runtimes, with their inputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import real_models
+from onnxruntime import quantization
+
+Inputs = dict[str, Any]
+
+onnxruntime.disable_telemetry_events()
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    file: Callable[[], Path]
+    tokens: int = 0  # none for a model of images
+    open_batch: bool = True
+
+
+RESNET = Model("ResNet-50", partial(real_models.vision, "resnet50"))
+BERT = Model("BERT-base", real_models.bert, 128)
+SMALL_BERT = Model("2-layer BERT", partial(real_models.bert, 2, 128), 32)
+
+TUNED_ON = [
+    Model("ResNet-18", partial(real_models.vision, "resnet18")),
+    RESNET,
+    Model("MobileNetV2", partial(real_models.vision, "mobilenet_v2")),
+    Model("SqueezeNet 1.1", partial(real_models.vision, "squeezenet1_1")),
+    BERT,
+    SMALL_BERT,
+    Model("all-MiniLM-L6-v2", real_models.minilm, 128),
+]
+
+# No kernel and no rule was tuned on these.
+UNTUNED = [
+    Model("GoogLeNet", partial(real_models.vision, "googlenet")),
+    Model("MnasNet 1.0", partial(real_models.vision, "mnasnet1_0")),
+    Model("ViT-base", real_models.vit, open_batch=False),
+]
+
+
+def seeded_inputs(model: Model, session: Any, batch: int, seed: int = 0) -> Inputs:
+    random = np.random.default_rng(seed)
+    if not model.tokens:
+        return {session.get_inputs()[0].name: random.standard_normal((batch, 3, 224, 224), "f")}
+    shape = (batch, model.tokens)
+    return {
+        "input_ids": random.integers(1000, 30000, shape),
+        "attention_mask": np.ones(shape, np.int64),
+        "token_type_ids": np.zeros(shape, np.int64),
+    }
+
+
+def quantize_statically(model: Model, batches: list[Inputs], path: Path) -> None:
+    """As ONNX Runtime advises for x86 without VNNI, where 8-bit weights would saturate."""
+
+    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        rest = iter(batches)
+
+        def get_next(self) -> Inputs | None:
+            return next(self.rest, None)
+
+    quantization.quantize_static(
+        model.file(),
+        path,
+        Reader(),
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType.QUInt8,
+        # A quantized mask, softmax or normalisation would ruin a transformer's outputs.
+        op_types_to_quantize=["MatMul", "Gemm"] if model.tokens else None,
+    )
