@@ -60,7 +60,8 @@ def backends():
 
 
 def every_build():
-    return [f"backend={backend},index={index}" for backend in backends() for index in (32, 64)]
+    kernels = ["kernels=own", *(f"backend={backend}" for backend in backends())]
+    return [f"{choice},index={index}" for choice in kernels for index in (32, 64)]
 
 
 def saved_outputs(folder):

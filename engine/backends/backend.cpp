@@ -28,21 +28,23 @@ bool sums_exactly(BackendKind kind, DType activations, int64_t depth) {
 
 void Epilogue::apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const {
     for (int64_t row = begin; row < end; ++row) {
-        apply(io, io.out<float>() + row * columns, row, columns);
+        apply(io, io.out<float>() + row * columns, 0, row * columns, columns);
     }
 }
 
-void Epilogue::apply(const Buffers& io, float* values, int64_t row, int64_t columns) const {
+void Epilogue::apply(const Buffers& io, float* values, int64_t column, int64_t element,
+                     int64_t count) const {
     using simd::Arithmetic;
     if (bias) {
-        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kBias), 1, values, columns);
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kBias) + column, 1, values,
+                         count);
     }
     if (residual) {
-        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kResidual) + row * columns, 1,
-                         values, columns);
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kResidual) + element, 1, values,
+                         count);
     }
     if (activation.kind != Activation::Kind::None) {
-        simd::activate(activation, values, values, columns);
+        simd::activate(activation, values, values, count);
     }
 }
 

@@ -27,8 +27,10 @@ struct Epilogue {
     }
     /// Applies it to output rows `begin` up to `end`.
     void apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const;
-    /// Applies it to one output row, which may lie elsewhere.
-    void apply(const Buffers& io, float* values, int64_t row, int64_t columns) const;
+    /// Applies it to `count` values of one output row, which may lie elsewhere. The first is in
+    /// this column, and is this element of the output.
+    void apply(const Buffers& io, float* values, int64_t column, int64_t element,
+               int64_t count) const;
 };
 
 /// (batch, rows, depth) x (batch, depth, columns), summed in f32.

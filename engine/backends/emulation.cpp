@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/backends/backend.h"
+#include "engine/backends/own/own.h"
 #include "engine/core/conversion.h"
 #include "engine/core/parallel.h"
 
@@ -36,13 +37,18 @@ Kernel widening(Kernel kernel, DType narrow, int64_t data_count, int64_t weight_
 }
 
 template <typename Problem>
-Kernel at_any_precision(Kernel (*make)(const Problem&, IndexWidth), Problem problem,
+Kernel at_any_precision(std::optional<Kernel> (*own)(const Problem&),
+                        Kernel (*library)(const Problem&, IndexWidth), Problem problem,
                         const Options& options, int64_t data_count, int64_t weight_count) {
+    const auto make = [&] {
+        std::optional<Kernel> made = uses_own_kernels(options) ? own(problem) : std::nullopt;
+        return made ? *std::move(made) : library(problem, options.index);
+    };
     Kernel kernel;
     const DType narrow = problem.operands;
     try {
         if (backend_of(options.backend).has_type(narrow)) {
-            kernel = make(problem, options.index);
+            kernel = make();
         }
     } catch (const std::exception&) {
         if (narrow == DType::F32) {  // a library may lack a rare form in 16 bits alone
@@ -55,17 +61,16 @@ Kernel at_any_precision(Kernel (*make)(const Problem&, IndexWidth), Problem prob
             problem.weights = shared_form(problem.derived, "widened", problem.weights,
                                           [&] { return cast(problem.weights, DType::F32); });
         }
-        kernel = widening(make(problem, options.index), narrow, data_count, weight_count,
-                          problem.weights);
+        kernel = widening(make(), narrow, data_count, weight_count, problem.weights);
     }
-    kernel.keys.emplace_back("precision");
+    kernel.keys.insert(kernel.keys.end(), {"precision", "kernels"});
     return kernel;
 }
 
 }  // namespace
 
 Kernel product_kernel(const Product& problem, const Options& options) {
-    return at_any_precision(backend_of(options.backend).product, problem, options,
+    return at_any_precision(own::product, backend_of(options.backend).product, problem, options,
                             element_count(problem.a_batch) * problem.rows * problem.depth,
                             element_count(problem.b_batch) * problem.depth * problem.columns);
 }
@@ -73,7 +78,7 @@ Kernel product_kernel(const Product& problem, const Options& options) {
 Kernel convolution_kernel(const Convolution& problem, const Options& options) {
     const Window& window = problem.window;
     return at_any_precision(
-        backend_of(options.backend).convolution, problem, options,
+        own::convolution, backend_of(options.backend).convolution, problem, options,
         problem.batch * problem.in_channels * element_count(window.list(&WindowAxis::input)),
         problem.out_channels * (problem.in_channels / problem.groups) * window.taps());
 }

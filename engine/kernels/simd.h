@@ -41,7 +41,18 @@ void scale_channels(const ChannelRow& row);
 /// gradient x (data - offset) to `products`.
 void channel_gradients(const ChannelRow& row, const void* gradient, float* sums, float* products);
 
-void softmax(const float* in, float* out, size_t count);
+/// Of each of `rows` rows that follow each other.
+void softmax(const float* in, float* out, size_t length, size_t rows = 1);
+
+void gelu(const float* in, float* out, size_t count);
+
+/// Between f32 and the bits of f16, to nearest with ties to even.
+void to_halves(const float* in, uint16_t* out, size_t count);
+void from_halves(const uint16_t* in, float* out, size_t count);
+
+/// Of a matrix of any elements of four bytes, which has `rows` rows and `columns` columns in `in`.
+void transpose(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
+               int64_t columns);
 
 struct Moments {
     float mean = 0;

@@ -1,5 +1,4 @@
-// The routines of simd.h on f32 or f16 rows with a scale for each channel, compiled once for each
-// instruction set.
+// The routines of simd.h on rows that may be f16, compiled once for each instruction set.
 #include "engine/core/small_floats.h"
 #include "engine/kernels/simd.h"
 
@@ -116,6 +115,16 @@ void scale_channels_row(const ChannelRow& row) {
     }
 }
 
+void to_halves_row(const float* in, uint16_t* out, size_t count) {
+    for_each_vector(count,
+                    [&](size_t i, size_t n) HWY_ATTR { write(read(in + i, n), out + i, n); });
+}
+
+void from_halves_row(const uint16_t* in, float* out, size_t count) {
+    for_each_vector(count,
+                    [&](size_t i, size_t n) HWY_ATTR { write(read(in + i, n), out + i, n); });
+}
+
 void channel_gradients_row(const ChannelRow& row, const void* gradient, float* sums,
                            float* products) {
     if (row.half) {
@@ -134,7 +143,17 @@ HWY_AFTER_NAMESPACE();
 namespace opscope::engine::simd {
 
 HWY_EXPORT(scale_channels_row);
+HWY_EXPORT(to_halves_row);
+HWY_EXPORT(from_halves_row);
 HWY_EXPORT(channel_gradients_row);
+
+void to_halves(const float* in, uint16_t* out, size_t count) {
+    HWY_DYNAMIC_DISPATCH(to_halves_row)(in, out, count);
+}
+
+void from_halves(const uint16_t* in, float* out, size_t count) {
+    HWY_DYNAMIC_DISPATCH(from_halves_row)(in, out, count);
+}
 
 void scale_channels(const ChannelRow& row) {
     HWY_DYNAMIC_DISPATCH(scale_channels_row)(row);

@@ -20,16 +20,6 @@ namespace {
 constexpr float kLargestAngle = 30000;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-HWY_INLINE Floats splat(float value) {
-    return hn::Set(kFloats, value);
-}
-
-// Comparisons, unlike Min and Max, treat NaN alike on all processors: it passes through.
-HWY_INLINE Floats clamp(Floats x, float low, float high) {
-    x = hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x);
-    return hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x);
-}
-
 // Gives zero where the result would be denormal, because denormals slow down what follows.
 HWY_INLINE Floats exponential(Floats x) {
     constexpr float kLowest = -87.33F;
@@ -66,11 +56,6 @@ HWY_INLINE Floats error_function(Floats x) {
                           hn::CopySign(hn::Sub(splat(1), erfc_of_magnitude(x)), x));
 }
 
-HWY_INLINE Floats gelu(Floats x) {
-    const Floats tail = hn::Mul(erfc_of_magnitude(hn::Mul(x, splat(0.70710678119F))), splat(0.5F));
-    return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
-}
-
 // (1 + tanh u) / 2 is the sigmoid of 2u.
 HWY_INLINE Floats gelu_tanh(Floats x) {
     return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), 1.5957691216F, 0.0713548163F))));
@@ -81,7 +66,7 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
 }
 
 HWY_INLINE Floats hard_sigmoid(Floats x, float slope, float offset) {
-    return clamp(hn::MulAdd(x, splat(slope), splat(offset)), 0, 1);
+    return clamp(hn::MulAdd(x, splat(slope), splat(offset)), splat(0), splat(1));
 }
 
 // exp(x) - 1, for x up to 0.
@@ -127,16 +112,6 @@ HWY_INLINE void combine_rows(const float* a, size_t a_step, const float* b, size
     });
 }
 
-// `term` gives the vector at an offset. Lanes past the row's end are left out.
-template <typename Term>
-HWY_INLINE float sum_over(size_t count, const Term& term) {
-    Floats sum = hn::Zero(kFloats);
-    for_each_vector(count, [&](size_t i, size_t n) HWY_ATTR {
-        sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(kFloats, n), term(i, n)));
-    });
-    return hn::GetLane(hn::SumOfLanes(kFloats, sum));
-}
-
 }  // namespace
 
 int64_t target_row() {
@@ -173,13 +148,14 @@ void activate_row(const Activation& activation, const float* in, float* out, siz
             return apply([=](Floats x) HWY_ATTR {
                 return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(alpha)), x);
             });
-        case Kind::Clip: return apply([=](Floats x) HWY_ATTR { return clamp(x, alpha, beta); });
+        case Kind::Clip:
+            return apply([=](Floats x) HWY_ATTR { return clamp(x, splat(alpha), splat(beta)); });
         case Kind::HardSigmoid:
             return apply([=](Floats x) HWY_ATTR { return hard_sigmoid(x, alpha, beta); });
         case Kind::HardSwish:
             return apply([](Floats x)
                              HWY_ATTR { return hn::Mul(x, hard_sigmoid(x, 1.0F / 6, 0.5F)); });
-        case Kind::Gelu: return apply([](Floats x) HWY_ATTR { return gelu(x); });
+        case Kind::Gelu: return gelu(in, out, count);
         case Kind::GeluTanh: return apply([](Floats x) HWY_ATTR { return gelu_tanh(x); });
         case Kind::Sigmoid: return apply([](Floats x) HWY_ATTR { return sigmoid(x); });
         case Kind::Tanh: return apply([](Floats x) HWY_ATTR { return hyperbolic_tangent(x); });
@@ -230,21 +206,6 @@ void weighted_sum_row(const float* const* rows, const float* weights, size_t cou
     });
 }
 
-void softmax_row(const float* in, float* out, size_t count) {
-    Floats top = splat(-kInfinity);
-    for_each_vector(count, [&](size_t i, size_t n) HWY_ATTR {
-        top = hn::Max(top, hn::IfThenElse(hn::FirstN(kFloats, n), load(kFloats, in + i, n), top));
-    });
-    top = hn::MaxOfLanes(kFloats, top);
-    const float total = sum_over(count, [&](size_t i, size_t n) HWY_ATTR {
-        const Floats power = exponential(hn::Sub(load(kFloats, in + i, n), top));
-        store(kFloats, power, out + i, n);
-        return power;
-    });
-    const float scale = 1 / total;
-    map_row(out, out, count, [=](Floats x) HWY_ATTR { return hn::Mul(x, splat(scale)); });
-}
-
 Moments layer_norm_row(const float* in, const float* scale, const float* bias, float epsilon,
                        float* out, size_t count) {
     const auto size = static_cast<float>(count);
@@ -265,12 +226,22 @@ Moments layer_norm_row(const float* in, const float* scale, const float* bias, f
 }
 
 void max_of_rows_row(const float* const* rows, size_t count, float* out, size_t width) {
-    for_each_vector(width, [&](size_t i, size_t n) HWY_ATTR {
-        Floats top = splat(count == 0 ? std::numeric_limits<float>::lowest() : -kInfinity);
+    const Floats least = splat(count == 0 ? std::numeric_limits<float>::lowest() : -kInfinity);
+    size_t done = 0;
+    for (; done + kGroupSize * kLanes <= width; done += kGroupSize * kLanes) {
+        Group top = each([&]() HWY_ATTR { return least; });
         for (size_t row = 0; row < count; ++row) {
-            top = hn::Max(top, load(kFloats, rows[row] + i, n));
+            top = each([](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }, top,
+                       load_group(rows[row] + done));
         }
-        store(kFloats, top, out + i, n);
+        store_group(top, out + done);
+    }
+    for_each_vector(width - done, [&](size_t i, size_t n) HWY_ATTR {
+        Floats top = least;
+        for (size_t row = 0; row < count; ++row) {
+            top = hn::Max(top, load(kFloats, rows[row] + done + i, n));
+        }
+        store(kFloats, top, out + done + i, n);
     });
 }
 
@@ -308,7 +279,6 @@ HWY_EXPORT(arithmetic_row);
 HWY_EXPORT(activate_row);
 HWY_EXPORT(scale_shift_row);
 HWY_EXPORT(weighted_sum_row);
-HWY_EXPORT(softmax_row);
 HWY_EXPORT(layer_norm_row);
 HWY_EXPORT(max_of_rows_row);
 HWY_EXPORT(sum_of_rows_row);
@@ -335,10 +305,6 @@ void scale_shift(const float* in, const float* scale, const float* shift, float*
 void weighted_sum(const float* const* rows, const float* weights, size_t count, float* out,
                   size_t width) {
     HWY_DYNAMIC_DISPATCH(weighted_sum_row)(rows, weights, count, out, width);
-}
-
-void softmax(const float* in, float* out, size_t count) {
-    HWY_DYNAMIC_DISPATCH(softmax_row)(in, out, count);
 }
 
 Moments layer_norm(const float* in, const float* scale, const float* bias, float epsilon,

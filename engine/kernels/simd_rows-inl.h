@@ -55,6 +55,61 @@ HWY_INLINE void store(Tag tag, hn::Vec<Tag> vector, hn::TFromD<Tag>* to, size_t 
     std::memcpy(to, padded.data(), lanes * sizeof *to);
 }
 
+HWY_INLINE Floats splat(float value) {
+    return hn::Set(kFloats, value);
+}
+
+/// Vectors whose steps are written side by side, so that none waits for the one before it.
+inline constexpr size_t kGroupSize = 4;
+struct Group {
+    Floats vectors[kGroupSize];  // NOLINT(*-avoid-c-arrays): std::array drops their attributes
+};
+
+template <typename Function, typename... Groups>
+HWY_INLINE Group each(const Function& function, const Groups&... groups) {
+    return {{function(groups.vectors[0]...), function(groups.vectors[1]...),
+             function(groups.vectors[2]...), function(groups.vectors[3]...)}};
+}
+
+HWY_INLINE Group load_group(const float* from) {
+    return {{hn::LoadU(kFloats, from), hn::LoadU(kFloats, from + kLanes),
+             hn::LoadU(kFloats, from + 2 * kLanes), hn::LoadU(kFloats, from + 3 * kLanes)}};
+}
+
+HWY_INLINE void store_group(const Group& group, float* to) {
+    for (size_t i = 0; i < kGroupSize; ++i) {
+        hn::StoreU(group.vectors[i], kFloats, to + i * kLanes);
+    }
+}
+
+/// `term(offset, lanes)` gives the vector there. Lanes past the row's end are left out.
+template <typename Term>
+HWY_INLINE float sum_over(size_t count, const Term& term) {
+    Group sums = each([]() HWY_ATTR { return splat(0); });
+    size_t done = 0;
+    for (; done + kGroupSize * kLanes <= count; done += kGroupSize * kLanes) {
+        for (size_t i = 0; i < kGroupSize; ++i) {
+            sums.vectors[i] = hn::Add(sums.vectors[i], term(done + i * kLanes, kLanes));
+        }
+    }
+    Floats sum = hn::Add(hn::Add(sums.vectors[0], sums.vectors[1]),
+                         hn::Add(sums.vectors[2], sums.vectors[3]));
+    for_each_vector(count - done, [&](size_t i, size_t n) HWY_ATTR {
+        sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(kFloats, n), term(done + i, n)));
+    });
+    return hn::GetLane(hn::SumOfLanes(kFloats, sum));
+}
+
+/// NaN passes through. x86 gives the second operand of Min and Max for it, and others differ.
+HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+    return hn::Min(high, hn::Max(low, x));
+#else
+    x = hn::IfThenElse(hn::Lt(x, low), low, x);
+    return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
+}
+
 }  // namespace opscope::engine::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "engine/core/parallel.h"
+#include "engine/kernels/planes.h"
 
 namespace opscope::engine {
 namespace {
@@ -122,8 +123,13 @@ void StridedLoop::run(RowFunction function, void* output, std::array<const void*
     });
 }
 
-StridedCopy::StridedCopy(const Shape& shape, const Access& to, const Access& from, IndexWidth width) {
+StridedCopy::StridedCopy(const Shape& shape, const Access& to, const Access& from,
+                         IndexWidth width) {
     const StridedLoop loop(shape, {to, from}, width);
+    copy_ = copy_by_planes(loop.axes(), to, from, width);
+    if (copy_) {
+        return;
+    }
     copy_ = [loop, row = copy_function(to.dtype, width)](void* out, const void* in) {
         loop.run(row, out, {in});
     };

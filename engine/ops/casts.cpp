@@ -1,6 +1,7 @@
 // Changes of element type.
 #include "engine/core/conversion.h"
 #include "engine/core/parallel.h"
+#include "engine/kernels/simd.h"
 #include "engine/ops/broadcasting.h"
 
 namespace opscope::engine {
@@ -10,6 +11,21 @@ Types infer_cast(const Context& context) {
     return {{dtype_from_onnx(context.attributes().get<int64_t>("to")), context.in(0).shape}};
 }
 
+// Processors convert between f32 and f16 themselves. Empty for other types.
+Converter half_converter(DType from, DType to) {
+    if (from == DType::F32 && to == DType::F16) {
+        return [](const void* in, void* out, int64_t count) {
+            simd::to_halves(static_cast<const float*>(in), static_cast<uint16_t*>(out), count);
+        };
+    }
+    if (from == DType::F16 && to == DType::F32) {
+        return [](const void* in, void* out, int64_t count) {
+            simd::from_halves(static_cast<const uint16_t*>(in), static_cast<float*>(out), count);
+        };
+    }
+    return {};
+}
+
 Kernel prepare_cast(const Context& context) {
     const DType from = context.in(0).dtype;
     const DType to = context.out().dtype;
@@ -17,10 +33,11 @@ Kernel prepare_cast(const Context& context) {
         return {.implementation = "view"};
     }
     const int direction = context.attributes().choice("round_mode", "up down nearest");
-    const Converter change = converter(
-        from, to,
-        {context.attributes().flag("saturate", true), static_cast<Rounding::Direction>(direction)});
-    return {.implementation = "loop:cast",
+    const Converter vectorised = half_converter(from, to);
+    const Rounding rounding{context.attributes().flag("saturate", true),
+                            static_cast<Rounding::Direction>(direction)};
+    const Converter change = vectorised ? vectorised : converter(from, to, rounding);
+    return {.implementation = vectorised ? "simd:cast" : "loop:cast",
             .run = [=, count = context.out().count()](const Buffers& io) {
                 if (from == DType::String) {  // which may throw, and so stays on this thread
                     return change(io.in(0), io.out(), count);

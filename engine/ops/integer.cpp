@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/backends/own/integer_tiles.h"
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
 #include "engine/kernels/simd.h"
@@ -22,6 +23,86 @@ DType result_type(const Context& context) {
     return dtype_from_onnx(context.attributes().integer("to", code_of(unscaled)));
 }
 
+// From f32 values to the output: the epilogue, and levels again if the output has them.
+class Conclusion {
+public:
+    explicit Conclusion(const Context& context)
+        : result_(context.out().dtype),
+          calibrated_(context.attributes().has(kCalibrated)),
+          scale_(context.attributes().get(calibrated_ ? "scale" : "output_scale", 1.0F)),
+          zero_(static_cast<int32_t>(
+              calibrated_ ? context.attributes().integer("shift", 0)
+                          : std::llrint(context.attributes().get("output_zero", 0.0F)))),
+          epilogue_(epilogue_of(context.node())) {}
+
+    // Where the values that start at this element of the output must be put.
+    float* place(const Buffers& io, int64_t element, void* staging) const {
+        return size_of(result_) == 1 ? static_cast<float*>(staging) : io.out<float>() + element;
+    }
+
+    void apply(const Buffers& io, float* values, int64_t column, int64_t element,
+               int64_t count) const {
+        epilogue_.apply(io, values, column, element, count);
+        if (size_of(result_) != 1) {
+            return;
+        }
+        if (!calibrated_) {
+            simd::arithmetic(simd::Arithmetic::Div, values, 1, &scale_, 0, values, count);
+        }
+        const float scale = calibrated_ ? scale_ : 1;
+        if (result_ == DType::U8) {
+            simd::quantize(values, scale, zero_, io.out<uint8_t>() + element, count);
+        } else {
+            simd::quantize(values, scale, zero_, io.out<int8_t>() + element, count);
+        }
+    }
+
+private:
+    DType result_;
+    bool calibrated_;
+    float scale_;
+    int32_t zero_;
+    Epilogue epilogue_;
+};
+
+Kernel as_int8(Kernel kernel, bool calibrated) {
+    kernel.implementation.insert(0, "int8:");
+    kernel.keys.emplace_back("kernels");
+    if (calibrated) {
+        kernel.keys.insert(kernel.keys.end(), {"quant", "weight-bits"});
+    }
+    return kernel;
+}
+
+// Without patches, and with sums that never leave the cache.
+std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) {
+    problem.weights = context.constant(kWeights);
+    problem.derived = context.derived();
+    if (!problem.weights.exists() || problem.weights.type().dtype != DType::I8 ||
+        problem.weights.shape()[0] != 1 || context.has(kWeightZeros) || !context.has(kScales) ||
+        context.in(kData).count() == 0 ||
+        !own::IntegerTiles::suits(context.options(), problem.weights)) {
+        return std::nullopt;
+    }
+    const own::IntegerTiles tiles(problem, context.in(kData).dtype);
+    const auto finish = [conclusion = Conclusion(context), width = problem.out_channels](
+                            const Buffers& io, const own::IntegerTiles::Sums& sums) {
+        const int64_t column = sums.columns.begin;
+        const int64_t element = sums.row * width + column;
+        float* values = conclusion.place(io, element, sums.values);
+        simd::dequantize(sums.values, io.in<int32_t>(kOffsets) + column,
+                         io.in<float>(kScales) + column, values, sums.columns.size());
+        conclusion.apply(io, values, column, element, sums.columns.size());
+    };
+    const auto run = [=](const Buffers& io) {
+        const auto* zero = io.in<int32_t>(kDataZero);
+        tiles.multiply(io.in(kData), zero == nullptr ? 0 : *zero, io.scratch,
+                       [&](const own::IntegerTiles::Sums& sums) { finish(io, sums); });
+    };
+    return as_int8(own::packed_kernel(tiles.name(), run, tiles.scratch_bytes()),
+                   context.attributes().has(kCalibrated));
+}
+
 // The data is `parts` matrices, each with weights of its own: a batch, or a convolution's groups.
 class IntegerKernel {
 public:
@@ -35,11 +116,7 @@ public:
           signed_data_(context.in(kData).dtype == DType::I8),
           result_(context.out().dtype),
           calibrated_(context.attributes().has(kCalibrated)),
-          output_scale_(context.attributes().get(calibrated_ ? "scale" : "output_scale", 1.0F)),
-          output_zero_(static_cast<int32_t>(
-              calibrated_ ? context.attributes().integer("shift", 0)
-                          : std::llrint(context.attributes().get("output_zero", 0.0F)))),
-          epilogue_(epilogue_of(context.node())),
+          conclusion_(context),
           sums_bytes_(aligned_size(context.out().count() * sizeof(int32_t))),
           row_bytes_(aligned_size(segments_ * columns_ * sizeof(float))) {
         const Tensor weights = context.constant(kWeights);
@@ -61,11 +138,8 @@ public:
 
     // Scratch memory holds the sums, a row for each thread, and then the products' own.
     [[nodiscard]] Kernel describe() const {
-        Kernel kernel = products_.empty() ? Kernel{"simd:depthwise"} : products_[0];
-        kernel.implementation.insert(0, "int8:");
-        if (calibrated_) {
-            kernel.keys.insert(kernel.keys.end(), {"quant", "weight-bits"});
-        }
+        Kernel kernel =
+            as_int8(products_.empty() ? Kernel{"simd:depthwise"} : products_[0], calibrated_);
         kernel.scratch_bytes =
             aligned_size(sums_bytes_ + thread_count() * row_bytes_ + kernel.scratch_bytes);
         return kernel;
@@ -108,8 +182,7 @@ private:
 
     void finish_row(const Buffers& io, const uint8_t* data, int64_t row, std::byte* staging) const {
         const int64_t width = segments_ * columns_;
-        float* values = size_of(result_) == 1 ? reinterpret_cast<float*>(staging)
-                                              : io.out<float>() + row * width;
+        float* values = conclusion_.place(io, row * width, staging);
         for (int64_t segment = 0; segment < segments_; ++segment) {
             const int64_t source = segment * rows_ + row;
             const int64_t table = source / rows_ * columns_;
@@ -127,19 +200,7 @@ private:
                                  values + segment * columns_, columns_);
             }
         }
-        epilogue_.apply(io, values, row, width);
-        if (size_of(result_) == 1) {
-            if (!calibrated_) {
-                simd::arithmetic(simd::Arithmetic::Div, values, 1, &output_scale_, 0, values,
-                                 width);
-            }
-            const float scale = calibrated_ ? output_scale_ : 1;
-            if (result_ == DType::U8) {
-                simd::quantize(values, scale, output_zero_, io.out<uint8_t>() + row * width, width);
-            } else {
-                simd::quantize(values, scale, output_zero_, io.out<int8_t>() + row * width, width);
-            }
-        }
+        conclusion_.apply(io, values, 0, row * width, width);
     }
 
     int64_t parts_;
@@ -150,9 +211,7 @@ private:
     bool signed_data_;
     DType result_;
     bool calibrated_;
-    float output_scale_;
-    int32_t output_zero_;
-    Epilogue epilogue_;
+    Conclusion conclusion_;
     size_t sums_bytes_;
     size_t row_bytes_;
     std::vector<Kernel> products_;
@@ -166,6 +225,12 @@ Types infer_dense(const Context& context) {
 }
 
 Kernel prepare_dense(const Context& context) {
+    const Shape& weights = context.in(kWeights).shape;
+    if (auto tiled = tiled_kernel(context, {.batch = context.out().count() / weights[2],
+                                            .in_channels = weights[1],
+                                            .out_channels = weights[2]})) {
+        return *std::move(tiled);
+    }
     IntegerKernel integers(context, /*side_by_side=*/false);
     Kernel kernel = integers.describe();
     kernel.run = [integers](const Buffers& io) mutable {
@@ -225,6 +290,9 @@ void convolve_depthwise(const Convolution& conv, bool is_signed, const Buffers& 
 
 Kernel prepare_conv(const Context& context) {
     const Convolution conv = conv_problem(context);
+    if (auto tiled = tiled_kernel(context, conv)) {
+        return *std::move(tiled);
+    }
     IntegerKernel integers(context, /*side_by_side=*/true);
     Kernel kernel = integers.describe();
     if (conv.groups == 1 && conv.window.is_pointwise()) {

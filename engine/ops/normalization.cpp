@@ -25,11 +25,11 @@ Types infer_softmax(const Context& context) {
 template <typename Index>
 void softmax_rows(const float* in, float* out, Index length, Index inner, float* staged,
                   Share rows) {
+    if (inner == 1) {
+        const Index first = static_cast<Index>(rows.begin) * length;
+        return simd::softmax(in + first, out + first, length, rows.end - rows.begin);
+    }
     for (auto row = static_cast<Index>(rows.begin); row < rows.end; ++row) {
-        if (inner == 1) {
-            simd::softmax(in + row * length, out + row * length, length);
-            continue;
-        }
         const Index first = row / inner * length * inner + row % inner;
         for (Index i = 0; i < length; ++i) {
             staged[i] = in[first + i * inner];

@@ -9,6 +9,7 @@
 #include "engine/ops/backward.h"
 #include "engine/ops/expansion.h"
 #include "engine/ops/families.h"
+#include "engine/ops/joined.h"
 
 namespace opscope::engine {
 namespace {
@@ -32,6 +33,7 @@ const std::map<std::string_view, Operator>& table() {
                                          elementwise_operators(),
                                          gather_operators(),
                                          integer_operators(),
+                                         joined_operators(),
                                          loss_operators(),
                                          math_operators(),
                                          microsoft_quantized_operators(),

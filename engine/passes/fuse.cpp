@@ -7,9 +7,10 @@
 namespace opscope::engine {
 
 void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
-    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish,    fuse_swish,
-                                fuse_layer_norm, fuse_batch_norm,    fuse_addition,
-                                fuse_activation, fuse_requantization};
+    constexpr std::array kRules{
+        fuse_gelu,       fuse_hard_swish,      fuse_swish,      fuse_layer_norm,
+        fuse_batch_norm, fuse_addition,        fuse_activation, fuse_requantization,
+        fuse_attention,  fuse_attention_output};
     Rewriter rewriter(graph, options, derived);
     for (Node& node : graph.nodes) {
         // A fused node takes the place of its last part, and may fuse again from there.

@@ -17,4 +17,8 @@ bool fuse_addition(Rewriter& rewriter, Node& last);
 bool fuse_activation(Rewriter& rewriter, Node& last);
 bool fuse_requantization(Rewriter& rewriter, Node& last);
 
+// Only for the project's own kernels.
+bool fuse_attention(Rewriter& rewriter, Node& last);
+bool fuse_attention_output(Rewriter& rewriter, Node& last);
+
 }  // namespace opscope::engine

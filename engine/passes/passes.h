@@ -34,6 +34,9 @@ void narrow_products(Graph& graph, const Options& options, DerivedConstants& der
 /// Keeps images channels-last between the operators that like them so, and adds the conversions.
 void choose_layouts(Graph& graph);
 
+/// Puts layers that the project's own kernels do faster together into the nodes of ops/joined.h.
+void join_layers(Graph& graph, const Options& options, DerivedConstants& derived);
+
 /// Converts the outputs that are channels-last. Some may come from `earlier` nodes.
 void make_outputs_plain(Graph& graph, std::span<const Node> earlier);
 

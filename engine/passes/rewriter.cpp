@@ -22,6 +22,11 @@ Node* Rewriter::producer(ValueId value, std::string_view op) const {
     return node != nullptr && node->op == op ? node : nullptr;
 }
 
+Node* Rewriter::sole_producer(ValueId value, std::string_view op) const {
+    Node* node = value != kAbsent && value < std::ssize(producers_) ? producers_[value] : nullptr;
+    return node != nullptr && uses_[value] == 1 && (op.empty() || node->op == op) ? node : nullptr;
+}
+
 std::optional<float> Rewriter::scalar(ValueId value) const {
     if (!graph_->is_constant(value) || graph_->type(value).dtype != DType::F32 ||
         graph_->type(value).count() != 1) {
@@ -55,7 +60,8 @@ bool Rewriter::replace(const std::vector<Node*>& group, Node replacement) {
     Node& last = *group.back();
     replacement.outputs = {last.outputs[0]};
     const Types types = operator_of(replacement).infer(Context(*graph_, replacement, *options_));
-    if (TensorType{types[0].dtype, types[0].shape} != graph_->type(last.outputs[0])) {
+    if (const TensorType& old = graph_->type(last.outputs[0]);
+        types[0].dtype != old.dtype || types[0].shape != old.shape) {
         return false;
     }
     uses_.resize(graph_->values.size());
@@ -66,8 +72,11 @@ bool Rewriter::replace(const std::vector<Node*>& group, Node replacement) {
     }
     replacement.sources.clear();
     for (Node* node : group) {
-        replacement.sources.insert(replacement.sources.end(), node->sources.begin(),
-                                   node->sources.end());
+        for (const int source : node->sources) {
+            if (std::ranges::count(replacement.sources, source) == 0) {
+                replacement.sources.push_back(source);
+            }
+        }
         for (const ValueId input : node->inputs) {
             if (input != kAbsent && --uses_[input] == 0) {
                 graph_->values[input].constant = {};

@@ -20,6 +20,10 @@ public:
 
     /// The node that makes `value`, if it is of this operator.
     [[nodiscard]] Node* producer(ValueId value, std::string_view op) const;
+    /// The node that makes `value`, if that is read only once, and if `op` is empty or its
+    /// operator.
+    [[nodiscard]] Node* sole_producer(ValueId value, std::string_view op = {}) const;
+    [[nodiscard]] int uses(ValueId value) const { return uses_[value]; }
     /// The value of a constant f32 tensor with one element.
     [[nodiscard]] std::optional<float> scalar(ValueId value) const;
 

@@ -163,6 +163,7 @@ Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> b
     options.precision = DType::F32;
     options.tf32 = false;
     options.static_batch = false;
+    options.kernels = Kernels::Library;  // which join no layers, and so write every input of one
     options.keep_f32.clear();
     if (options.calibration_batches > 0) {
         require(options.calibration_batches <= std::ssize(batches),

@@ -6,6 +6,7 @@
 #include "engine/kernels/simd.h"
 #include "engine/kernels/strided.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/joined.h"
 
 namespace opscope::engine {
 namespace {
@@ -48,6 +49,48 @@ double share_that_differs(const Tensor& a, const Tensor& b) {
     return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(a.type().count(), 1));
 }
 
+Tensor tensor_of(const Plan& plan, const Result& result) {
+    return result.between ? Tensor(plan.graph().type(result.value), result.between)
+                          : plan.tensor(result.value);
+}
+
+// Calls `written(value, memory)` after each layer but the last.
+template <typename Written>
+void run_layers(const Plan& plan, size_t step, const Written& written) {
+    const Node& node = plan.graph().nodes[step];
+    const Step& whole = plan.steps()[step];
+    std::map<ValueId, const void*> addresses;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+        addresses[node.inputs[i]] = whole.buffers.inputs[i];
+    }
+    std::vector<Memory> held;
+    auto kernel = whole.kernel.layers->begin();
+    for (const Node& layer : layers_of(node)) {
+        const ValueId value = layer.outputs[0];
+        const Memory scratch = allocate(kernel->scratch_bytes);
+        const bool is_last = value == node.outputs[0];
+        held.push_back(is_last ? plan.tensor(value).memory()
+                               : allocate(plan.graph().type(value).bytes()));
+        Buffers buffers{.outputs = {held.back().get()}, .scratch = scratch.get()};
+        for (const ValueId id : layer.inputs) {
+            buffers.inputs.push_back(addresses[id]);
+        }
+        (kernel++)->run(buffers);
+        addresses[value] = held.back().get();
+        if (!is_last) {
+            written(value, held.back());
+        }
+    }
+}
+
+std::vector<ValueId> values_written(const Node& node) {
+    std::vector<ValueId> values;
+    for (const Node& layer : layers_of(node)) {
+        values.push_back(layer.outputs[0]);
+    }
+    return values.empty() ? node.outputs : values;
+}
+
 }  // namespace
 
 std::vector<Result> results_of(const Plan& plan) {
@@ -55,7 +98,7 @@ std::vector<Result> results_of(const Plan& plan) {
     std::vector<Result> results;
     std::map<std::string, int> turns;
     for (size_t step = 0; step < graph.nodes.size(); ++step) {
-        for (const ValueId id : graph.nodes[step].outputs) {
+        for (const ValueId id : values_written(graph.nodes[step])) {
             // A state differs from run to run.
             if (id == kAbsent || is_copy(graph.nodes[step]) ||
                 graph.values[id].replaces != kAbsent) {
@@ -74,17 +117,28 @@ std::vector<Result> results_of(const Plan& plan) {
 void visit_results(Plan& plan, const std::vector<Result>& results,
                    const std::function<void(const Result&)>& visit) {
     auto next = results.begin();
+    const auto between_layers = [&](ValueId value, const Memory& memory) {
+        if (next != results.end() && next->value == value) {
+            Result result = *next++;
+            result.between = memory;
+            visit(result);
+        }
+    };
     for (size_t step = 0; step < plan.steps().size(); ++step) {
-        plan.run_step(step);
+        if (plan.steps()[step].kernel.layers) {
+            run_layers(plan, step, between_layers);
+        } else {
+            plan.run_step(step);
+        }
         for (; next != results.end() && next->step == step; ++next) {
             visit(*next);
         }
     }
 }
 
-Tensor read_result(const Plan& plan, ValueId value) {
-    Tensor stored = in_plain_layout(plan.tensor(value));
-    const std::optional<Levels>& levels = plan.graph().values[value].levels;
+Tensor read_result(const Plan& plan, const Result& result) {
+    Tensor stored = in_plain_layout(tensor_of(plan, result));
+    const std::optional<Levels>& levels = plan.graph().values[result.value].levels;
     if (!levels) {
         return stored;
     }
@@ -95,11 +149,12 @@ Tensor read_result(const Plan& plan, ValueId value) {
     return real;
 }
 
-void replace_result(Plan& plan, ValueId value, const Tensor& elements) {
-    const Tensor target(plan.graph().type(value));
+void replace_result(Plan& plan, const Result& result, const Tensor& elements) {
+    const Tensor target =
+        result.between ? tensor_of(plan, result) : Tensor(plan.graph().type(result.value));
     const TensorType plain{target.type().dtype, target.shape()};
     Tensor stored;
-    if (const std::optional<Levels>& levels = plan.graph().values[value].levels) {
+    if (const std::optional<Levels>& levels = plan.graph().values[result.value].levels) {
         const Tensor real = cast(elements, DType::F32);
         stored = Tensor(plain);
         const auto quantize = [&](auto* to) {
@@ -112,7 +167,9 @@ void replace_result(Plan& plan, ValueId value, const Tensor& elements) {
     }
     StridedCopy(plain.shape, {plain.dtype, target.type().strides()}, {plain.dtype, plain.strides()},
                 IndexWidth::Bits64)(target.data(), stored.data());
-    plan.overwrite(value, target);
+    if (!result.between) {
+        plan.overwrite(result.value, target);
+    }
 }
 
 std::vector<LayerAudit> audit_layers(Session& session) {

@@ -13,20 +13,23 @@ struct Result {
     ValueId value = kAbsent;
     /// The same in every build of the model: the tensor's name, and in a loop also the turn.
     std::string key;
+    /// During its visit, where it lies if that is not in the plan: between joined layers.
+    Memory between;
 };
 
 /// In running order, without the copies that only change a layout.
 std::vector<Result> results_of(const Plan& plan);
 
-/// Runs once, and calls `visit` for each of the `results` as soon as it is written.
+/// Runs once, and calls `visit` for each of the `results` as soon as it is written. Joined layers
+/// run one by one.
 void visit_results(Plan& plan, const std::vector<Result>& results,
                    const std::function<void(const Result&)>& visit);
 
 /// In plain order, and as f32 if the plan holds it in int8 levels. It may be the plan's own memory.
-Tensor read_result(const Plan& plan, ValueId value);
+Tensor read_result(const Plan& plan, const Result& result);
 
 /// Gives later steps these elements, of the result's shape, in place of their own.
-void replace_result(Plan& plan, ValueId value, const Tensor& elements);
+void replace_result(Plan& plan, const Result& result, const Tensor& elements);
 
 struct LayerAudit {
     size_t step = 0;

@@ -151,6 +151,7 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
         narrow_products(graph, options_, derived);
     }
     choose_layouts(graph);
+    join_layers(graph, options_, derived);
 }
 
 void Session::list_checks() {

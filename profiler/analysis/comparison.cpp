@@ -171,8 +171,8 @@ std::vector<KeyReach> key_reach(const Comparison& comparison) {
     const storage::Build& baseline = *comparison.baseline.build;
     const storage::Build& candidate = *comparison.candidate.build;
     std::vector<KeyReach> reach;
-    for (const std::string key : {"index", "backend", "precision", "quant", "weight-bits",
-                                  "broadcast", "batchnorm", "reshape"}) {
+    for (const std::string key : {"index", "backend", "kernels", "precision", "quant",
+                                  "weight-bits", "broadcast", "batchnorm", "reshape"}) {
         if (!baseline.options.contains(key) || !candidate.options.contains(key) ||
             baseline.options.at(key) == candidate.options.at(key)) {
             continue;

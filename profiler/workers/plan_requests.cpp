@@ -143,7 +143,7 @@ Json answer_tensors(engine::Plan& plan, const Json& request) {
     }
     const fs::path folder = request.at("folder").get<std::string>();
     visit_results(plan, results, [&](const engine::Result& result) {
-        files.push_back(save_tensor(result.key, read_result(plan, result.value), folder,
+        files.push_back(save_tensor(result.key, read_result(plan, result), folder,
                                     std::to_string(files.size())));
         files.back()["op"] = result.step;
     });
@@ -163,7 +163,7 @@ Json answer_replay(engine::Plan& plan, const Json& request) {
         }
         const engine::Tensor theirs = load_tensor(*other.at(name));
         const auto [op, total, added_db, inherited_db] =
-            split_error(load_tensor(*own.at(name)), read_result(plan, result.value), theirs);
+            split_error(load_tensor(*own.at(name)), read_result(plan, result), theirs);
         errors.push_back({{"op", other.at(name)->at("op")},
                           {"name", name},
                           {"sqnr_db", or_null(total.sqnr_db)},
@@ -175,7 +175,7 @@ Json answer_replay(engine::Plan& plan, const Json& request) {
         const bool is_real = is_float(type.dtype) || plan.graph().values[result.value].levels;
         if (is_real && plan.steps()[result.step].kernel.run &&
             plan.graph().nodes[result.step].type() != "Quantize") {
-            replace_result(plan, result.value, theirs);
+            replace_result(plan, result, theirs);
         }
     };
     try {

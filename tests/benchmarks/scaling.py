@@ -1,5 +1,6 @@
 """Generated graphs of many tiny nodes: what profiling adds to each, and how loading grows."""
 
+import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ Parts = tuple[list[onnx.NodeProto], list[str]]
 
 def _links(count: int) -> list[tuple[str, str]]:
     names = ["x", *(f"t{i}" for i in range(1, count)), "y"]
-    return list(zip(names, names[1:], strict=False))
+    return list(itertools.pairwise(names))
 
 
 def chain(count: int) -> Parts:

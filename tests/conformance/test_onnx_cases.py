@@ -13,7 +13,7 @@ CASES = {
     for suite in ("node", "pytorch-converted", "pytorch-operator", "simple")
     for case in sorted((ONNX_CASES / suite).iterdir())
 }
-BUILDS = [f"index=64,backend={backends()[0]}", f"index=32,backend={backends()[-1]}"]
+BUILDS = ["index=64", f"index=32,backend={backends()[-1]}"]
 
 
 def read_exceptions():

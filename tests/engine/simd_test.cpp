@@ -1,26 +1,16 @@
 // The vectorised routines against plain arithmetic, on every instruction set of this processor.
 #include "engine/kernels/simd.h"
 
-#include <hwy/targets.h>
-
 #include <numbers>
 
+#include "engine/core/small_floats.h"
 #include "tests/engine/support.h"
+#include "tests/engine/targets.h"
 
 namespace opscope::engine {
 namespace {
 
 using Kind = Activation::Kind;
-
-template <typename Check>
-void on_every_target(const Check& check) {
-    for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
-        hwy::SetSupportedTargetsForTest(left);
-        SCOPED_TRACE(simd::target_name());
-        check();
-    }
-    hwy::SetSupportedTargetsForTest(0);
-}
 
 double exact(Kind kind, double x) {
     switch (kind) {
@@ -94,6 +84,53 @@ TEST(Simd, SoftmaxAndLayerNormHoldAtEveryLength) {
                                              })),
                 1e-5);
         }
+    });
+}
+
+TEST(Simd, SoftmaxKeepsRowsApartAndMaskedScoresAtZero) {
+    on_every_target([] {
+        for (const int64_t length : {2, 3, 8, 21, 700, 2500}) {
+            const Tensor in = random_floats({7, length}, length, 0, 20);
+            auto* x = in.data<float>();
+            x[length] = -INFINITY;
+            x[2 * length] = std::numeric_limits<float>::lowest();
+            x[4 * length - 1] = NAN;
+            std::fill_n(x + 4 * length, length, -INFINITY);
+            const Tensor out(in.type());
+            simd::softmax(x, out.data<float>(), length, 7);
+            for (int64_t row = 0; row < 7; ++row, x += length) {
+                const double top = *std::max_element(x, x + length);
+                double total = 0;
+                std::for_each(x, x + length, [&](float v) { total += std::exp(v - top); });
+                for (int64_t i = 0; i < length; ++i) {
+                    const float actual = out.data<float>()[row * length + i];
+                    const double expected = std::exp(x[i] - top) / total;
+                    ASSERT_EQ(std::isnan(actual), row == 3 || row == 4);
+                    ASSERT_FALSE(std::abs(actual - expected) > 1e-5 * expected + 1e-37);
+                    ASSERT_TRUE(expected != 0 || actual == 0);
+                }
+            }
+        }
+    });
+}
+
+TEST(Simd, HalvesRoundAsThePlainConversionDoes) {
+    std::vector<uint16_t> halves(0x7C01 * 2);
+    std::vector<float> near;
+    for (size_t i = 0; i < halves.size(); ++i) {
+        halves[i] = i / 2 | (i % 2) << 15U;
+        const float tie = (from_f16(halves[i]) + from_f16(std::min(halves[i] + 1, 0xFC00))) / 2;
+        near.insert(near.end(), {tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 2 * tie)});
+    }
+    std::erase_if(near, [](float value) { return std::isnan(value); });
+    near.insert(near.end(), {65519.0F, 65520.0F, -1e30F});
+    on_every_target([&] {
+        std::vector<float> wide(halves.size());
+        simd::from_halves(halves.data(), wide.data(), halves.size());
+        EXPECT_TRUE(std::ranges::equal(wide, halves, {}, {}, from_f16));
+        std::vector<uint16_t> narrow(near.size());
+        simd::to_halves(near.data(), narrow.data(), near.size());
+        EXPECT_TRUE(std::ranges::equal(narrow, near, {}, {}, to_f16));
     });
 }
 

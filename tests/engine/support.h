@@ -17,6 +17,7 @@ inline std::vector<Options> every_build() {
         builds.push_back({.index = IndexWidth::Bits32, .backend = backend, .threads = 1});
         builds.push_back({.index = IndexWidth::Bits64, .backend = backend, .threads = 2});
     }
+    builds.push_back({.threads = 2, .kernels = Kernels::Library});
     return builds;
 }
 

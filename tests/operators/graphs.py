@@ -49,7 +49,7 @@ def save_node(folder, op, arrays, outputs=1, fed=1, opset=22, **attributes):
 
 def builds():
     backends = harness.backends()
-    return [f"backend={backends[0]}", f"backend={backends[-1]},index=32,fusion=off"]
+    return ["default", f"backend={backends[-1]},index=32,fusion=off"]
 
 
 def assert_close(outputs, expected, tolerance):

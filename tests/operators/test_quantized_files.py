@@ -132,7 +132,7 @@ def test_files_from_the_quantizer_run_on_integers(form, signed, tmp_path):
     products = [
         name
         for _, name in operators(model, inputs)
-        if any(word in name for word in ("onednn", "openblas", "panels", "depthwise"))
+        if any(word in name for word in ("onednn", "openblas", "panels", "tiles", "depthwise"))
     ]
     assert len(products) == 4
     assert all(name.startswith("int8:") for name in products)

@@ -1,0 +1,90 @@
+// Finds the layers that are faster together, because their results need not go through memory.
+#include <algorithm>
+#include <ranges>
+
+#include "engine/ops/fused.h"
+#include "engine/ops/joined.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/rewriter.h"
+
+namespace opscope::engine {
+namespace {
+
+Convolution problem_of(const Rewriter& rewriter, const Node& layer) {
+    return layer_problem(Context(rewriter.graph(), layer, rewriter.options()));
+}
+
+// Weights that other nodes read too, as in the turns of a loop, stay with kernels that share them.
+own::Method method_of(const Rewriter& rewriter, const Node* node) {
+    const bool fits = node != nullptr && (node->op == "Conv" || node->op == kFusedConv) &&
+                      rewriter.uses(node->inputs[kWeights]) == 1 &&
+                      rewriter.graph().type(node->outputs[0]).count() > 0;
+    return fits ? own::method_for(problem_of(rewriter, *node)) : own::Method::Library;
+}
+
+bool is_window(const Rewriter& rewriter, const Node* node) {
+    return node != nullptr &&
+           (node->op == "MaxPool" ? rewriter.graph().type(node->inputs[0]).count() > 0
+                                  : method_of(rewriter, node) == own::Method::Depthwise);
+}
+
+bool is_pointwise(const Rewriter& rewriter, const Node& node) {
+    return method_of(rewriter, &node) == own::Method::Direct &&
+           node.attributes.integer("group", 1) == 1 &&
+           problem_of(rewriter, node).window.is_pointwise();
+}
+
+void join_bands(Rewriter& rewriter, Node& last) {
+    std::vector<Node*> layers{&last};
+    if (is_pointwise(rewriter, last)) {
+        layers.insert(layers.begin(), rewriter.sole_producer(last.inputs[kData]));
+    }
+    if (!is_window(rewriter, layers[0])) {
+        return;
+    }
+    Node* head = rewriter.sole_producer(layers[0]->inputs[kData]);
+    if (method_of(rewriter, head) == own::Method::Direct) {
+        layers.insert(layers.begin(), head);
+    }
+    std::vector<Convolution> problems;
+    std::ranges::transform(layers, std::back_inserter(problems),
+                           [&](const Node* layer) { return problem_of(rewriter, *layer); });
+    if (own::gains_from_bands(chain_of(problems))) {
+        rewriter.replace(layers, joined_node(kBands, layers));
+    }
+}
+
+void join_side_by_side(Rewriter& rewriter, Node& last) {
+    if (last.op != "Concat" || Context(rewriter.graph(), last, rewriter.options()).axis(1) != 1) {
+        return;
+    }
+    std::vector<Node*> layers;
+    for (const ValueId input : last.inputs) {
+        layers.push_back(rewriter.sole_producer(input));
+        const own::Method method = method_of(rewriter, layers.back());
+        if (method != own::Method::Direct && method != own::Method::Winograd) {
+            return;
+        }
+    }
+    if (rewriter.graph().type(last.outputs[0]).lies_as(Layout::ChannelsLast)) {
+        layers.push_back(&last);
+        rewriter.replace(layers, joined_node(kSideBySide, layers));
+    }
+}
+
+}  // namespace
+
+void join_layers(Graph& graph, const Options& options, DerivedConstants& derived) {
+    if (!options.fusion || !uses_own_kernels(options)) {
+        return;
+    }
+    Rewriter rewriter(graph, options, derived);
+    // From the end, so that a chain is met at its last layer.
+    for (Node& node : std::views::reverse(graph.nodes)) {
+        join_side_by_side(rewriter, node);
+        join_bands(rewriter, node);
+    }
+    prune(graph);
+}
+
+}  // namespace opscope::engine
