@@ -6,29 +6,33 @@
 
 namespace opscope::engine {
 
+void ArenaPlanner::add_gap(size_t offset, size_t bytes) {
+    gaps_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+}
+
+void ArenaPlanner::remove_gap(size_t offset, size_t bytes) {
+    gaps_.erase(offset);
+    by_size_.erase({bytes, offset});
+}
+
 size_t ArenaPlanner::take(size_t bytes) {
     bytes = aligned_size(bytes);
     if (bytes == 0) {
         return 0;
     }
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-        if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) {
-            best = gap;
-        }
-    }
-    if (best != gaps_.end()) {
-        const auto [offset, size] = *best;
-        gaps_.erase(best);
+    if (const auto best = by_size_.lower_bound({bytes, 0}); best != by_size_.end()) {
+        const auto [size, offset] = *best;
+        remove_gap(offset, size);
         if (size > bytes) {
-            gaps_[offset + bytes] = size - bytes;
+            add_gap(offset + bytes, size - bytes);
         }
         return offset;
     }
     size_t offset = size_;
     if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
         offset = gaps_.rbegin()->first;
-        gaps_.erase(offset);
+        remove_gap(offset, size_ - offset);
     }
     require(!__builtin_add_overflow(offset, bytes, &size_), "needs more memory than can exist");
     return offset;
@@ -41,13 +45,16 @@ void ArenaPlanner::release(size_t offset, size_t bytes) {
     }
     if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
         bytes += next->second;
-        gaps_.erase(next);
+        remove_gap(next->first, next->second);
     }
-    const auto gap = gaps_.emplace(offset, bytes).first;
-    if (gap != gaps_.begin() && std::prev(gap)->first + std::prev(gap)->second == offset) {
-        std::prev(gap)->second += bytes;
-        gaps_.erase(gap);
+    if (const auto next = gaps_.lower_bound(offset); next != gaps_.begin()) {
+        if (const auto [start, size] = *std::prev(next); start + size == offset) {
+            remove_gap(start, size);
+            offset = start;
+            bytes += size;
+        }
     }
+    add_gap(offset, bytes);
 }
 
 }  // namespace opscope::engine

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 
 namespace opscope::engine {
 
@@ -15,7 +16,11 @@ public:
     [[nodiscard]] size_t size() const { return size_; }
 
 private:
+    void add_gap(size_t offset, size_t bytes);
+    void remove_gap(size_t offset, size_t bytes);
+
     std::map<size_t, size_t> gaps_;  // sizes by offset; no two touch
+    std::set<std::pair<size_t, size_t>> by_size_;  // the same, each with its size first
     size_t size_ = 0;
 };
 

@@ -1,14 +1,16 @@
 """Generated graphs of many tiny nodes: what profiling adds to each, and how loading grows."""
 
 import itertools
-import time
+import json
+import socket
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from recording import opscope, record, target
+from recording import BIN, record, target
 
 WIDTH = 16
 GROWTH_LIMIT = 12
@@ -59,25 +61,38 @@ def save(parts: Parts, path: Path) -> Path:
     return path
 
 
-def _seconds_to_run(models: list[Path], folder: Path) -> list[float]:
-    """The least time of a whole `opscope run` for each, in five turns."""
-    least = [float("inf")] * len(models)
-    for _ in range(5):
-        for i, model in enumerate(models):
-            start = time.perf_counter()
-            opscope("run", model, "--build", "threads=1", "--save", folder / "saved", "--force")
-            least[i] = min(least[i], time.perf_counter() - start)
-    return least
+def _seconds_to_load(model: Path, data: Path) -> float:
+    """As a fresh worker times it. A recording would also save 100,000 operators for each trial."""
+    ours, theirs = socket.socketpair()
+    command = ["bash", "-c", f'exec "$0" worker 3<&{theirs.fileno()}', str(BIN / "opscope")]
+    with subprocess.Popen(command, pass_fds=[theirs.fileno()]) as worker, ours:
+        theirs.close()
+        request = {
+            "request": "load",
+            "model": str(model),
+            "options": {"threads": "1"},
+            "inputs": [{"name": "x", "path": str(data)}],
+        }
+        with ours.makefile("rw") as stream:
+            stream.readline()
+            print(json.dumps(request), file=stream, flush=True)
+            reply = json.loads(stream.readline())
+        worker.kill()
+    if "load_ns" not in reply:
+        raise SystemExit(f"{model.name} did not load: {reply}")
+    return float(reply["load_ns"]) / 1e9
 
 
 def loading_is_linear(folder: Path) -> bool:
     print("\n| Graph | 10,000 nodes | 100,000 nodes | Ratio |\n|---|---|---|---|")
+    data = folder / "x.npy"
+    np.save(data, np.ones((1, WIDTH), "f"))
     worst = 0.0
     kinds: list[Callable[[int], Parts]] = [chain, layers, branches]
     for kind in kinds:
-        models = [save(kind(count), folder / f"{count}.onnx") for count in (6, 10_000, 100_000)]
-        start, *whole = _seconds_to_run(models, folder)
-        small, large = (seconds - start for seconds in whole)
+        models = [save(kind(count), folder / f"{count}.onnx") for count in (10_000, 100_000)]
+        turns = [[_seconds_to_load(model, data) for model in models] for _ in range(5)]
+        small, large = np.median(turns, axis=0)
         worst = max(worst, large / small)
         print(f"| {kind.__name__} | {small:.3f} s | {large:.3f} s | {large / small:.1f} |")
     return target(
