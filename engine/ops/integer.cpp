@@ -80,7 +80,7 @@ std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) 
     problem.derived = context.derived();
     if (!problem.weights.exists() || problem.weights.type().dtype != DType::I8 ||
         problem.weights.shape()[0] != 1 || context.has(kWeightZeros) || !context.has(kScales) ||
-        context.in(kData).count() == 0 ||
+        !own::Patches::pads_little(problem.window) || context.in(kData).count() == 0 ||
         !own::IntegerTiles::suits(context.options(), problem.weights)) {
         return std::nullopt;
     }

@@ -19,7 +19,7 @@ private:
     void add_gap(size_t offset, size_t bytes);
     void remove_gap(size_t offset, size_t bytes);
 
-    std::map<size_t, size_t> gaps_;  // sizes by offset; no two touch
+    std::map<size_t, size_t> gaps_;                // sizes by offset; no two touch
     std::set<std::pair<size_t, size_t>> by_size_;  // the same, each with its size first
     size_t size_ = 0;
 };

@@ -18,6 +18,7 @@ from peer_models import (
     SMALL_BERT,
     TUNED_ON,
     UNTUNED,
+    Inputs,
     Model,
     quantize_statically,
     seeded_inputs,
@@ -166,7 +167,8 @@ def measure_int8(model: Model, flags: argparse.Namespace, folder: Path) -> bool:
     del session
     folder.mkdir()
     np.savez(folder / "inputs.npz", **inputs)
-    np.savez(folder / "others.npz", **{n: np.concatenate([b[n] for b in batches]) for n in inputs})
+    stacked: Inputs = {name: np.concatenate([batch[name] for batch in batches]) for name in inputs}
+    np.savez(folder / "others.npz", **stacked)
     quantized = folder / "int8.onnx"
     quantize_statically(model, batches, quantized)
     data = ("--data", folder / "inputs.npz", "--calibrate", folder / "others.npz")

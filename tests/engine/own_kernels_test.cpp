@@ -137,7 +137,17 @@ TEST(OwnKernels, DirectConvolutionsHoldForAnyWindow) {
                           .groups = groups,
                           .window = window,
                           .epilogue = random_epilogue(dice)});
-        EXPECT_EQ(check_case(tried, 5e-6, own::convolution).size(), 1);
+        check_case(tried, 5e-6, [](const Convolution& conv) {
+            return own::convolution_into(conv, conv.out_channels);
+        });
+    }
+}
+
+TEST(OwnKernels, AWindowThatLiesMostlyInThePaddingIsLeftToTheLibrary) {
+    for (const int64_t dilation : {2, 24}) {
+        const WindowAxis axis = axis_of(16, 3, 1, dilation, dilation, dilation);
+        const Case tried({1, 16, 16, 1, {{WindowAxis{}, axis, axis}, 2}});
+        EXPECT_EQ(own::convolution(tried.conv).has_value(), dilation == 2);
     }
 }
 

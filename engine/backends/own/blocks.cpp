@@ -87,6 +87,16 @@ void Ending::activate(float* out, int64_t rows, int64_t columns, int64_t stride)
     }
 }
 
+bool Patches::pads_little(const Window& window) {
+    double inside = 1;
+    double padded = 1;
+    for (const WindowAxis& axis : window.axes) {
+        inside *= static_cast<double>(axis.input);
+        padded *= static_cast<double>(axis.pad_begin + axis.input + axis.pad_end);
+    }
+    return padded <= 4 * inside;
+}
+
 Patches::Patches(const Convolution& problem, int64_t element_bytes, bool always_copies,
                  int64_t slack)
     : window_(problem.window),

@@ -102,6 +102,9 @@ private:
 /// padded copy. Then every patch is the same runs of elements, from a start of its own.
 class Patches {
 public:
+    /// Otherwise the copy, and the work on it, would be mostly zeros.
+    static bool pads_little(const Window& window);
+
     /// The copy has `slack` bytes to spare at its end.
     Patches(const Convolution& problem, int64_t element_bytes, bool always_copies = false,
             int64_t slack = 0);

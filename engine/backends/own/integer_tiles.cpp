@@ -22,11 +22,14 @@ bool IntegerTiles::suits(const Options& options, const Tensor& weights) {
         return false;
     }
     static const bool lacks_vnni = integer_product_saturates(BackendKind::OneDnn, DType::U8);
+    if (!lacks_vnni) {
+        return false;
+    }
     uint8_t farthest = 0;
     for (const uint8_t weight : weights.span<uint8_t>()) {
         farthest = std::max<uint8_t>(farthest, weight + 64);
     }
-    return lacks_vnni && farthest <= 128;
+    return farthest <= 128;
 }
 
 IntegerTiles::IntegerTiles(const Convolution& problem, DType activations)

@@ -25,7 +25,9 @@ Method method_for(const Convolution& problem) {
     if (winograd_side(problem) != 0) {
         return Method::Winograd;
     }
-    return fills_vectors(problem.out_channels / problem.groups) ? Method::Direct : Method::Library;
+    const bool suits = fills_vectors(problem.out_channels / problem.groups) &&
+                       Patches::pads_little(problem.window);
+    return suits ? Method::Direct : Method::Library;
 }
 
 std::optional<Kernel> product(const Product& problem) {
