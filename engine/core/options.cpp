@@ -125,6 +125,8 @@ constexpr auto kKeys = std::to_array<OptionKey>({
      [](Options& options, std::string_view value) { options.static_batch = value == "static"; }},
     {"fusion", "on off",
      [](Options& options, std::string_view value) { options.fusion = value == "on"; }},
+    {"mode", "graph eager",
+     [](Options& options, std::string_view value) { options.eager = value == "eager"; }},
     {"threads", "", set_threads},
     {"cpus", "", set_cpus},
 });
@@ -150,6 +152,9 @@ Options parse_options(const OptionMap& values) {
         key.apply(options, value);
     }
     require(!options.tf32 || options.backend == BackendKind::Cuda, "tf32=on needs backend=cuda");
+    require(!options.eager || !options.fusion || !values.contains("fusion"),
+            "fusion=on needs mode=graph, since mode=eager runs one operator at a time");
+    options.fusion = options.fusion && !options.eager;
     // Who names a library wants to measure it.
     if (options.kernels == Kernels::Auto && values.contains("backend")) {
         options.kernels = Kernels::Library;
@@ -176,6 +181,7 @@ OptionMap describe(const Options& options) {
         {"reshape", options.copy_reshapes ? "copy" : "inplace"},
         {"batch", options.static_batch ? "static" : "dynamic"},
         {"fusion", options.fusion ? "on" : "off"},
+        {"mode", options.eager ? "eager" : "graph"},
         {"threads", std::to_string(thread_count())},
     };
     if (options.quant != Quantization::None) {

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "engine/runtime/arena.h"
+#include "engine/runtime/eager.h"
 
 namespace opscope::engine {
 namespace {
@@ -15,10 +16,14 @@ size_t side(Place place) {
 
 }  // namespace
 
-Plan::Plan(Graph graph, std::vector<Step> steps)
+Plan::Plan(Graph graph, std::vector<Step> steps, const Options& options)
     : graph_(std::move(graph)),
       steps_(std::move(steps)),
       uses_gpu_(std::ranges::count(steps_, Place::Device, &Step::place) > 0) {
+    if (options.eager) {
+        eager_ = std::make_shared<EagerRunner>(graph_, steps_, options);
+        return;
+    }
     place_tensors();
     const auto address = [&](ValueId id) { return id == kAbsent ? nullptr : addresses_[id]; };
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -105,23 +110,34 @@ void Plan::place_tensors() {
     }
 }
 
+std::pair<Memory, Place> Plan::locate(ValueId id) const {
+    if (eager_) {
+        return eager_->find(id);
+    }
+    return {Memory(arenas_[side(places_[id])], addresses_[id]), places_[id]};
+}
+
 Tensor Plan::tensor(ValueId id) const {
-    const Tensor there(graph_.type(id), Memory(arenas_[side(places_[id])], addresses_[id]));
-    return places_[id] == Place::Device ? downloaded(there) : there;
+    const auto [memory, place] = locate(id);
+    const Tensor there(graph_.type(id), memory);
+    return place == Place::Device ? downloaded(there) : there;
 }
 
 void Plan::overwrite(ValueId id, const Tensor& elements) {
-    if (places_[id] == Place::Host) {
-        std::ranges::copy(elements.span<std::byte>(), addresses_[id]);
+    const auto [memory, place] = locate(id);
+    if (place == Place::Host) {
+        std::ranges::copy(elements.span<std::byte>(), memory.get());
         return;
     }
-    the_gpu().copy(addresses_[id], elements.data(), elements.type().bytes(),
+    the_gpu().copy(memory.get(), elements.data(), elements.type().bytes(),
                    gpu::Direction::ToDevice);
     wait_for_gpu();
 }
 
 void Plan::run_step(size_t position) try {
-    if (const Step& step = steps_[position]; step.kernel.run) {
+    if (const Step& step = steps_[position]; eager_) {
+        eager_->run_step(position, step);
+    } else if (step.kernel.run) {
         step.kernel.run(step.buffers);
     }
 } catch (const NodeError&) {
@@ -162,7 +178,10 @@ Tensors Plan::outputs() const {
         Tensor copy;
         if (output.value != kAbsent) {
             const TensorType& type = graph_.type(output.value);
-            const auto* bytes = reinterpret_cast<const char*>(addresses_[output.value]);
+            const auto* bytes = reinterpret_cast<const char*>(locate(output.value).first.get());
+            if (bytes == nullptr && type.bytes() > 0) {
+                throw std::logic_error("the outputs were asked for before a run made them");
+            }
             copy = Tensor::from_bytes(type, {bytes, type.bytes()});
         }
         if (output.role == GraphOutput::Role::Item) {

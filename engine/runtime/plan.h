@@ -37,10 +37,13 @@ private:
     std::vector<Event> events_;
 };
 
+class EagerRunner;
+
 class Plan {
 public:
-    /// Places every tensor, and all scratch memory, in one arena, and in a second on a GPU.
-    Plan(Graph graph, std::vector<Step> steps);
+    /// Places every tensor, and all scratch memory, in one arena, and in a second on a GPU. Under
+    /// `mode=eager` it places nothing, and leaves each step to an `EagerRunner`.
+    Plan(Graph graph, std::vector<Step> steps, const Options& options);
 
     /// Chooses nothing, and allocates only within the operators of computed.h. It ends when a GPU
     /// is done too, while an observer hears of each step there as soon as it is queued.
@@ -65,6 +68,7 @@ public:
 
 private:
     [[nodiscard]] std::vector<ValueId> owners() const;
+    [[nodiscard]] std::pair<Memory, Place> locate(ValueId id) const;
     void place_tensors();
     void allocate_arenas(size_t host_bytes, size_t device_bytes);
 
@@ -75,6 +79,7 @@ private:
     bool uses_gpu_ = false;
     size_t arena_bytes_ = 0;
     std::array<Memory, 2> arenas_;  // by place
+    std::shared_ptr<EagerRunner> eager_;
 };
 
 }  // namespace opscope::engine

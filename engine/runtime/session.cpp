@@ -89,6 +89,7 @@ Session::Session(Graph graph, Options options, const Tensors& inputs, const Rang
 
 Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
                       DerivedConstants* shared) {
+    options_.fusion = options_.fusion && !options_.eager;
     configure_threads(options_.threads, options_.cpus);
     if (options_.backend == BackendKind::Cuda) {
         the_gpu();  // so that a missing one is told first, and of no node
@@ -118,7 +119,7 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
             "nothing was quantized: quant applies to MatMul, Gemm and Conv with constant weights");
     }
     std::vector<Step> all = steps.finish(graph);
-    return {std::move(graph), std::move(all)};
+    return {std::move(graph), std::move(all), options_};
 }
 
 void Session::resolve_weight_bits(Graph& graph) {
