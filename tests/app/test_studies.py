@@ -185,3 +185,24 @@ def test_what_was_not_measured_is_not_called_no_effect(tmp_path):
     assert table["rows"][1] == ["op:Abs x", "–", "–", "not measured"]
     assert "not measured in 1 of 2 cases" in table["conclusion"]
     assert "no effect" not in table["conclusion"]
+
+
+def test_a_training_table_gives_throughput_epochs_and_memory(model, tmp_path):
+    study = TWO | {"models": model.name, "dims": "batch=4", "seconds": 0.01, "epoch": 10**7}
+    profile = tmp_path / "p.opscope"
+    harness.opscope(
+        "study", write(tmp_path, study | {"train": {"optimizer": "lamb"}}), "-o", profile
+    )
+    report = harness.report(profile)
+    assert report["cases"][0]["train"] is True
+    assert b"lamb" in profile.read_bytes()
+    table = report["study"]["tables"][1]
+    assert table["header"][2:] == ["samples a second", "time per epoch", "peak memory"]
+    for row, build in zip(table["rows"], report["builds"], strict=True):
+        rate = 4000 / build["latency_ms"]["p50"]
+        assert float(row[2]) == pytest.approx(rate, abs=0.5)
+        number, unit = row[3].split()
+        assert int(float(number)) == pytest.approx(
+            10**7 / rate / {"s": 1, "min": 60, "h": 3600}[unit], abs=1
+        )
+        assert row[4].endswith("MiB")

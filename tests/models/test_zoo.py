@@ -80,10 +80,10 @@ def with_weights(module: torch.nn.Module, model: onnx.ModelProto) -> torch.nn.Mo
         if role == "num_batches_tracked":
             state[key] = torch.tensor(0)
             continue
-        fitting = (
-            i for i, w in enumerate(left) if w.name.endswith(role) and w.dims == [*tensor.shape]
-        )
-        state[key] = torch.tensor(numpy_helper.to_array(left.pop(next(fitting))))
+        shapes = [[*tensor.shape], [*tensor.squeeze().shape]]  # a dense layer may be a convolution
+        fitting = (i for i, w in enumerate(left) if w.name.endswith(role) and w.dims in shapes)
+        array = numpy_helper.to_array(left.pop(next(fitting)))
+        state[key] = torch.tensor(array).reshape(tensor.shape)
     assert [w.name for w in left] == []
     module.load_state_dict(state, assign=True)
     return module.eval()

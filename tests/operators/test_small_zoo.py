@@ -1,5 +1,6 @@
 """The small models of the zoo against ONNX Runtime. `./dev test models` checks them all."""
 
+import json
 from pathlib import Path
 
 import harness
@@ -37,3 +38,11 @@ def test_the_list_has_published_sizes(
 ) -> None:
     counted, flops = zoo.listing()[name]
     assert (counted, round(flops / 2e9, 3)) == (parameters, billions_of_products)
+
+
+def test_the_full_study_names_only_models_of_the_zoo() -> None:
+    text = (harness.ROOT / "resources/studies/index-width.json").read_text()
+    inference, training = (table["full"] for table in json.loads(text)["tables"][-2:])
+    trained = [model for case in training["cases"] for model in case["models"]]
+    assert (len(set(inference["models"])), len(set(trained))) == (25, 14)
+    assert {*inference["models"], *trained} <= {f"zoo:{name}" for name in zoo.listing()}
