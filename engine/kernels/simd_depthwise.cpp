@@ -16,9 +16,10 @@ namespace opscope::engine::simd::HWY_NAMESPACE {
 namespace {
 
 // One vector of channels along a row, with its nine weights in registers.
+// NOLINTBEGIN(*-avoid-c-arrays): std::array drops a vector's attributes
 HWY_INLINE void convolve_channels(const DepthwiseRow& row, int64_t first) {
     const int64_t channels = row.channels;
-    Floats weights[3][3];  // NOLINT(*-avoid-c-arrays): std::array drops a vector's attributes
+    Floats weights[3][3];
 #pragma GCC unroll 9
     for (int64_t tap = 0; tap < 9; ++tap) {
         weights[tap / 3][tap % 3] = hn::LoadU(kFloats, row.weights + tap * channels + first);
@@ -54,6 +55,7 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, int64_t first) {
         hn::StoreU(clamp(sum, low, high), kFloats, out);
     }
 }
+// NOLINTEND(*-avoid-c-arrays)
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 // up to 0 alone, which takes few steps. The polynomials are weighted minimax fits.
 #include <algorithm>
 #include <limits>
+#include <numbers>
 
 #include "engine/kernels/simd.h"
 
@@ -40,6 +41,8 @@ HWY_INLINE Floats scaled(Floats x, Floats rounded) {
     return hn::Mul(x, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, rounded))));
 }
 
+// NOLINTBEGIN(modernize-use-std-numbers): what looks like ln 2 differs from it on purpose
+
 // Zero where the result would be denormal, because denormals slow down what follows.
 HWY_INLINE Group exponential(Group x) {
     constexpr float kLowest = -88;  // rounds to the power that is zero
@@ -48,7 +51,7 @@ HWY_INLINE Group exponential(Group x) {
         [](Floats v)
             HWY_ATTR { return hn::IfThenElse(hn::Lt(v, splat(kLowestNormal)), splat(kLowest), v); },
         x);
-    const Group rounded = affine(x, 1.44269504F, kRounder);
+    const Group rounded = affine(x, std::numbers::log2e_v<float>, kRounder);
     const Group rest = each(
         [](Floats v, Floats r) HWY_ATTR {
             const Floats whole = hn::Sub(r, splat(kRounder));
@@ -84,6 +87,8 @@ HWY_INLINE Group gelu_of(const Group& x) {
                    0.00132647424F),
         rounded);
 }
+
+// NOLINTEND(modernize-use-std-numbers)
 
 template <typename Function>
 HWY_INLINE void map_groups(const float* in, float* out, size_t count, const Function& function) {

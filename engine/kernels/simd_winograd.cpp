@@ -38,10 +38,10 @@ HWY_INLINE void to_points(const Floats (&d)[6], Floats (&out)[6]) {
         return hn::MulAdd(a, splat(kNear2 * kFar2), hn::NegMulAdd(b, splat(kNear2 + kFar2), c));
     };
     const auto pair = [&](float point, float other_squared, Floats* both) HWY_ATTR {
-        const Floats even = hn::NegMulAdd(d[2], splat(other_squared), d[4]);
-        const Floats odd = hn::NegMulAdd(d[1], splat(other_squared), d[3]);
-        both[0] = hn::MulAdd(odd, splat(point), even);
-        both[1] = hn::NegMulAdd(odd, splat(point), even);
+        const Floats base = hn::NegMulAdd(d[2], splat(other_squared), d[4]);
+        const Floats slope = hn::NegMulAdd(d[1], splat(other_squared), d[3]);
+        both[0] = hn::MulAdd(slope, splat(point), base);
+        both[1] = hn::NegMulAdd(slope, splat(point), base);
     };
     out[0] = outer(d[0], d[2], d[4]);
     pair(kNearPoint, kFar2, out + 1);

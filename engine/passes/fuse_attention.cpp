@@ -19,7 +19,7 @@ Shape plain_strides(const Shape& shape) {
 // The last four, after as many of `filler` as that takes.
 Strides four_of(const Shape& values, int64_t filler) {
     Strides four{filler, filler, filler, filler};
-    std::copy_backward(values.begin(), values.end(), four.end());
+    std::ranges::copy_backward(values, four.end());
     return four;
 }
 

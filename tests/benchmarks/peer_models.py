@@ -1,5 +1,6 @@
 """The models on which the engine meets other runtimes, with their inputs."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -67,6 +68,7 @@ def quantize_statically(model: Model, batches: list[Inputs], path: Path) -> None
         def get_next(self) -> Inputs | None:
             return next(self.rest, None)
 
+    logging.getLogger().setLevel(logging.ERROR)  # its general advice would break up the tables
     quantization.quantize_static(
         model.file(),
         path,

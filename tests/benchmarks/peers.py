@@ -18,7 +18,6 @@ from peer_models import (
     SMALL_BERT,
     TUNED_ON,
     UNTUNED,
-    Inputs,
     Model,
     quantize_statically,
     seeded_inputs,
@@ -159,23 +158,25 @@ def least_sqnr(references: list[Any], outputs: list[Any]) -> float:
 
 
 def measure_int8(model: Model, flags: argparse.Namespace, folder: Path) -> bool:
-    """Both runtimes calibrate on the same inputs, and are judged on others."""
+    """Both runtimes calibrate on the same four inputs, and are judged on eight others."""
     session = onnxruntime.InferenceSession(model.file())
-    inputs = seeded_inputs(model, session, flags.batch)
-    batches = [seeded_inputs(model, session, flags.batch, seed) for seed in range(1, 5)]
-    references = session.run(None, inputs)
+    timed, calibrating, judged = (
+        seeded_inputs(model, session, batch, seed) for seed, batch in enumerate((flags.batch, 4, 8))
+    )
+    references = session.run(None, judged)
     del session
     folder.mkdir()
-    np.savez(folder / "inputs.npz", **inputs)
-    stacked: Inputs = {name: np.concatenate([batch[name] for batch in batches]) for name in inputs}
-    np.savez(folder / "others.npz", **stacked)
+    for name, inputs in (("timed", timed), ("calibrating", calibrating), ("judged", judged)):
+        np.savez(folder / f"{name}.npz", **inputs)
     quantized = folder / "int8.onnx"
-    quantize_statically(model, batches, quantized)
-    data = ("--data", folder / "inputs.npz", "--calibrate", folder / "others.npz")
-    opscope("run", model.file(), "--build", "quant=shifted", *data, "--save", folder / "out")
+    quantize_statically(model, [calibrating], quantized)
+    calibration = ("--calibrate", folder / "calibrating.npz")
+    saving = ("--data", folder / "judged.npz", "--save", folder / "out")
+    opscope("run", model.file(), "--build", "quant=shifted", *calibration, *saving)
     saved = [onnx.load_tensor(folder / f"out/output_{i}.pb") for i in range(len(references))]
     ours = least_sqnr(references, [onnx.numpy_helper.to_array(tensor) for tensor in saved])
-    theirs = least_sqnr(references, onnxruntime.InferenceSession(quantized).run(None, inputs))
+    theirs = least_sqnr(references, onnxruntime.InferenceSession(quantized).run(None, judged))
+    data = ("--data", folder / "timed.npz", *calibration)
     peer = f"{peer_build('onnxruntime')},model={quantized}"
     met = ours >= theirs
     for threads in flags.threads:

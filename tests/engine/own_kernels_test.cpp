@@ -36,8 +36,8 @@ int64_t input_count(const Convolution& conv) {
 
 // The operands of a convolution, each in a block of exactly its size.
 struct Case {
-    explicit Case(const Convolution& given, float mean = 0)
-        : conv(given),
+    explicit Case(Convolution given, float mean = 0)
+        : conv(std::move(given)),
           channels(conv.in_channels / conv.groups),
           out{DType::F32, {conv.batch * conv.window.output_pixels(), conv.out_channels}},
           data(random_floats({input_count(conv)}, 1, mean, 1)),
