@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/backends/own/depthwise.h"
 #include "engine/backends/own/integer_tiles.h"
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
@@ -74,19 +75,11 @@ Kernel as_int8(Kernel kernel, bool calibrated) {
     return kernel;
 }
 
-// Without patches, and with sums that never leave the cache.
-std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) {
-    problem.weights = context.constant(kWeights);
-    problem.derived = context.derived();
-    if (!problem.weights.exists() || problem.weights.type().dtype != DType::I8 ||
-        problem.weights.shape()[0] != 1 || context.has(kWeightZeros) || !context.has(kScales) ||
-        !own::Patches::pads_little(problem.window) || context.in(kData).count() == 0 ||
-        !own::IntegerTiles::suits(context.options(), problem.weights)) {
-        return std::nullopt;
-    }
-    const own::IntegerTiles tiles(problem, context.in(kData).dtype);
+template <typename Tiles>
+Kernel finishing_kernel(const Context& context, const Convolution& problem) {
+    const Tiles tiles(problem, context.in(kData).dtype);
     const auto finish = [conclusion = Conclusion(context), width = problem.out_channels](
-                            const Buffers& io, const own::IntegerTiles::Sums& sums) {
+                            const Buffers& io, const own::Sums& sums) {
         const int64_t column = sums.columns.begin;
         const int64_t element = sums.row * width + column;
         float* values = conclusion.place(io, element, sums.values);
@@ -97,10 +90,30 @@ std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) 
     const auto run = [=](const Buffers& io) {
         const auto* zero = io.in<int32_t>(kDataZero);
         tiles.multiply(io.in(kData), zero == nullptr ? 0 : *zero, io.scratch,
-                       [&](const own::IntegerTiles::Sums& sums) { finish(io, sums); });
+                       [&](const own::Sums& sums) { finish(io, sums); });
     };
     return as_int8(own::packed_kernel(tiles.name(), run, tiles.scratch_bytes()),
                    context.attributes().has(kCalibrated));
+}
+
+// Without patches, and with sums that never leave the cache.
+std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) {
+    problem.weights = context.constant(kWeights);
+    problem.derived = context.derived();
+    if (!uses_own_kernels(context.options()) || !problem.weights.exists() ||
+        problem.weights.shape()[0] != 1 || context.has(kWeightZeros) || !context.has(kScales) ||
+        context.in(kData).count() == 0) {
+        return std::nullopt;
+    }
+    if (problem.weights.type().dtype == DType::I32) {
+        if (own::Depthwise::covers(problem)) {
+            return finishing_kernel<own::IntegerDepthwise>(context, problem);
+        }
+    } else if (own::Patches::pads_little(problem.window) &&
+               own::IntegerTiles::suits(context.options(), problem.weights)) {
+        return finishing_kernel<own::IntegerTiles>(context, problem);
+    }
+    return std::nullopt;
 }
 
 // The data is `parts` matrices, each with weights of its own: a batch, or a convolution's groups.

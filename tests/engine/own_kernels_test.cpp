@@ -1,6 +1,7 @@
 // The project's own products and convolutions against their definitions, on every instruction set.
 #include <set>
 
+#include "engine/backends/own/depthwise.h"
 #include "engine/backends/own/integer_tiles.h"
 #include "engine/backends/own/own.h"
 #include "engine/backends/own/winograd.h"
@@ -268,12 +269,44 @@ TEST(OwnKernels, IntegerTilesAreExactUpToTheirLimits) {
         on_every_target([&] {
             const own::IntegerTiles tiles(conv, data.type().dtype);
             std::vector<int32_t> sums(expected.size());
-            tiles.multiply(data.data(), 7, allocate(tiles.scratch_bytes()).get(),
-                           [&](const own::IntegerTiles::Sums& some) {
-                               std::copy_n(
-                                   some.values, some.columns.size(),
-                                   &sums[some.row * conv.out_channels + some.columns.begin]);
-                           });
+            tiles.multiply(
+                data.data(), 7, allocate(tiles.scratch_bytes()).get(), [&](const own::Sums& some) {
+                    std::copy_n(some.values, some.columns.size(),
+                                &sums[some.row * conv.out_channels + some.columns.begin]);
+                });
+            ASSERT_EQ(sums, expected);
+        });
+    }
+}
+
+TEST(OwnKernels, IntegerDepthwiseSumsAreExact) {
+    for (int seed = 0; seed < 30; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        const int64_t channels = dice.between(16, 40);
+        const Window window{{WindowAxis{}, random_axis(dice, 3, 3, 3), random_axis(dice, 3, 3, 1)},
+                            2};
+        const Convolution conv{dice.between(1, 3), channels, channels,
+                               channels,           window,   Tensor({DType::I32, {9, channels}})};
+        std::ranges::generate(conv.weights.span<int32_t>(),
+                              [&] { return dice.between(-255, 255); });
+        const Tensor data({seed % 2 == 0 ? DType::U8 : DType::I8, {input_count(conv)}});
+        std::ranges::generate(data.span<uint8_t>(), [&] { return dice.between(0, 255); });
+        const std::vector<int64_t> levels = data.to_integers();
+        std::vector<int32_t> expected(conv.batch * window.output_pixels() * channels);
+        for (int64_t i = 0; i < std::ssize(expected); ++i) {
+            window.for_each_tap(i / channels, [&](int64_t tap, int64_t pixel) {
+                expected[i] += (levels[pixel * channels + i % channels] - 7) *
+                               conv.weights.data<int32_t>()[tap * channels + i % channels];
+            });
+        }
+        on_every_target([&] {
+            const own::IntegerDepthwise depthwise(conv, data.type().dtype);
+            std::vector<int32_t> sums(expected.size());
+            depthwise.multiply(data.data(), 7, allocate(depthwise.scratch_bytes()).get(),
+                               [&](const own::Sums& some) {
+                                   std::copy_n(some.values, channels, &sums[some.row * channels]);
+                               });
             ASSERT_EQ(sums, expected);
         });
     }

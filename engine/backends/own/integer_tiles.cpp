@@ -6,8 +6,9 @@ namespace opscope::engine::own {
 namespace {
 
 constexpr int64_t kBlockRows = 132;
+constexpr int64_t kMostColumns = 256;  // that are handed over at once
 constexpr int64_t kQuad = 4;
-constexpr size_t kSlotBytes = kBlockRows * IntegerTiles::kMostColumns * sizeof(int32_t);
+constexpr size_t kSlotBytes = kBlockRows * kMostColumns * sizeof(int32_t);
 
 // A run that ends inside a quad is read past its end, which only a copy allows.
 Patches patches_of(const Convolution& problem, bool flips) {
@@ -18,7 +19,7 @@ Patches patches_of(const Convolution& problem, bool flips) {
 }  // namespace
 
 bool IntegerTiles::suits(const Options& options, const Tensor& weights) {
-    if (!uses_own_kernels(options) || options.backend != BackendKind::OneDnn) {
+    if (options.backend != BackendKind::OneDnn) {
         return false;
     }
     static const bool lacks_vnni = integer_product_saturates(BackendKind::OneDnn, DType::U8);
@@ -100,7 +101,7 @@ void IntegerTiles::multiply_block(const uint8_t* data, std::span<const int64_t> 
 }
 
 void IntegerTiles::multiply(const std::byte* data, int32_t zero, std::byte* scratch,
-                            const std::function<void(const Sums&)>& receive) const {
+                            const Receiver& receive) const {
     const auto* source = reinterpret_cast<const uint8_t*>(
         patches_.source(data, scratch, static_cast<uint8_t>(zero ^ flip_), flip_));
     grid_.run([&](Interval rows, Interval panels, int slot) {

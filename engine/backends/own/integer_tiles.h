@@ -8,16 +8,6 @@ namespace opscope::engine::own {
 
 class IntegerTiles {
 public:
-    /// The most columns that are handed over at once.
-    static constexpr int64_t kMostColumns = 256;
-
-    /// Some sums of one row, which the receiver may change.
-    struct Sums {
-        int32_t* values = nullptr;
-        int64_t row = 0;
-        Interval columns;
-    };
-
     /// Whether the build's back end has nothing better, and no pair of products can overflow.
     static bool suits(const Options& options, const Tensor& weights);
 
@@ -32,7 +22,7 @@ public:
     /// `zero` is the level that it pads with. The threads call `receive` while the sums are still
     /// in their caches.
     void multiply(const std::byte* data, int32_t zero, std::byte* scratch,
-                  const std::function<void(const Sums&)>& receive) const;
+                  const Receiver& receive) const;
 
 private:
     [[nodiscard]] Tensor pack(const Tensor& weights) const;
