@@ -1,12 +1,39 @@
 #include "engine/zoo/builder.h"
 
+#include <algorithm>
+#include <bit>
+#include <numbers>
 #include <set>
 #include <utility>
 
 #include "common/text.h"
+#include "engine/core/parallel.h"
 #include "engine/core/random.h"
 
 namespace opscope::engine {
+namespace {
+
+// Every trial seeds its model afresh, which would be mostly the time of a few huge matrices. Those
+// get uniform values, of which one draw gives four.
+Tensor seeded(const Shape& shape, uint64_t seed, float mean, float deviation) {
+    constexpr int64_t kHuge = 32'000'000;
+    const int64_t count = element_count(shape);
+    if (count < kHuge || count % 4 != 0) {
+        return random_floats(shape, seed, mean, deviation);
+    }
+    Tensor tensor({DType::F32, shape});
+    const float scale = deviation * std::numbers::sqrt3_v<float> / 32768.0F;
+    parallel_for(count / 4, 4, [=, values = tensor.data<float>()](Share share) {
+        for (int64_t i = share.begin; i < share.end; ++i) {
+            std::ranges::transform(
+                std::bit_cast<std::array<int16_t, 4>>(random_bits(seed, i)), values + 4 * i,
+                [=](int16_t level) { return mean + (static_cast<float>(level) + 0.5F) * scale; });
+        }
+    });
+    return tensor;
+}
+
+}  // namespace
 
 ValueId Builder::input(const std::string& name, DType dtype, std::vector<Dimension> shape) {
     graph_.inputs.push_back({graph_.add_value(name), dtype, std::move(shape)});
@@ -18,7 +45,7 @@ ValueId Builder::weight(const std::string& name, const Shape& shape, float mean,
     if (weights_ == Weights::Hollow) {
         return add("RandomUniform", name, {}, {{{"shape", shape}}});
     }
-    return graph_.add_constant(name, random_floats(shape, seed_for(0, name), mean, deviation));
+    return graph_.add_constant(name, seeded(shape, seed_for(0, name), mean, deviation));
 }
 
 ValueId Builder::statistic(const std::string& name, const Shape& shape, float mean,

@@ -80,6 +80,7 @@ Json study_json(const StudyReport& study) {
                           {"header", table.rows.front()},
                           {"rows", std::vector(table.rows.begin() + 1, table.rows.end())},
                           {"cases", table.cases},
+                          {"geometric_mean", table.mean ? change_json(*table.mean) : Json()},
                           {"conclusion", table.conclusion}});
     }
     return {{"title", study.title}, {"tables", tables}};

@@ -124,6 +124,7 @@ def test_a_study_survives_a_model_and_ends_with_the_geometric_mean(model, tmp_pa
         "The geometric mean of 2 of the 3 cases is 1.50× slower (1.50–1.50).\n"
     )
     [table] = harness.report(profile)["study"]["tables"]
+    assert table["geometric_mean"]["ratio"] == pytest.approx(1.5)
     assert table["rows"][1] == ["missing.onnx", "–", "–", "not measured"]
     assert str(tmp_path).encode() not in profile.read_bytes()
 
