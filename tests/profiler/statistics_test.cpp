@@ -36,13 +36,13 @@ TEST(Statistics, AGeometricMeanMatchesSciPy) {
 
 TEST(Statistics, AGeometricMeanCoversTheTruthAmongCasesOfUnequalNoise) {
     constexpr int kStudies = 2000;
-    std::mt19937 random(1);
+    Dice dice(1);
     int covered = 0;
     for (int study = 0; study < kStudies; ++study) {
         std::vector<std::vector<double>> cases(9, std::vector<double>(kPilotTrials));
         for (int i = 0; i < 9; ++i) {
-            std::normal_distribution noise(0.05 * i, 0.002 * (1 + i * i));
-            std::ranges::generate(cases[i], [&] { return noise(random); });
+            const double noise = 0.002 * (1 + i * i);
+            std::ranges::generate(cases[i], [&] { return 0.05 * i + dice.normal(noise); });
         }
         const auto [low, high] = estimate_geometric_mean(cases).interval.value_or(Interval{});
         covered += low < std::exp(0.2) && std::exp(0.2) < high ? 1 : 0;
