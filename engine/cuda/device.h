@@ -13,8 +13,8 @@ namespace opscope::gpu {
 
 /// Device addresses on 16-byte borders, or null for what is left out.
 struct Operands {
-    std::array<const void*, 7> inputs{};
-    std::array<void*, 3> outputs{};
+    std::array<const void*, 9> inputs{};
+    std::array<void*, 5> outputs{};
     std::byte* scratch = nullptr;
 
     template <typename T = void>

@@ -86,6 +86,8 @@ enum class Function : uint8_t {
     Quantize,    ///< round(a alpha) + beta
     ToLevels,    ///< round(a / b) + c
     FromLevels,  ///< (a - c) b
+    /// a times the activation's slope at b, which for Sigmoid and Tanh is their result.
+    Slope,
 };
 
 /// Element by element: in f32 if an input is real, and otherwise in wrapping 64-bit integers. A
@@ -125,7 +127,14 @@ struct Resample {
     int64_t taps = 0;
 };
 
-enum class Reducer : uint8_t { Sum, Mean, Product, Max, Min };
+/// Adds f32 slices to the output, at indices like those of the `Gather`. Where indices repeat, the
+/// order of the additions is open. One that is out of range is a fault.
+struct ScatterAdd {
+    Gather places;
+};
+
+/// `Variance` is the mean square of the distances from a second input, which is like the output.
+enum class Reducer : uint8_t { Sum, Mean, Product, Max, Min, Variance };
 
 /// These three take f32.
 struct Reduction {
@@ -133,15 +142,20 @@ struct Reduction {
     Reducer reducer = Reducer::Sum;
 };
 
+/// Going `backward`, from the result's gradient and the result.
 struct Softmax {
     Extent extent;
+    bool backward = false;
 };
 
 /// Data, a scale and perhaps a bias. It may also give each row's mean and inverse deviation.
+/// Going `backward`, from the result's gradient, the data and the scale, it gives the data's
+/// gradient and the terms whose sum over the rows is the scale's.
 struct LayerNorm {
     int64_t rows = 0;
     int64_t length = 0;
     float epsilon = 0;
+    bool backward = false;
 };
 
 /// With stored statistics: the data, gamma, beta, the mean and the variance. Going backward, the
@@ -153,6 +167,14 @@ struct BatchNorm {
     bool backward = false;
     bool fixed_gamma = false;  ///< going backward: gamma counts as 1, and the data is not read
     bool naive = false;
+};
+
+/// Turns the data's gradient for stored statistics into that for the batch's own, in place. From
+/// f32 data of (rows, channels), gamma, the mean, the variance, and gamma's and beta's gradients.
+struct BatchStatistics {
+    int64_t rows = 0;
+    int64_t channels = 0;
+    float epsilon = 0;
 };
 
 /// Row-major (batch, rows, depth) x (batch, depth, columns), summed in f32, or for i8 in i32.
@@ -212,9 +234,12 @@ struct Convolution {
 
 enum class Pool : uint8_t { Max, Average, AverageWithPadding, Sum };
 
+/// Going `backward`, from the result's gradient, and for `Max` the data. Of equal maxima, the
+/// first gets the gradient.
 struct Pooling {
     Images images;
     Pool pool = Pool::Max;
+    bool backward = false;
 };
 
 /// Lays u8 or i8 images out as i8 rows of (group, pixel, `depth`), by tap and then by channel.
@@ -258,8 +283,57 @@ struct Requantize {
     float zero = 0;
 };
 
+/// Dropout of f32 data, by the random numbers of the CPU's kernel. A second input is the i64 count
+/// of steps, if the mask is to change with it.
+struct Drop {
+    int64_t count = 0;
+    float ratio = 0;
+    uint64_t seed = 0;
+};
+
+enum class Optimizer : uint8_t { Sgd, Adam, Lamb };
+
+/// SGD takes the weights, their velocity and their gradient. The others take the weights, two
+/// moments, the gradient and the i64 number of the step. The outputs may be the first inputs.
+struct Update {
+    Optimizer optimizer = Optimizer::Sgd;
+    int64_t count = 0;
+    float rate = 0;
+    float decay = 0;
+    float beta1 = 0;  ///< or the momentum
+    float beta2 = 0;
+    float epsilon = 0;
+};
+
+/// One direction of an RNN, a GRU whose reset follows its product, or an LSTM: of 1, 3 or 4 gates,
+/// in ONNX's order. It gives all hidden states, the last one, and the last cell. Going `backward`
+/// it gives the gradients of the first five inputs, of which some kinds lack one.
+struct Recurrence {
+    enum Input : uint8_t {
+        kProjected,  ///< (steps, batch, gates x width), with the biases
+        kWeights,    ///< (gates x width, width)
+        kHidden,
+        kCell,
+        kInnerBias,  ///< of a GRU's candidate
+        kStates,     ///< from here on, for going backward
+        kOfStates,   ///< these three gradients may be left out
+        kOfLastHidden,
+        kOfLastCell,
+    };
+
+    int64_t steps = 0;
+    int64_t batch = 0;
+    int64_t width = 0;
+    int64_t gates = 1;
+    bool reverse = false;
+    std::array<Activation, 3> functions;  ///< of the gates, the candidate, and an LSTM's cell
+    bool tf32 = false;
+    bool backward = false;
+};
+
 /// None has an empty tensor.
 using Problem = std::variant<Copy, Map, Gather, Resample, Reduction, Softmax, LayerNorm, BatchNorm,
-                             Product, Convolution, Pooling, Patches, DepthwiseSums, Requantize>;
+                             Product, Convolution, Pooling, Patches, DepthwiseSums, Requantize,
+                             ScatterAdd, BatchStatistics, Drop, Update, Recurrence>;
 
 }  // namespace opscope::gpu

@@ -120,6 +120,7 @@ double result_of(const Map& map, double a, double b, double c) {
         case Function::Quantize: return std::nearbyint(single(a * map.alpha)) + map.beta;
         case Function::ToLevels: return std::nearbyint(single(a / b)) + c;
         case Function::FromLevels: return (a - c) * b;
+        case Function::Slope: break;
     }
     return NAN;
 }
@@ -196,7 +197,8 @@ void check_gathers(Rig& rig) {
                 static_cast<int64_t>(indices.values[gather.by_element ? i : row % gather.count]);
             const int64_t line =
                 row / gather.count * extent.length + (index + extent.length) % extent.length;
-            return index == extent.length ? 0 : data.values[line * extent.inner + i % extent.inner];
+            return index == extent.length ? NAN
+                                          : data.values[line * extent.inner + i % extent.inner];
         });
         rig.expect("gather " + std::to_string(turn), gather, {data, indices}, {{expected, type}},
                    0);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tests/gpu/rig.h"
+#include "tests/gpu/windows.h"
 
 namespace opscope::gpu {
 namespace {
@@ -49,46 +49,6 @@ void check_product(Rig& rig, int turn) {
                {{expected, integers ? Type::I32 : Type::F32}}, integers ? 0 : tolerance);
 }
 
-// `plain` ones are symmetric, and `dense` ones have no dilation.
-Images some_images(Rig& rig, int64_t channels, bool plain, bool dense = false) {
-    Images images{rig.between(1, 3), channels};
-    const int64_t rank = rig.one_of({1, 2, 2, 2, 3});
-    for (int64_t i = 3 - rank; i < 3; ++i) {
-        WindowAxis& axis = images.axes[i];
-        axis.kernel = rig.between(1, 3);
-        axis.stride = rig.between(1, 2);
-        axis.dilation = dense ? 1 : rig.between(1, 2);
-        axis.pad_begin = rig.between(0, axis.kernel - 1);
-        axis.pad_end = plain ? axis.pad_begin : rig.between(0, axis.kernel - 1);
-        const int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
-        axis.input = reach + rig.between(1, rank == 3 ? 3 : 8);
-        axis.output = (axis.input + axis.pad_begin + axis.pad_end - reach) / axis.stride + 1;
-    }
-    return images;
-}
-
-int64_t count_of(const Images& images) {
-    return images.batch * images.per_image(&WindowAxis::input) * images.channels;
-}
-
-// The input pixel under a tap, or -1 in the padding.
-int64_t pixel_under(const Images& images, int64_t pixel, int64_t tap) {
-    const auto& [z, y, x] = images.axes;
-    const Sizes at{pixel / x.output / y.output % z.output, pixel / x.output % y.output,
-                   pixel % x.output};
-    const Sizes taps{tap / x.kernel / y.kernel, tap / x.kernel % y.kernel, tap % x.kernel};
-    int64_t input = pixel / images.per_image(&WindowAxis::output);
-    for (int i = 0; i < 3; ++i) {
-        const WindowAxis& axis = images.axes[i];
-        const int64_t position = at[i] * axis.stride + taps[i] * axis.dilation - axis.pad_begin;
-        if (position < 0 || position >= axis.input) {
-            return -1;
-        }
-        input = input * axis.input + position;
-    }
-    return input;
-}
-
 void check_convolution(Rig& rig, int turn) {
     const int64_t groups = rig.one_of({1, 1, 2, 8});
     const int64_t width = groups == 8 ? 1 : rig.one_of({3, 8, 16});
@@ -96,7 +56,7 @@ void check_convolution(Rig& rig, int turn) {
                      groups * (groups == 8 ? 1 : rig.one_of({5, 8, 16})), groups,
                      turn % 3 == 2 ? Type::F16 : Type::F32, turn % 3 == 1};
     const Images& images = conv.images;
-    const Array x = rig.random(count_of(images), -1, 1, conv.type);
+    const Array x = rig.random(input_count(images), -1, 1, conv.type);
     const Array w = rig.random(conv.out_channels * images.taps() * width, -1, 1, conv.type);
     const Array dy = rig.random(images.output_pixels() * conv.out_channels, -1, 1, conv.type);
     const auto zeros = [](const Array& like) {
@@ -133,23 +93,9 @@ void check_pooling(Rig& rig, int turn) {
     const Pooling pooling{some_images(rig, rig.between(1, 9), plain, plain),
                           static_cast<Pool>(turn % 4)};
     const Images& images = pooling.images;
-    const Array x = rig.random(count_of(images));
-    const Values expected = tabulate(images.output_pixels() * images.channels, [&](int64_t i) {
-        std::array<double, 4> results{-INFINITY, 0, 0, 0};
-        int inside = 0;
-        for (int64_t tap = 0; tap < images.taps(); ++tap) {
-            if (const int64_t pixel = pixel_under(images, i / images.channels, tap); pixel >= 0) {
-                const double value = x.values[pixel * images.channels + i % images.channels];
-                results[0] = std::max(results[0], value);
-                results[3] += value;
-                ++inside;
-            }
-        }
-        results[1] = results[3] / inside;
-        results[2] = results[3] / static_cast<double>(images.taps());
-        return results[turn % 4];
-    });
-    rig.expect("pooling " + std::to_string(turn), pooling, {x}, {{expected}}, 2e-6);
+    const Array x = rig.random(input_count(images));
+    rig.expect("pooling " + std::to_string(turn), pooling, {x}, {{pooled(pooling, x.values)}},
+               2e-6);
 }
 
 void check_levels(Rig& rig, int turn) {
@@ -158,7 +104,7 @@ void check_levels(Rig& rig, int turn) {
     const Type type = turn % 2 == 0 ? Type::U8 : Type::I8;
     const Images images = some_images(rig, groups * width, false);
     const double lowest = type == Type::U8 ? 0 : -128;
-    const Array x = rig.random(count_of(images), lowest, lowest + 256, type);
+    const Array x = rig.random(input_count(images), lowest, lowest + 256, type);
     const Array zero = rig.random(1, lowest, lowest + 256, Type::I32);
     const auto level = [&](int64_t pixel, int64_t tap, int64_t channel) {
         const int64_t under = pixel_under(images, pixel, tap);

@@ -28,6 +28,7 @@ bool run(const std::vector<std::string>& words) {
         check_elements(rig);
         check_lines(rig);
         check_layers(rig);
+        check_training(rig);
     } else if (words[1] == "attribution") {
         check_attribution(rig, opened<OpenCollector>(library, kOpenCollector), events());
     } else if (words[1] == "tables") {

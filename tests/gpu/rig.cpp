@@ -162,7 +162,7 @@ Task Rig::prepare(const Problem& problem, int index_bits) {  // NOLINT(*-functio
 }
 
 void Rig::expect(const std::string& what, const Problem& problem, const std::vector<Array>& inputs,
-                 const std::vector<Array>& outputs, double tolerance) try {
+                 const std::vector<Array>& outputs, double tolerance, const Array& start) try {
     Operands io;
     std::vector<Block> given;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -173,7 +173,8 @@ void Rig::expect(const std::string& what, const Problem& problem, const std::vec
         std::vector<Block> results;
         for (size_t i = 0; i < outputs.size(); ++i) {
             const Array blank{Values(outputs[i].values.size(), kUntouched), outputs[i].type};
-            io.outputs.at(i) = results.emplace_back(upload(blank)).get();
+            io.outputs.at(i) =
+                results.emplace_back(upload(i == 0 && !start.values.empty() ? start : blank)).get();
         }
         const Block scratch = task.scratch_bytes > 0 ? allocate(task.scratch_bytes) : nullptr;
         io.scratch = scratch.get();

@@ -52,9 +52,10 @@ public:
     Task prepare(const Problem& problem, int index_bits);
 
     /// At both index widths. An error counts against the largest magnitude of its output, and an
-    /// output's NaN stands for an element that must be left as it was.
+    /// output's NaN stands for an element that must be left as it was. The first output may have a
+    /// `start`.
     void expect(const std::string& what, const Problem& problem, const std::vector<Array>& inputs,
-                const std::vector<Array>& outputs, double tolerance);
+                const std::vector<Array>& outputs, double tolerance, const Array& start = {});
     void expect(const std::string& what, bool holds);
     /// Prints how often each kernel was checked, and tells whether all was right.
     [[nodiscard]] bool conclude() const;
@@ -74,6 +75,7 @@ private:
 void check_elements(Rig& rig);
 void check_lines(Rig& rig);
 void check_layers(Rig& rig);
+void check_training(Rig& rig);
 void check_attribution(Rig& rig, Collector& cupti, Collector& events);
 /// With `rig.small`, on small tensors and without judging the targets.
 void print_tables(Rig& rig, Collector& events);

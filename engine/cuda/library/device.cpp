@@ -139,7 +139,10 @@ private:
         return task_of(problem, target);
     }
     std::optional<Task> choose(const Product& problem, const Target& /*target*/) {
-        return (blas_ ? *blas_ : blas_.emplace(stream_, *this)).task_of(problem);
+        return blas().task_of(problem);
+    }
+    std::optional<Task> choose(const Recurrence& problem, const Target& target) {
+        return task_of(problem, target, [&](const Product& part) { return blas().task_of(part); });
     }
     std::optional<Task> choose(const Convolution& problem, const Target& /*target*/) {
         return dnn().task_of(problem);
@@ -150,6 +153,7 @@ private:
     }
 
     // Each library starts when it is first needed, since that takes time and memory.
+    Blas& blas() { return blas_ ? *blas_ : blas_.emplace(stream_, *this); }
     Dnn& dnn() { return dnn_ ? *dnn_ : dnn_.emplace(stream_); }
 
     static bool was_allocated(cudaError_t status) {

@@ -244,8 +244,9 @@ Sizes key_of(const Convolution& problem, int64_t batch, cudnnMathType_t math) {
     return key;
 }
 
+// cuDNN's gradient needs the forward result, and does not say which of equal maxima it picks.
 bool is_plain(const Pooling& problem) {
-    return problem.pool != Pool::Sum && problem.images.is_symmetric() &&
+    return !problem.backward && problem.pool != Pool::Sum && problem.images.is_symmetric() &&
            std::ranges::all_of(problem.images.axes, [](const WindowAxis& axis) {
                return axis.dilation == 1 && axis.pad_begin < axis.kernel &&
                       (axis.output - 1) * axis.stride + axis.kernel <=

@@ -135,4 +135,36 @@ __device__ inline float activated(const Activation& activation, float x) {
     return x;
 }
 
+/// For Sigmoid and Tanh, `v` is the result. The kinds that are left out have formulas instead.
+__device__ inline float slope_of(const Activation& activation, float v) {
+    using Kind = Activation::Kind;
+    const float alpha = activation.alpha;
+    const float beta = activation.beta;
+    const auto between = [&](float x, float low, float high) { return x > low && x < high; };
+    const auto gated = [&](float x, float inner_slope) {  // of v sigmoid(x)
+        const float gate = 1 / (1 + expf(-x));
+        return gate * (1 + v * (1 - gate) * inner_slope);
+    };
+    switch (activation.kind) {
+        case Kind::Affine: return alpha;
+        case Kind::Relu: return v > 0 ? 1 : 0;
+        case Kind::LeakyRelu: return v > 0 ? 1 : alpha;
+        case Kind::ThresholdedRelu: return v > alpha ? 1 : 0;
+        case Kind::Clip: return between(v, alpha, beta) ? 1 : 0;
+        case Kind::HardSigmoid: return between(alpha * v + beta, 0, 1) ? alpha : 0;
+        case Kind::HardSwish: return between(v, -3, 3) ? v / 3 + 0.5F : static_cast<float>(v > 0);
+        case Kind::Sigmoid: return v * (1 - v);
+        case Kind::Tanh: return 1 - v * v;
+        case Kind::Gelu: return erfcf(v * -0.70710678F) / 2 + v * 0.39894228F * expf(v * v / -2);
+        case Kind::GeluTanh:
+            return gated(v * (1.5957691F + 0.07135482F * v * v), 1.5957691F + 0.21406445F * v * v);
+        case Kind::Swish: return gated(alpha * v, alpha);
+        case Kind::Softsign: return 1 / ((1 + fabsf(v)) * (1 + fabsf(v)));
+        case Kind::Softplus: return 1 / (1 + expf(-v));
+        case Kind::Elu: return v > 0 ? 1 : alpha * expf(v);
+        case Kind::ScaledTanh: return alpha * beta * (1 - tanhf(beta * v) * tanhf(beta * v));
+        default: return 1;
+    }
+}
+
 }  // namespace opscope::gpu

@@ -1,4 +1,4 @@
-// Reading by a table of positions: gathering and resizing.
+// Going by a table of positions: gathering, its gradient, and resizing.
 #include "engine/cuda/library/elements.h"
 
 namespace opscope::gpu {
@@ -12,10 +12,11 @@ struct Indices {
     Fault* fault = nullptr;
 };
 
-// An index that is out of range reads nothing, and leaves word for the host.
-template <typename Index, typename T>
-__global__ void gather(Span<Index> data, Index count, Indices indices, T* __restrict__ to,
-                       const T* __restrict__ from) {
+// Calls `visit(own item, its place in the data)`. An index that is out of range leaves word for the
+// host instead.
+template <typename Index, typename Visit>
+__device__ void visit_place(const Span<Index>& data, Index count, const Indices& indices,
+                            const Visit& visit) {
     const auto item = own_item<Index>();
     if (item >= data.outer * count * data.inner) {
         return;
@@ -27,11 +28,23 @@ __global__ void gather(Span<Index> data, Index count, Indices indices, T* __rest
     const auto size = static_cast<int64_t>(data.length);
     if (index < -size || index >= size) {
         *indices.fault = {indices.tag, index, size};
-        to[item] = T{};
         return;
     }
     const auto position = static_cast<Index>(index < 0 ? index + size : index);
-    to[item] = from[(row / count * data.length + position) * data.inner + item % data.inner];
+    visit(item, (row / count * data.length + position) * data.inner + item % data.inner);
+}
+
+template <typename Index, typename T>
+__global__ void gather(Span<Index> data, Index count, Indices indices, T* __restrict__ to,
+                       const T* __restrict__ from) {
+    visit_place(data, count, indices, [&](Index item, Index place) { to[item] = from[place]; });
+}
+
+template <typename Index>
+__global__ void scatter_add(Span<Index> data, Index count, Indices indices, float* to,
+                            const float* __restrict__ from) {
+    visit_place(data, count, indices,
+                [&](Index item, Index place) { atomicAdd(to + place, from[item]); });
 }
 
 template <typename Index>
@@ -53,17 +66,21 @@ __global__ void resample(Span<Index> data, Index count, Index taps, float* __res
     to[item] = sum;
 }
 
+template <typename Index, typename T>
+Run by_places(void (*kernel)(Span<Index>, Index, Indices, T*, const T*), const Gather& problem,
+              const Extent& extent, const Stream& stream) {
+    return [=](const Operands& io) {
+        const Indices indices{io.in(1), problem.indices == Type::I64, problem.by_element,
+                              problem.tag, stream.fault};
+        launch(stream, kernel, extent.outer * problem.count * extent.inner, Span<Index>(extent),
+               static_cast<Index>(problem.count), indices, io.out<T>(), io.in<T>(0));
+    };
+}
+
 template <typename T>
 Task gathering(const Gather& problem, const Extent& extent, const Target& target) {
-    const Indices indices{nullptr, problem.indices == Type::I64, problem.by_element, problem.tag,
-                          target.stream.fault};
-    return indexed_task("gather", target, [&]<typename Index>(Index) -> Run {
-        return [=, stream = target.stream, count = problem.count](const Operands& io) {
-            Indices bound = indices;
-            bound.data = io.in(1);
-            launch(stream, gather<Index, T>, extent.outer * count * extent.inner,
-                   Span<Index>(extent), static_cast<Index>(count), bound, io.out<T>(), io.in<T>(0));
-        };
+    return indexed_task("gather", target, [&]<typename Index>(Index) {
+        return by_places<Index, T>(gather<Index, T>, problem, extent, target.stream);
     });
 }
 
@@ -79,6 +96,13 @@ Task task_of(const Gather& problem, const Target& target) {
     }
     return visit_size(problem.element_bytes,
                       [&]<typename T>(T) { return gathering<T>(problem, extent, target); });
+}
+
+Task task_of(const ScatterAdd& problem, const Target& target) {
+    return indexed_task("scatter_add", target, [&]<typename Index>(Index) {
+        return by_places<Index, float>(scatter_add<Index>, problem.places, problem.places.extent,
+                                       target.stream);
+    });
 }
 
 Task task_of(const Resample& problem, const Target& target) {

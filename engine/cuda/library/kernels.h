@@ -18,4 +18,12 @@ Task task_of(const Patches& problem, const Target& target);
 Task task_of(const DepthwiseSums& problem, const Target& target);
 Task task_of(const Requantize& problem, const Target& target);
 
+Task task_of(const ScatterAdd& problem, const Target& target);
+Task task_of(const BatchStatistics& problem, const Target& target);
+Task task_of(const Drop& problem, const Target& target);
+Task task_of(const Update& problem, const Target& target);
+/// `multiply` prepares its products.
+Task task_of(const Recurrence& problem, const Target& target,
+             const std::function<Task(const Product&)>& multiply);
+
 }  // namespace opscope::gpu

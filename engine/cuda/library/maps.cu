@@ -76,6 +76,7 @@ __device__ float result_of(const Formula& formula, float a, float b, float c) {
         case Function::Quantize: return level_of(a * formula.alpha, formula.beta);
         case Function::ToLevels: return level_of(a / b, c);
         case Function::FromLevels: return (a - c) * b;
+        case Function::Slope: return a * slope_of(formula.activation, b);
         default: return shared_result<float>(formula.function, a, b, c);
     }
 }
@@ -118,7 +119,8 @@ __global__ void map_elements(Walk<Index, 4> walk, Formula formula, void* output)
         for (int i = 0; i < Width; ++i) {
             a[i] = result_of(formula, a[i], b[i], c[i]);
             if constexpr (std::is_floating_point_v<Value>) {
-                a[i] = activated(formula.activation, a[i]);
+                a[i] = formula.function == Function::Slope ? a[i]
+                                                           : activated(formula.activation, a[i]);
             }
         }
         visit_type(formula.result, [&]<typename T>(T) {

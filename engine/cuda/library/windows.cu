@@ -1,4 +1,5 @@
-// Under a sliding window, where cuDNN has no such form: pooling, and int8 patches and sums.
+// Under a sliding window, where cuDNN has no such form: pooling, its gradient, and the
+// patches and sums of int8.
 #include "engine/cuda/library/elements.h"
 
 namespace opscope::gpu {
@@ -51,6 +52,37 @@ struct Slide {
         found.pixel += pixel * step;
         return found;
     }
+
+    // The other way: the output pixel whose window has this tap on an input pixel, if `inside`.
+    __device__ Reach reader(Index pixel, Index tap) const {
+        Reach found;
+        Index step = 1;
+#pragma unroll
+        for (int i = 2; i >= 0; --i) {
+            const Axis& axis = axes[i];
+            const Index padded = pixel % axis.input + axis.pad_begin;
+            const Index offset = tap % axis.kernel * axis.dilation;
+            const Index position = (padded - offset) / axis.stride;
+            found.inside = found.inside && padded >= offset && position < axis.output &&
+                           position * axis.stride + offset == padded;
+            found.pixel += position * step;
+            step *= axis.output;
+            pixel /= axis.input;
+            tap /= axis.kernel;
+        }
+        found.pixel += pixel * step;
+        return found;
+    }
+
+    // What an output pixel's sum is divided by.
+    __device__ float divisor(Index pixel, Pool kind) const {
+        Index counted = 0;
+        for (Index tap = 0; tap < taps && kind != Pool::Sum; ++tap) {
+            const Reach found = reach(pixel, tap);
+            counted += (kind == Pool::Average ? found.inside : found.within_padding) ? 1 : 0;
+        }
+        return static_cast<float>(counted == 0 ? 1 : counted);
+    }
 };
 
 template <typename Index>
@@ -61,17 +93,48 @@ __global__ void pool(Slide<Index> slide, Pool kind, float* __restrict__ to,
         return;
     }
     float total = kind == Pool::Max ? -INFINITY : 0;
-    Index counted = 0;
     for (Index tap = 0; tap < slide.taps; ++tap) {
-        const auto reach = slide.reach(item / slide.channels, tap);
-        counted += (kind == Pool::AverageWithPadding ? reach.within_padding : reach.inside) ? 1 : 0;
-        if (reach.inside) {
+        if (const auto reach = slide.reach(item / slide.channels, tap); reach.inside) {
             const float x = from[reach.pixel * slide.channels + item % slide.channels];
             total = kind == Pool::Max ? greatest(total, x) : total + x;
         }
     }
-    const bool averages = kind != Pool::Max && kind != Pool::Sum && counted > 0;
-    to[item] = averages ? total / static_cast<float>(counted) : total;
+    to[item] = kind == Pool::Max ? total : total / slide.divisor(item / slide.channels, kind);
+}
+
+// Whether no tap of a window has more than `own`, and no earlier one as much.
+template <typename Index>
+__device__ bool is_first_maximum(const Slide<Index>& slide, Index window, Index own, float value,
+                                 const float* channel) {
+    bool first = true;
+    for (Index tap = 0; tap < slide.taps && first; ++tap) {
+        if (const auto reach = slide.reach(window, tap); reach.inside && tap != own) {
+            const float other = channel[reach.pixel * slide.channels];
+            first = tap < own ? other < value : other <= value;
+        }
+    }
+    return first;
+}
+
+// A thread gathers what one element of the data gets, so nothing needs an atomic.
+template <typename Index>
+__global__ void pool_gradient(Slide<Index> slide, Index count, Pool kind, float* __restrict__ to,
+                              const float* __restrict__ gradient, const float* __restrict__ data) {
+    const auto item = own_item<Index>();
+    if (item >= count) {
+        return;
+    }
+    const Index channel = item % slide.channels;
+    float total = 0;
+    for (Index tap = 0; tap < slide.taps; ++tap) {
+        const auto window = slide.reader(item / slide.channels, tap);
+        if (window.inside && (kind != Pool::Max || is_first_maximum(slide, window.pixel, tap,
+                                                                    data[item], data + channel))) {
+            total += gradient[window.pixel * slide.channels + channel] /
+                     (kind == Pool::Max ? 1 : slide.divisor(window.pixel, kind));
+        }
+    }
+    to[item] = total;
 }
 
 // `Width` neighbouring channels for each thread.
@@ -124,6 +187,17 @@ __global__ void depthwise_sums(Slide<Index> slide, bool is_signed, int32_t* __re
 }  // namespace
 
 Task task_of(const Pooling& problem, const Target& target) {
+    if (problem.backward) {
+        const Images& images = problem.images;
+        const int64_t count = images.batch * images.per_image(&WindowAxis::input) * images.channels;
+        return indexed_task("pool_gradient", target, [&]<typename Index>(Index) -> Run {
+            return [=, stream = target.stream, slide = Slide<Index>(images),
+                    kind = problem.pool](const Operands& io) {
+                launch(stream, pool_gradient<Index>, count, slide, static_cast<Index>(count), kind,
+                       io.out<float>(), io.in<float>(0), io.in<float>(1));
+            };
+        });
+    }
     return indexed_task("pool", target, [&]<typename Index>(Index) -> Run {
         return [stream = target.stream, slide = Slide<Index>(problem.images),
                 kind = problem.pool](const Operands& io) {

@@ -59,6 +59,7 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
 #define __uint_as_float std::bit_cast<float>
 #define __float_as_uint std::bit_cast<uint32_t>
 #define __fmul_rn(a, b) ((a) * (b))  // the double is built without fused multiply-adds
+#define atomicAdd(place, term) (*(place) += (term))
 // NOLINTEND(bugprone-reserved-identifier)
 
 using std::isnan;
