@@ -1,5 +1,8 @@
-// The GPU's floating-point products, convolutions and pooling.
+// The GPU's floating-point products, convolutions and pooling, forward and backward.
+#include <numeric>
+
 #include "engine/cuda/recipe.h"
+#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/problems.h"
 #include "engine/ops/windows.h"
@@ -72,6 +75,10 @@ void matmul(const Context& context, Recipe& recipe) {
     add_product(context, recipe, product_of(context));
 }
 
+void transposed_matmul(const Context& context, Recipe& recipe) {
+    add_product(context, recipe, transposed_product(context));
+}
+
 void dense(const Context& context, Recipe& recipe) {
     matmul(context, recipe);
     recipe.depends_on("quant");
@@ -120,85 +127,151 @@ Slot widened(Recipe& recipe, const Slot& narrow, const TensorType& type) {
 }
 
 // cuDNN pads both sides alike, so any other padding becomes part of the images.
-Slot padded(const Context& context, Recipe& recipe, const Slot& data, gpu::Images& images,
-            DType dtype) {
-    const auto type_of = [&] {
+class Padding {
+public:
+    Padding(const Context& context, gpu::Images& images, DType dtype)
+        : needed_(!images.is_symmetric()), inside_(type_of(images, dtype)) {
+        Shape before(inside_.rank());
+        for (size_t i = 0; i < images.axes.size() && needed_; ++i) {
+            WindowAxis& axis = images.axes[i];
+            before[i + 1] = std::exchange(axis.pad_begin, 0);
+            axis.input += before[i + 1] + std::exchange(axis.pad_end, 0);
+        }
+        whole_ = type_of(images, dtype);
+        if (context.index() == IndexWidth::Bits32 && whole_.count() > INT32_MAX) {
+            throw NotOnGpu();
+        }
+        within_.strides = whole_.strides();
+        within_.offset =
+            std::inner_product(before.begin(), before.end(), within_.strides.begin(), int64_t{0});
+    }
+
+    [[nodiscard]] Slot added_to(const Slot& data, Recipe& recipe) const {
+        if (!needed_) {
+            return data;
+        }
+        Slot copy = recipe.scratch(whole_.bytes());
+        recipe.zero(copy, whole_);
+        recipe.add(gpu::Copy{inside_.shape, size_of(inside_.dtype), within_, {inside_.strides()}},
+                   {data}, {copy});
+        return copy;
+    }
+
+    // Gives the output what lies inside the images that `problem` computes.
+    void add_cropped(const gpu::Convolution& problem, const std::vector<Slot>& inputs,
+                     Recipe& recipe) const {
+        const Slot whole = needed_ ? recipe.scratch(whole_.bytes()) : Recipe::output();
+        recipe.add(problem, inputs, {whole});
+        if (needed_) {
+            recipe.add(
+                gpu::Copy{inside_.shape, size_of(inside_.dtype), {inside_.strides()}, within_},
+                {whole}, {Recipe::output()});
+        }
+    }
+
+private:
+    static TensorType type_of(const gpu::Images& images, DType dtype) {
         const auto& [z, y, x] = images.axes;
-        return TensorType{dtype, {images.batch, z.input, y.input, x.input, images.channels}};
-    };
-    const TensorType inside = type_of();
-    Shape before(inside.rank());
-    for (size_t i = 0; i < images.axes.size(); ++i) {
-        WindowAxis& axis = images.axes[i];
-        before[i + 1] = std::exchange(axis.pad_begin, 0);
-        axis.input += before[i + 1] + std::exchange(axis.pad_end, 0);
+        return {dtype, {images.batch, z.input, y.input, x.input, images.channels}};
     }
-    const TensorType whole = type_of();
-    if (context.index() == IndexWidth::Bits32 && whole.count() > INT32_MAX) {
-        throw NotOnGpu();
-    }
-    Slot copy = recipe.scratch(whole.bytes());
-    recipe.add(
-        gpu::Map{gpu::Function::Identity, {whole.count()}, {{1}, 0, gpu_type(dtype)}, {{{0}}}}, {},
-        {copy});
-    gpu::Access to{whole.strides()};
-    for (size_t axis = 0; axis < before.size(); ++axis) {
-        to.offset += before[axis] * to.strides[axis];
-    }
-    recipe.add(gpu::Copy{inside.shape, size_of(dtype), to, {inside.strides()}}, {data}, {copy});
-    return copy;
+
+    bool needed_;
+    TensorType inside_;
+    TensorType whole_;
+    gpu::Access within_;
+};
+
+gpu::Convolution problem_of(const Context& context, const TensorType& data, const Shape& weights,
+                            gpu::Pass pass) {
+    const Convolution conv = read_convolution(context.attributes(), data, weights, context.index());
+    return {{conv.batch, conv.in_channels, conv.window.axes},
+            conv.out_channels,
+            conv.groups,
+            data.dtype == DType::F16 ? gpu::Type::F16 : gpu::Type::F32,
+            context.options().tf32,
+            pass};
 }
 
 void convolve(const Context& context, Recipe& recipe) {
-    const Convolution conv = read_convolution(context.attributes(), context.in(kData),
-                                              context.in(kWeights).shape, context.index());
+    gpu::Convolution problem =
+        problem_of(context, context.in(kData), context.in(kWeights).shape, gpu::Pass::Forward);
     DType dtype = context.in(kData).dtype;
     real_type(dtype, recipe);
     Slot data = recipe.input(kData);
-    Slot filter = filter_of(context, recipe, conv.window.taps());
+    Slot filter = filter_of(context, recipe, problem.images.taps());
     if (dtype == DType::BF16) {  // which this interface of cuDNN lacks
         data = widened(recipe, data, context.in(kData));
         filter = widened(recipe, filter, context.in(kWeights));
         dtype = DType::F32;
     }
-    gpu::Convolution problem{{conv.batch, conv.in_channels, conv.window.axes},
-                             conv.out_channels,
-                             conv.groups,
-                             gpu_type(dtype),
-                             context.options().tf32};
-    if (!problem.images.is_symmetric()) {
-        data = padded(context, recipe, data, problem.images, dtype);
-    }
+    data = Padding(context, problem.images, dtype).added_to(data, recipe);
     const Slot sums = dtype == DType::F32 ? Recipe::output()
                                           : recipe.scratch(context.out().count() * size_of(dtype));
     recipe.add(problem, {data, filter}, {sums});
-    add_epilogue(context, recipe, sums, problem.type, conv.out_channels);
+    add_epilogue(context, recipe, sums, problem.type, problem.out_channels);
     if (context.constant(kWeights).exists()) {
         recipe.depends_on("quant");
     }
 }
 
-template <gpu::Pool Which>
+void data_gradient(const Context& context, Recipe& recipe) {
+    gpu::Convolution problem =
+        problem_of(context, context.out(), context.in(kWeights).shape, gpu::Pass::DataGradient);
+    const Padding padding(context, problem.images, DType::F32);
+    padding.add_cropped(
+        problem, {recipe.input(0), filter_of(context, recipe, problem.images.taps())}, recipe);
+    recipe.depends_on("tf32");
+}
+
+void weight_gradient(const Context& context, Recipe& recipe) {
+    const Shape& weights = context.out().shape;
+    gpu::Convolution problem =
+        problem_of(context, context.in(1), weights, gpu::Pass::WeightGradient);
+    const Slot data =
+        Padding(context, problem.images, DType::F32).added_to(recipe.input(1), recipe);
+    const int64_t taps = problem.images.taps();
+    const bool in_order = taps == 1 || weights[1] == 1;
+    const Slot filter = in_order ? Recipe::output() : recipe.scratch(context.out().bytes());
+    recipe.add(problem, {data, recipe.input(0)}, {filter});
+    if (!in_order) {
+        const int64_t size = weights[1] * taps;
+        recipe.add(gpu::Copy{{weights[0], weights[1], taps},
+                             sizeof(float),
+                             {{size, taps, 1}},
+                             {{size, 1, weights[1]}}},
+                   {filter}, {Recipe::output()});
+    }
+    recipe.depends_on("tf32");
+}
+
+template <gpu::Pool Which, bool Backward = false>
 void pool(const Context& context, Recipe& recipe) {
-    const TensorType& input = context.in(0);
+    const Attributes& given = context.attributes();
+    const TensorType& data = Backward ? context.out() : context.in(0);
     const Window window =
-        read_window(context.attributes(), input, context.attributes().get<Shape>("kernel_shape"),
-                    context.index());
-    const bool with_padding =
-        Which == gpu::Pool::Average && context.attributes().flag("count_include_pad");
-    recipe.add(gpu::Pooling{{input.shape[0], input.shape[1], window.axes},
-                            with_padding ? gpu::Pool::AverageWithPadding : Which},
-               {recipe.input(0)}, {Recipe::output()});
+        read_window(given, data, given.get<Shape>("kernel_shape"), context.index());
+    gpu::Pooling problem{{data.shape[0], data.shape[1], window.axes}, Which, Backward};
+    if (given.flag("sum")) {
+        problem.pool = gpu::Pool::Sum;
+    } else if (Which == gpu::Pool::Average && given.flag("count_include_pad")) {
+        problem.pool = gpu::Pool::AverageWithPadding;
+    }
+    recipe.add(problem, {recipe.input(0), recipe.input(1)}, {Recipe::output()});
 }
 
 constexpr auto kRows = std::to_array<GpuOperator>({
     {"AveragePool", pool<gpu::Pool::Average>},
+    {kAveragePoolGrad, pool<gpu::Pool::Average, true>},
     {"Conv", convolve},
+    {kConvGradData, data_gradient},
+    {kConvGradWeights, weight_gradient},
     {kDense, dense},
     {kFusedConv, convolve},
     {"Gemm", gemm},
     {"MatMul", matmul},
+    {kMatMulTransposed, transposed_matmul},
     {"MaxPool", pool<gpu::Pool::Max>},
+    {kMaxPoolGrad, pool<gpu::Pool::Max, true>},
     {"SumPool", pool<gpu::Pool::Sum>},
 });
 

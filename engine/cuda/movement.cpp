@@ -1,5 +1,6 @@
 // The GPU's operators that move elements.
 #include "engine/cuda/recipe.h"
+#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/problems.h"
 
@@ -26,11 +27,15 @@ void select(const Context& context, Recipe& recipe) {
     recipe.add(copy, {recipe.input(0)}, {Recipe::output()});
 }
 
+void add_copy(const Context& context, Recipe& recipe) {
+    recipe.add(gpu::Copy{{context.out().count()}, element_bytes(context), {{1}}, {{1}}},
+               {recipe.input(0)}, {Recipe::output()});
+}
+
 // Under `reshape=copy`. Otherwise it is a view, and has no kernel on either side.
 void reshape(const Context& context, Recipe& recipe) {
     recipe.depends_on("reshape");
-    recipe.add(gpu::Copy{{context.out().count()}, element_bytes(context), {{1}}, {{1}}},
-               {recipe.input(0)}, {Recipe::output()});
+    add_copy(context, recipe);
 }
 
 void concatenate(const Context& context, Recipe& recipe) {
@@ -72,21 +77,54 @@ void pad(const Context& context, Recipe& recipe) {
                {recipe.input(0)}, {Recipe::output()});
 }
 
-void gather(const Context& context, Recipe& recipe) {
-    const int axis = context.axis(0);
+// Of the second input's indices, in a tensor of this type.
+gpu::Gather places_in(const TensorType& data, const Context& context) {
+    const int axis = normalize_axis(context.attributes().integer("axis", 0), data.rank());
     const TensorType& indices = context.in(1);
-    const auto [outer, length, inner] = extent_around(context.in(0), axis);
-    gpu::Gather problem{
+    const auto [outer, length, inner] = extent_around(data, axis);
+    gpu::Gather places{
         {outer, length, inner}, indices.count(), element_bytes(context), gpu_type(indices.dtype)};
-    problem.tag = fault_tag(context.node());
-    if (context.node().op == "GatherElements") {
-        problem.by_element = true;
-        problem.count = indices.shape[axis];
-        if (outer * problem.count * inner != indices.count()) {
+    places.tag = fault_tag(context.node());
+    if (context.node().op.ends_with("Elements")) {
+        places.by_element = true;
+        places.count = indices.shape[axis];
+        if (outer * places.count * inner != indices.count()) {
             throw NotOnGpu();  // the indices are shorter than the data along another axis
         }
     }
-    recipe.add(problem, {recipe.input(0), recipe.input(1)}, {Recipe::output()});
+    return places;
+}
+
+void gather(const Context& context, Recipe& recipe) {
+    recipe.add(places_in(context.in(0), context), {recipe.input(0), recipe.input(1)},
+               {Recipe::output()});
+}
+
+void gather_gradient(const Context& context, Recipe& recipe) {
+    recipe.zero(Recipe::output(), context.out());
+    recipe.add(gpu::ScatterAdd{places_in(context.out(), context)},
+               {recipe.input(0), recipe.input(1)}, {Recipe::output()});
+}
+
+// Only a sum does not depend on the order of repeated indices, but for its rounding.
+void scatter(const Context& context, Recipe& recipe) {
+    if (context.attributes().text("reduction", "none") != "add" ||
+        context.out().dtype != DType::F32) {
+        throw NotOnGpu();
+    }
+    const gpu::ScatterAdd problem{places_in(context.out(), context)};
+    add_copy(context, recipe);
+    recipe.add(problem, {recipe.input(2), recipe.input(1)}, {Recipe::output()});
+}
+
+void stretch(const Context& context, Recipe& recipe) {
+    const Shape strides = context.in(0).strides();
+    const int64_t start = context.attributes().get<int64_t>("start") * strides[context.axis(0)];
+    recipe.add(gpu::Copy{context.out().shape,
+                         element_bytes(context),
+                         {context.out().strides()},
+                         {strides, start}},
+               {recipe.input(0)}, {Recipe::output()});
 }
 
 void resample(const Context& context, Recipe& recipe) {
@@ -101,13 +139,16 @@ void resample(const Context& context, Recipe& recipe) {
 constexpr auto kRows = std::to_array<GpuOperator>({
     {"Border", pad},
     {"Concat", concatenate},
+    {kConcatGrad, stretch},
     {"Expand", select},
     {"Flatten", reshape},
     {"Gather", gather},
     {"GatherElements", gather},
+    {kGatherGrad, gather_gradient},
     {kReorder, select},
     {"Resample", resample},
     {"Reshape", reshape},
+    {"ScatterElements", scatter},
     {"Slice", select},
     {"Split", split},
     {"Squeeze", reshape},

@@ -20,7 +20,7 @@ std::byte* written_address(const Slot& slot, const Buffers& io) {
 const GpuOperator* find_gpu_operator(std::string_view name) {
     for (const auto family :
          {gpu_element_operators(), gpu_movement_operators(), gpu_line_operators(),
-          gpu_layer_operators(), gpu_integer_operators()}) {
+          gpu_layer_operators(), gpu_integer_operators(), gpu_training_operators()}) {
         if (const auto row = std::ranges::find(family, name, &GpuOperator::name);
             row != family.end()) {
             return &*row;
@@ -73,6 +73,15 @@ Slot Recipe::gathered(const Slot& from, const TensorType& type, const Shape& str
     Slot copy = scratch(type.bytes());
     add(gpu::Copy{type.shape, size_of(type.dtype), {type.strides()}, {strides}}, {from}, {copy});
     return copy;
+}
+
+Slot Recipe::needed_output(size_t position, int64_t count) {
+    return context_->has_output(position) ? output(position) : scratch(count * sizeof(float));
+}
+
+void Recipe::zero(const Slot& tensor, const TensorType& type) {
+    add(gpu::Map{gpu::Function::Identity, {type.count()}, {{1}, 0, gpu_type(type.dtype)}, {{{0}}}},
+        {}, {tensor});
 }
 
 Kernel Recipe::kernel() const {

@@ -34,11 +34,14 @@ public:
     Slot input(int position);
     static Slot output(size_t position = 0) { return {Slot::Kind::Output, position}; }
     Slot scratch(size_t bytes);
+    /// For `count` floats that a task cannot leave out: scratch memory, if the node does.
+    Slot needed_output(size_t position, int64_t count);
 
     /// Tasks run in the order in which they are added.
     void add(const gpu::Problem& problem, std::vector<Slot> inputs, std::vector<Slot> outputs);
     /// The plain copy of a tensor that `strides` pick from `from`, in scratch memory.
     Slot gathered(const Slot& from, const TensorType& type, const Shape& strides);
+    void zero(const Slot& tensor, const TensorType& type);
     /// A build key that chose among the forms.
     void depends_on(const std::string& key) { keys_.insert(key); }
     [[nodiscard]] Kernel kernel() const;
@@ -68,6 +71,7 @@ std::span<const GpuOperator> gpu_movement_operators();
 std::span<const GpuOperator> gpu_line_operators();
 std::span<const GpuOperator> gpu_layer_operators();
 std::span<const GpuOperator> gpu_integer_operators();
+std::span<const GpuOperator> gpu_training_operators();
 
 /// Nothing for a node that stays on the CPU. The inputs that it does not read count as packed.
 std::optional<Kernel> gpu_kernel(const Context& context);

@@ -1,7 +1,7 @@
 // The backward operators of products, convolutions, pooling and the normalisations.
 #include "engine/backends/gradients.h"
 #include "engine/ops/backward.h"
-#include "engine/ops/families.h"
+#include "engine/ops/problems.h"
 #include "engine/ops/windows.h"
 
 namespace opscope::engine {
@@ -35,24 +35,6 @@ Types infer_declared(const Context& context) {
 Types infer_like_data(const Context& context) {
     context.expect_dtype(DType::F32);
     return {context.in(1)};
-}
-
-Product transposed_product(const Context& context) {
-    Shape a = context.in(0).shape;
-    Shape b = context.in(1).shape;
-    const size_t rank = std::max(a.size(), b.size());
-    a.insert(a.begin(), rank - a.size(), 1);
-    b.insert(b.begin(), rank - b.size(), 1);
-    const bool a_transposed = context.attributes().flag("transA");
-    const bool b_transposed = context.attributes().flag("transB");
-    return {.rows = a[rank - (a_transposed ? 1 : 2)],
-            .depth = a[rank - (a_transposed ? 2 : 1)],
-            .columns = b[rank - (b_transposed ? 2 : 1)],
-            .a_batch = {a.begin(), a.end() - 2},
-            .b_batch = {b.begin(), b.end() - 2},
-            .a_transposed = a_transposed,
-            .b_transposed = b_transposed,
-            .operands = context.in(0).dtype};
 }
 
 Types infer_product(const Context& context) {
@@ -201,6 +183,24 @@ constexpr auto kRows = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Product transposed_product(const Context& context) {
+    Shape a = context.in(0).shape;
+    Shape b = context.in(1).shape;
+    const size_t rank = std::max(a.size(), b.size());
+    a.insert(a.begin(), rank - a.size(), 1);
+    b.insert(b.begin(), rank - b.size(), 1);
+    const bool a_transposed = context.attributes().flag("transA");
+    const bool b_transposed = context.attributes().flag("transB");
+    return {.rows = a[rank - (a_transposed ? 1 : 2)],
+            .depth = a[rank - (a_transposed ? 2 : 1)],
+            .columns = b[rank - (b_transposed ? 2 : 1)],
+            .a_batch = {a.begin(), a.end() - 2},
+            .b_batch = {b.begin(), b.end() - 2},
+            .a_transposed = a_transposed,
+            .b_transposed = b_transposed,
+            .operands = context.in(0).dtype};
+}
 
 std::span<const Operator> backward_layer_operators() {
     return kRows;

@@ -21,6 +21,9 @@ Selection selection_of(const Context& context);
 /// Of MatMul, Gemm and Dense.
 Product product_of(const Context& context);
 
+/// Of MatMulTransposed.
+Product transposed_product(const Context& context);
+
 /// Of a reduction or a global pooling: for each axis of the input, whether it goes.
 std::vector<bool> reduced_axes(const Context& context);
 

@@ -80,7 +80,7 @@ std::string entry_of(const storage::Properties& properties, const std::string& k
 }  // namespace
 
 bool is_timed_by_kernels(const Build& build) {
-    return entry_of(build.options, "time") == "device";
+    return entry_of(build.options, "time") == "device" || build.versions.contains("gpu timing");
 }
 
 std::vector<Match> join_by_type(std::vector<Match> matches, const Build& baseline,

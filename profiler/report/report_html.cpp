@@ -148,7 +148,7 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
     std::vector<std::string> notes;
     for (const Side& side : entry.builds) {
         builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
-        std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
+        std::ranges::copy(build_notes(side), std::back_inserter(notes));
         if (entry.comparisons.empty()) {
             const Comparison own = alone(side, 0);
             const std::vector<OperatorRow>& rows = own.rows;

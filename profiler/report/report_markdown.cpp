@@ -141,7 +141,7 @@ std::vector<std::string> blocks_of(const Report& report, size_t rows) {
         std::vector<std::string> notes;
         for (const Side& side : entry.builds) {
             text += entry.comparisons.empty() ? build_block(side, rows) : "";
-            std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
+            std::ranges::copy(build_notes(side), std::back_inserter(notes));
         }
         blocks.push_back(text + markdown(builds_table(entry)) + list(notes));
     }

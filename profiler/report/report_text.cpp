@@ -66,7 +66,7 @@ std::string builds_text(const CaseReport& entry) {
              summary.profiling_overhead ? fmt::format("{:.3f}×", *summary.profiling_overhead) : "–",
              preparing("new size"), preparing("seen size"),
              options_words(own_options[rows.size() - 1])});
-        std::ranges::copy(accuracy_notes(side), std::back_inserter(notes));
+        std::ranges::copy(build_notes(side), std::back_inserter(notes));
     }
     return text_table(rows, "lrrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
 }
@@ -139,7 +139,7 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
         rows.push_back({"remainder", "", "", "", time_change_words(*comparison.remainder_ms)});
     }
     Cells notes = comparison_notes(comparison);
-    for (const std::string& told : accuracy_notes(comparison.candidate)) {
+    for (const std::string& told : build_notes(comparison.candidate)) {
         std::erase(notes, told);
     }
     return printable(verdict_sentence(comparison)) + "\n" + text_lines(notes) +
@@ -159,7 +159,8 @@ std::string single_text(const Side& side, size_t most) {
         return text;
     }
     std::vector<Cells> rows{{"operator", "type", "time", "share", "GFLOP/s", "implementation",
-                             "instructions a cycle", "SQNR", "adds", "clipped"}};
+                             "launch", "idle before", "instructions a cycle", "SQNR", "adds",
+                             "clipped"}};
     const size_t shown = std::min(most, operators.size());
     double rest = total;
     const auto share = [&](double ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
@@ -170,6 +171,10 @@ std::string single_text(const Side& side, size_t most) {
         rows.push_back({shortened(row.name), row.type, time_words(ms), share(ms),
                         op.flops > 0 ? fmt::format("{:.1f}", op.flops / ms / 1e6) : "–",
                         op.implementation});
+        for (const char* name : {"launch_ns", "idle_ns"}) {
+            const std::optional<double> ns = figure(op.figures, name);
+            rows.back().push_back(ns ? time_words(*ns / 1e6) : "");
+        }
         const double cycles = figure(op.figures, "cycles").value_or(0);
         const auto instructions = figure(op.figures, "instructions");
         rows.back().push_back(
@@ -180,7 +185,7 @@ std::string single_text(const Side& side, size_t most) {
         rows.push_back({fmt::format("{} others", operators.size() - shown), "", time_words(rest),
                         share(rest)});
     }
-    return text + phases_text(own) + "\n" + text_table(rows, "llrrrlrrrr");
+    return text + phases_text(own) + "\n" + text_table(rows, "llrrrlrrrrrr");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/report/gpu_notes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -190,7 +191,8 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
                         "narrows the interval.",
                         comparison.tolerance * 100));
     }
-    if (is_timed_by_kernels(*comparison.baseline.build)) {
+    if (is_timed_by_kernels(*comparison.baseline.build) ||
+        is_timed_by_kernels(*comparison.candidate.build)) {
         notes.emplace_back(
             "An operator's time is that of its kernels. Time in which the device idles, or "
             "overlaps its work, is in the remainder.");
@@ -222,8 +224,8 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
     return notes;
 }
 
-std::vector<std::string> accuracy_notes(const Side& side) {
-    std::vector<std::string> notes;
+std::vector<std::string> build_notes(const Side& side) {
+    std::vector<std::string> notes = gpu_notes(side);
     if (side.build->errors.contains(storage::kFloatReference)) {
         add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side.label, "f32");
         add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");

@@ -21,9 +21,9 @@ std::string latency_sentence(const Side& side);
 /// What a reader should know beside the verdict: the reach of keys, and accuracy.
 std::vector<std::string> comparison_notes(const Comparison& comparison);
 
-/// A build's scores. For a quantized one, also its outputs against the same build in f32, its
-/// clipping, and the layers that add the most error.
-std::vector<std::string> accuracy_notes(const Side& side);
+/// A build's scores, and its use of a GPU. For a quantized one, also its outputs against the same
+/// build in f32, its clipping, and the layers that add the most error.
+std::vector<std::string> build_notes(const Side& side);
 
 /// "SQNR 31.2 dB, cosine 0.999621, largest error 0.04", or "identical".
 std::string error_words(const storage::OutputError& error);

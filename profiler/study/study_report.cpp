@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "profiler/recording/request.h"
 #include "profiler/report/wording.h"
 #include "profiler/study/outline.h"
 
@@ -51,16 +52,28 @@ const Build* build_named(const Case& model_case, const std::string& name) {
     return found == model_case.builds.end() ? nullptr : &*found;
 }
 
+bool is_transfer(const storage::Operator& op) {
+    return op.conversion && (op.type == "ToDevice" || op.type == "ToHost");
+}
+
+// The copies to and from a GPU would hide a single operator.
+bool leaves_out_transfers(const Case& model_case) {
+    return is_single_operator(model_case.model) &&
+           std::ranges::any_of(model_case.builds, [](const Build& build) {
+               return std::ranges::any_of(build.operators, is_transfer);
+           });
+}
+
 // The whole latency, or the time of the operators of one type.
-Measure measure_of(const Build& build, const std::string& type) {
+Measure measure_of(const Case& model_case, const Build& build, const std::string& type) {
+    if (type.empty() && !leaves_out_transfers(model_case)) {
+        return latency_of;
+    }
     std::vector<int> ids;
     for (int id = 0; id < std::ssize(build.operators); ++id) {
-        if (build.operators[id].type == type) {
+        if (type.empty() ? !is_transfer(build.operators[id]) : build.operators[id].type == type) {
             ids.push_back(id);
         }
-    }
-    if (type.empty()) {
-        return latency_of;
     }
     return ids.empty() ? [](const storage::Burst&) { return std::optional<double>(); }
                        : operators_of(ids);
@@ -82,8 +95,8 @@ std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable
         const Build* before = build_named(*entry.model_case, table.baseline);
         const Build* after = build_named(*entry.model_case, table.candidate);
         if (before != nullptr && after != nullptr) {
-            const Measure of_before = measure_of(*before, type);
-            const Measure of_after = measure_of(*after, type);
+            const Measure of_before = measure_of(*entry.model_case, *before, type);
+            const Measure of_after = measure_of(*entry.model_case, *after, type);
             const auto log_ratios = trial_log_ratios(*before, of_before, *after, of_after);
             lines.push_back({entry, typical_ms(*before, of_before), typical_ms(*after, of_after),
                              estimate_paired(log_ratios), log_ratios});
@@ -198,6 +211,13 @@ StudyTable speed_table(const TableOutline& outline, const std::array<std::string
     }
     table.conclusion = conclusion_of(lines, table, tolerance);
     add_mean(table, lines, tolerance);
+    if (std::ranges::any_of(cases, [](const NamedCase& entry) {
+            return leaves_out_transfers(*entry.model_case);
+        })) {
+        table.conclusion +=
+            " A single operator's time is that of its kernels, without the copies to and from the "
+            "GPU.";
+    }
     return table;
 }
 

@@ -2,23 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "common/files.h"
 #include "engine/core/conversion.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/model.h"
-#include "tests/engine/support.h"
+#include "tests/cuda/on_the_double.h"
 
 namespace opscope::engine {
 namespace {
-
-class OnTheDouble : public testing::Test {
-public:
-    static void SetUpTestSuite() {
-        const fs::path library =
-            fs::read_symlink("/proc/self/exe").parent_path() / "../lib/libopscope-cuda-double.so";
-        setenv("OPSCOPE_CUDA_LIBRARY", library.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
-    }
-};
 
 // Runs each step on blocks of its own, and not in the arena, so that the sanitizer sees an overrun.
 std::vector<Tensor> run_apart(const Plan& plan) {

@@ -4,6 +4,7 @@ import harness
 import numpy as np
 import onnx
 import pytest
+import steps
 from conformance import test_onnx_cases as conformance
 from onnx import helper
 from operators import graphs
@@ -76,3 +77,36 @@ def test_a_size_that_the_device_computes(tmp_path):
     outputs, warnings = run(model, inputs, tmp_path, CUDA)
     graphs.assert_close(outputs, harness.oracle(model, inputs), 1e-6)
     assert "run on the CPU" in warnings
+
+
+def small_lstm(folder):
+    random = np.random.default_rng(0)
+    nodes = [
+        helper.make_node(
+            "LSTM", ["x", "w", "r", "b"], ["states"], hidden_size=5, direction="bidirectional"
+        ),
+        helper.make_node("Flatten", ["states"], ["flat"], axis=3),
+        helper.make_node("MatMul", ["flat", "m"], ["logits"]),
+    ]
+    shapes = {"w": (2, 20, 4), "r": (2, 20, 5), "b": (2, 40), "m": (5, 7)}
+    weights = {name: graphs.floats(random, *shape) / 2 for name, shape in shapes.items()}
+    inputs = {"x": graphs.floats(random, 6, 3, 4)}
+    return graphs.save(folder, nodes, inputs, ["logits"], weights), inputs
+
+
+@pytest.mark.parametrize(
+    ("name", "optimizer"), [("mobilenet0_25", "sgd"), ("bert_small", "lamb"), ("lstm", "adam")]
+)
+def test_training_stays_on_the_device(name, optimizer, tmp_path):
+    model, inputs = f"zoo:{name}", harness.text_inputs(2, 5)
+    if name == "lstm":
+        model, inputs = small_lstm(tmp_path)
+    elif name != "bert_small":
+        inputs = {"images": graphs.floats(np.random.default_rng(0), 4, 3, 64, 64)}
+    flags = ("--optimizer", optimizer, "--steps", 3, "--learning-rate", 1e-4, "--build")
+    expected = steps.take(model, inputs, tmp_path, *flags, "backend=openblas")
+    taken = steps.take(model, inputs, tmp_path, *flags, CUDA)
+    assert taken.losses == pytest.approx(expected.losses, rel=1e-4)
+    assert taken.losses[2] < taken.losses[0]
+    flags = ("--train", "--data", tmp_path / "inputs.npz", "--save", tmp_path / "again")
+    assert "on the CPU" not in harness.opscope("run", model, *flags, "--build", CUDA).stderr

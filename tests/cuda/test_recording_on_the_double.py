@@ -166,3 +166,17 @@ def test_every_status_is_checked(mixed, tmp_path):
         assert (" failed in " in done.stderr) == (done.returncode == 4)
     assert statuses == [4] * (len(statuses) - 20) + [0] * 20
     assert len(statuses) > 50
+
+
+def test_a_study_times_a_single_operator_without_its_copies(tmp_path):
+    study = {
+        "title": "Widths",
+        "builds": ["index=32", "index=64"],
+        "tables": [{"title": "Sum", "models": "op:Add", "shapes": ["A=4x5", "B=5"]}],
+    }
+    (tmp_path / "study.json").write_text(json.dumps(study))
+    flags = ("--backend", "cuda", "--seconds", 0.01, "-o", tmp_path / "p.opscope")
+    harness.opscope("study", tmp_path / "study.json", *flags)
+    (table,) = harness.report(tmp_path / "p.opscope")["study"]["tables"]
+    assert table["rows"][0][1:3] == [f"{WORK_NS} ns"] * 2
+    assert "without the copies" in table["conclusion"]

@@ -1,0 +1,32 @@
+#include "profiler/report/gpu_notes.h"
+
+#include <fmt/format.h>
+
+#include "profiler/report/wording.h"
+
+namespace opscope::profiler {
+
+std::vector<std::string> gpu_notes(const Side& side) {
+    const auto of = [&](const std::string& name) {
+        return figure(side.build->figures, name).value_or(0);
+    };
+    if (!side.build->figures.contains("peak_device_bytes")) {
+        return {};
+    }
+    const std::string launching =
+        of("launch_ns") > 0 ? fmt::format(", and {:.0f} launches take the host {}", of("launches"),
+                                          time_words(of("launch_ns") / 1e6))
+                            : "";
+    std::vector notes{fmt::format(
+        "{} takes {} of GPU memory. In a profiled run the GPU works for {} and idles for {}{}.",
+        side.label, bytes_words(of("peak_device_bytes")), time_words(of("busy_ns") / 1e6),
+        time_words(of("idle_ns") / 1e6), launching)};
+    if (const double lost = of("dropped_records") + of("untimed_records"); lost > 0) {
+        notes.push_back(fmt::format(
+            "CUPTI lost {:.0f} of its records of {}, so some operators' times may be wrong.", lost,
+            side.label));
+    }
+    return notes;
+}
+
+}  // namespace opscope::profiler
