@@ -1,5 +1,7 @@
 """Whole models through the CUDA planner, on the double, against ONNX Runtime and ONNX's cases."""
 
+import re
+
 import harness
 import numpy as np
 import onnx
@@ -94,19 +96,44 @@ def small_lstm(folder):
     return graphs.save(folder, nodes, inputs, ["logits"], weights), inputs
 
 
-@pytest.mark.parametrize(
-    ("name", "optimizer"), [("mobilenet0_25", "sgd"), ("bert_small", "lamb"), ("lstm", "adam")]
-)
-def test_training_stays_on_the_device(name, optimizer, tmp_path):
-    model, inputs = f"zoo:{name}", harness.text_inputs(2, 5)
-    if name == "lstm":
-        model, inputs = small_lstm(tmp_path)
-    elif name != "bert_small":
-        inputs = {"images": graphs.floats(np.random.default_rng(0), 4, 3, 64, 64)}
-    flags = ("--optimizer", optimizer, "--steps", 3, "--learning-rate", 1e-4, "--build")
+def small_cnn(folder):
+    """With no Relu: where rounding moves a value across its kink, later steps drift apart."""
+    random = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["conv"], pads=[0, 1, 1, 0], strides=[2, 1]),
+        helper.make_node("BatchNormalization", ["conv", "g", "b", "mean", "variance"], ["norm"]),
+        helper.make_node("Gelu", ["norm"], ["gelu"]),
+        helper.make_node("AveragePool", ["gelu"], ["pool"], kernel_shape=[3, 5]),
+        helper.make_node("Flatten", ["pool"], ["flat"]),
+        helper.make_node("MatMul", ["flat", "m"], ["logits"]),
+    ]
+    shapes = {"w": (6, 2, 3, 3), "g": (6,), "b": (6,), "mean": (6,), "m": (6, 4)}
+    weights = {name: graphs.floats(random, *shape) for name, shape in shapes.items()}
+    weights["variance"] = np.ones(6, np.float32)
+    inputs = {"x": graphs.floats(random, 5, 2, 7, 6)}
+    return graphs.save(folder, nodes, inputs, ["logits"], weights), inputs
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "lamb"])
+@pytest.mark.parametrize("make", [small_cnn, small_lstm])
+def test_five_steps_of_training(make, optimizer, tmp_path):
+    model, inputs = make(tmp_path)
+    flags = ("--optimizer", optimizer, "--steps", 5, "--learning-rate", 0.01, "--build")
     expected = steps.take(model, inputs, tmp_path, *flags, "backend=openblas")
     taken = steps.take(model, inputs, tmp_path, *flags, CUDA)
-    assert taken.losses == pytest.approx(expected.losses, rel=1e-4)
-    assert taken.losses[2] < taken.losses[0]
-    flags = ("--train", "--data", tmp_path / "inputs.npz", "--save", tmp_path / "again")
-    assert "on the CPU" not in harness.opscope("run", model, *flags, "--build", CUDA).stderr
+    assert taken.losses == pytest.approx(expected.losses, rel=1e-5)
+    assert taken.losses[4] < taken.losses[0]
+    steps.assert_close(taken.gradients, expected.gradients, 1e-4)
+    steps.assert_close(taken.weights, expected.weights, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["mobilenet0_25", "bert_small"])
+def test_training_stays_on_the_device(name, tmp_path):
+    flags = (f"zoo:{name}", "--train", "--dim", "sequence=5" if "bert" in name else "batch=8")
+    on_cpu, on_gpu = (
+        harness.opscope("run", *flags, "--save", tmp_path / build, "--build", build)
+        for build in ("backend=openblas", CUDA)
+    )
+    assert "on the CPU" not in on_gpu.stderr
+    losses = [float(re.search(r"loss +(\S+)", done.stdout)[1]) for done in (on_cpu, on_gpu)]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
