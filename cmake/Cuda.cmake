@@ -41,12 +41,13 @@ enable_language(CUDA)
 
 add_library(opscope-cuda MODULE ${OPSCOPE_CUDA_SOURCES})
 set_target_properties(opscope-cuda PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Shared
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib  CUDA_RUNTIME_LIBRARY Shared
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
     EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy reads the same sources as the double compiles them
 target_include_directories(opscope-cuda PRIVATE ${OPSCOPE_ROOT})
+# CMake knows the dialect only from 3.25.2 on.
 target_compile_options(opscope-cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills>")
 if(OPSCOPE_WERROR)
     target_compile_options(opscope-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()

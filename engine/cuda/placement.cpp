@@ -51,6 +51,7 @@ std::vector<PlacedNode> Placer::place(Graph& graph, Node node, const Options& op
     std::vector<PlacedNode> steps;
     if (!kernel.run) {
         place = place_of(node.inputs[0]);
+        owners_[node.outputs[0]] = owner_of(node.inputs[0]);
     } else if (!empty) {
         for (int i = 0; i < std::ssize(node.inputs); ++i) {
             ValueId& id = node.inputs[i];
@@ -97,13 +98,14 @@ ValueId Placer::brought(Graph& graph, ValueId id, Place place, std::vector<Place
 
 // The host may go on at once only after it has sent an input, which no later step writes over.
 PlacedNode Placer::transfer(Graph& graph, ValueId from, ValueId to, Place place) {
-    Value& source = graph.values[from];
+    const Value& source = graph.values[from];
+    Value& owner = graph.values[owner_of(from)];
     const bool up = place == Place::Device;
-    const bool is_input = up && source.fed.exists();
+    const bool is_input = up && owner.fed.exists();
     const size_t bytes = source.type.bytes();
-    if (is_input && pinned_.insert(from).second) {
-        const Tensor given = std::exchange(source.fed, Tensor(source.type, allocate_pinned(bytes)));
-        std::ranges::copy(given.span<std::byte>(), source.fed.data());
+    if (is_input && pinned_.insert(owner_of(from)).second) {
+        const Tensor given = std::exchange(owner.fed, Tensor(owner.type, allocate_pinned(bytes)));
+        std::ranges::copy(given.span<std::byte>(), owner.fed.data());
     }
     if (up) {
         on_device_.insert(to);

@@ -35,12 +35,16 @@ public:
     }
 
 private:
+    [[nodiscard]] ValueId owner_of(ValueId id) const {
+        return owners_.contains(id) ? owners_.at(id) : id;
+    }
     void settle(Graph& graph, ValueId id);
     ValueId brought(Graph& graph, ValueId id, Place place, std::vector<PlacedNode>& steps);
     PlacedNode transfer(Graph& graph, ValueId from, ValueId to, Place place);
 
     std::set<ValueId> on_device_;
     std::set<ValueId> pinned_;
+    std::map<ValueId, ValueId> owners_;   // of the views
     std::map<ValueId, ValueId> twins_;    // each value's copy on the other side
     std::map<std::string, int> on_host_;  // how many operators of each type
 };

@@ -7,7 +7,6 @@
 #include "common/text.h"
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
-#include "profiler/analysis/statistics.h"
 #include "profiler/recording/runtimes.h"
 
 namespace opscope::profiler {
@@ -123,18 +122,10 @@ void Contestant::run_burst(int round, bool profiled, int runs) {
     const std::vector<int64_t> latencies = latencies_of(reply, runs + 1);
     storage::Burst burst{round, profiled, {latencies.begin() + 1, latencies.end()}};
     if (profiled && !build_.operators.empty()) {
-        std::vector<std::vector<double>> times(build_.operators.size());
-        for (ProfiledRun& run : profiled_runs(reply, times.size(), runs_so_far_)) {
-            const std::vector<int64_t> of_run = run.operator_ns(times.size());
-            for (size_t op = 0; op < times.size(); ++op) {
-                times[op].push_back(static_cast<double>(of_run[op]));
-            }
-            profiled_runs_.push_back(std::move(run));
-        }
+        std::vector<ProfiledRun> made = profiled_runs(reply, build_.operators.size(), runs_so_far_);
+        burst.operator_ns = operator_medians(made, build_.operators.size());
+        std::ranges::move(made, std::back_inserter(profiled_runs_));
         count_lost_records(reply, counts_);
-        for (std::vector<double>& of_operator : times) {
-            burst.operator_ns.push_back(std::llround(median(std::move(of_operator))));
-        }
     }
     runs_so_far_ += runs;
     trial_.bursts.push_back(std::move(burst));

@@ -1,7 +1,11 @@
 #include "profiler/recording/profiled_run.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <utility>
 
+#include "profiler/analysis/statistics.h"
 #include "profiler/workers/worker.h"
 
 namespace opscope::profiler {
@@ -49,6 +53,34 @@ void check_activities(const std::vector<int64_t>& numbers, size_t labels, size_t
     }
 }
 
+struct Sample {
+    int64_t ns = 0;
+    int records = 0;  // of work on a GPU
+};
+
+// A library may spread an operator over several streams, whose overlap counts once.
+std::vector<Sample> samples_of(const ProfiledRun& run, size_t operators) {
+    std::vector<std::array<int64_t, 3>> work;
+    for (size_t i = 0; i < run.gpu_numbers.size(); i += kFields) {
+        const int64_t* fields = &run.gpu_numbers[i];
+        if (fields[kOperator] >= 0 && (*run.gpu_labels)[fields[kLabel]].stream >= 0) {
+            work.push_back({fields[kOperator], fields[kStart], fields[kStart] + fields[kDuration]});
+        }
+    }
+    std::ranges::sort(work);
+    std::vector<Sample> samples(operators);
+    int64_t reached = 0;
+    for (const auto& [op, start, end] : work) {
+        reached = samples[op].records++ == 0 ? start : std::max(reached, start);
+        samples[op].ns += std::max<int64_t>(end - reached, 0);
+        reached = std::max(reached, end);
+    }
+    for (const storage::Event& event : run.events) {
+        samples[event.op].ns += samples[event.op].records > 0 ? 0 : event.duration_ns;
+    }
+    return samples;
+}
+
 }  // namespace
 
 std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number) {
@@ -61,25 +93,33 @@ std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int 
         if (reply.contains("gpu")) {
             reply["gpu"].at("activities").at(i).get_to(runs.back().gpu_numbers);
             check_activities(runs.back().gpu_numbers, labels->size(), operators);
+            runs.back().lost_records =
+                reply["gpu"].value("dropped", 0) + reply["gpu"].value("untimed", 0) > 0;
         }
     }
     return runs;
 }
 
-std::vector<int64_t> ProfiledRun::operator_ns(size_t operators) const {
-    std::vector<int64_t> times(operators);
-    std::vector<bool> on_gpu(operators);
-    for (size_t i = 0; i < gpu_numbers.size(); i += kFields) {
-        const int64_t* fields = &gpu_numbers[i];
-        if (fields[kOperator] >= 0 && (*gpu_labels)[fields[kLabel]].stream >= 0) {
-            times[fields[kOperator]] += fields[kDuration];
-            on_gpu[fields[kOperator]] = true;
+std::vector<int64_t> operator_medians(std::span<const ProfiledRun> runs, size_t operators) {
+    std::vector<std::vector<Sample>> samples(operators);
+    for (const ProfiledRun& run : runs) {
+        const std::vector<Sample> of_run = samples_of(run, operators);
+        for (size_t op = 0; op < operators; ++op) {
+            samples[op].push_back(of_run[op]);
         }
     }
-    for (const storage::Event& event : events) {
-        times[event.op] += on_gpu[event.op] ? 0 : event.duration_ns;
+    std::vector<int64_t> medians;
+    for (const std::vector<Sample>& all : samples) {
+        const int most = std::ranges::max(all, {}, &Sample::records).records;
+        std::vector<double> times;
+        for (const Sample& sample : all) {
+            if (sample.records == most || !runs.front().lost_records) {
+                times.push_back(static_cast<double>(sample.ns));
+            }
+        }
+        medians.push_back(std::llround(median(std::move(times))));
     }
-    return times;
+    return medians;
 }
 
 std::vector<storage::Activity> ProfiledRun::activities() const {

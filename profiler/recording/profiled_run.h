@@ -13,13 +13,16 @@ struct ProfiledRun {
     std::shared_ptr<const std::vector<storage::Activity>> gpu_labels;  ///< of its whole burst
     std::vector<int64_t> gpu_numbers;  ///< five for each activity, until a run is chosen to be kept
 
-    /// An operator that had work on a GPU takes the time of that, and any other that of its events.
-    [[nodiscard]] std::vector<int64_t> operator_ns(size_t operators) const;
+    bool lost_records = false;  ///< in any run of the burst
     [[nodiscard]] std::vector<storage::Activity> activities() const;
 };
 
 /// The runs of a reply to `run` but the first, numbered from `number` on.
 std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number);
+
+/// An operator that had work on a GPU takes the time of that, and any other that of its events.
+/// Where records were lost, only the runs that have the most of an operator's count for it.
+std::vector<int64_t> operator_medians(std::span<const ProfiledRun> runs, size_t operators);
 
 /// Adds the reply's lost and untimed records to the figures of those names.
 void count_lost_records(const Json& reply, storage::Figures& counts);

@@ -426,10 +426,14 @@ private:
         const ConditionsMeter meter;
         const int64_t start = now_ns();
         for_each_contestant([&](Contestant& contestant) { contestant.begin_trial(number); });
+        // Once CUPTI has attached itself, it slows every launch, recorded or not.
+        const bool plain_first = std::ranges::any_of(contestants_, [](Contestant& contestant) {
+            return contestant.build().versions.contains("gpu timing");
+        });
         for (int round = 0; round < shape.rounds; ++round) {
-            for_each_contestant([&](Contestant& contestant) {
-                contestant.run_burst(round, round % 2 == 1, shape.runs);
-            });
+            const bool profiled = plain_first ? 2 * round >= shape.rounds : round % 2 == 1;
+            for_each_contestant(
+                [&](Contestant& contestant) { contestant.run_burst(round, profiled, shape.runs); });
         }
         std::vector<storage::TrialRecord> records;
         for_each_contestant([&](Contestant& contestant) {

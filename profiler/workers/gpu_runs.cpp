@@ -123,7 +123,9 @@ std::vector<storage::Figures> figures_of(const Run& run, const std::vector<gpu::
         }
         add(work.step, "launches", 1);
         add(work.step, "idle_ns", std::max<int64_t>(work.start_ns - busy_until, 0));
-        add(-1, "busy_ns", work.duration_ns);
+        add(-1, "busy_ns",
+            std::clamp<int64_t>(work.start_ns + work.duration_ns - busy_until, 0,
+                                work.duration_ns));
         busy_until = std::max(busy_until, work.start_ns + work.duration_ns);
         if (work.launcher >= 0 && !counted[work.launcher]) {
             counted[work.launcher] = true;

@@ -325,6 +325,29 @@ TEST_F(OnTheDouble, AChangingBatchKeepsTheLibrariesAndTheWeights) {
     EXPECT_EQ(weights_on_gpu(weights), first);
 }
 
+TEST_F(OnTheDouble, TheHostWaitsOnlyForOutputs) {
+    const auto stalls = reinterpret_cast<int (*)()>(cuda_function("double_stalls"));
+    for (const char* name : {"zoo:bert_small", "zoo:mobilenet0_25", "zoo:reshape_chain"}) {
+        const Graph graph = load_model(name);
+        const Tensors inputs =
+            make_inputs(graph, {.dims = std::string_view(name).ends_with("small")
+                                            ? decltype(InputRequest::dims){{"sequence", 2}}
+                                            : decltype(InputRequest::dims){}})
+                .tensors;
+        Session session(graph, {.backend = BackendKind::Cuda}, inputs);
+        const int before = stalls();
+        session.plan().run();
+        EXPECT_EQ(stalls() - before, graph.outputs.size() + 1) << name;
+    }
+}
+
+TEST_F(OnTheDouble, ScratchMemoryBeyond32BitsIsCountedIn64) {
+    const Shape shape{64, 64, 1 << 21};
+    const gpu::Copy spread{shape, 4, {TensorType{DType::F32, shape}.strides()}, {{1 << 21, 0, 1}}};
+    EXPECT_EQ(the_gpu().prepare(spread, 32)->index_bits, 64);
+    EXPECT_EQ(the_gpu().prepare(gpu::Copy{{INT32_MAX}, 1, {{1}}, {{1}}}, 32)->index_bits, 32);
+}
+
 TEST_F(OnTheDouble, ABadIndexNamesItsNode) {
     Builder net;
     const ValueId picked =

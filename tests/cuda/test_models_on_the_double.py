@@ -36,7 +36,7 @@ def test_a_model_stays_on_the_device(name, tmp_path):
     onnx.save(proto, model)
     inputs = harness.text_inputs(2, 11) if "bert" in name else small_images()
     expected = harness.oracle(model, inputs)
-    for keys, tolerance in [("index=32", 1e-4), ("fusion=off", 1e-4), ("precision=f16", 1e-2)]:
+    for keys, tolerance in [("index=32", 1e-4), ("mode=eager", 1e-4), ("precision=f16", 1e-2)]:
         outputs, warnings = run(model, inputs, tmp_path, f"{CUDA},{keys}")
         assert harness.relative_error(outputs, expected) < tolerance, keys
         assert "on the CPU" not in warnings

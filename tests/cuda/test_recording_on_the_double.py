@@ -58,6 +58,8 @@ def test_an_operator_takes_the_time_of_its_kernels(mixed):
     assert figures["dropped_records"] == figures["untimed_records"] == 0
     assert figures["peak_device_bytes"] > 32 << 20  # cuBLAS's workspace, and a little more
     assert min(figures["idle_ns"], figures["launch_ns"]) > 0
+    order = harness.query(profile, "SELECT profiled FROM runs WHERE trial = 0 ORDER BY run")
+    assert order == sorted(order) != order[::-1]
 
 
 def test_each_kernel_lies_after_its_call_within_its_operator(mixed, tmp_path):
@@ -156,7 +158,7 @@ def test_a_missing_library_and_too_little_memory_are_named(mixed, tmp_path):
 
 
 def test_every_status_is_checked(mixed, tmp_path):
-    """Fails the first call, then the second, and so on. Only what is freed at the end goes untold."""
+    """Fails the first call, then the second, and so on. Only the last frees go untold."""
     statuses = []
     while statuses[-20:] != [0] * 20:
         flags = (*CUDA, "--save", tmp_path / "out", "--force")

@@ -49,12 +49,30 @@ void check_product(Rig& rig, int turn) {
                {{expected, integers ? Type::I32 : Type::F32}}, integers ? 0 : tolerance);
 }
 
-void check_convolution(Rig& rig, int turn) {
+// Of ResNet-50 and MobileNetV2, for which cuDNN has other kernels than for small shapes.
+std::vector<Convolution> real_layers() {
+    const auto layer = [](int64_t side, int64_t in, int64_t out, int64_t kernel, int64_t stride,
+                          int64_t groups) {
+        const WindowAxis axis{side, side / stride, kernel, stride, 1, kernel / 2, kernel / 2};
+        return Convolution{{1, in, {{{}, axis, axis}}}, out, groups};
+    };
+    return {layer(224, 3, 64, 7, 2, 1),     layer(56, 64, 64, 3, 1, 1),
+            layer(14, 256, 1024, 1, 1, 1),  layer(14, 512, 512, 3, 2, 1),
+            layer(56, 144, 144, 3, 2, 144), layer(28, 256, 256, 3, 1, 32)};
+}
+
+Convolution small_layer(Rig& rig) {
     const int64_t groups = rig.one_of({1, 1, 2, 8});
     const int64_t width = groups == 8 ? 1 : rig.one_of({3, 8, 16});
-    Convolution conv{some_images(rig, groups * width, true),
-                     groups * (groups == 8 ? 1 : rig.one_of({5, 8, 16})), groups,
-                     turn % 3 == 2 ? Type::F16 : Type::F32, turn % 3 == 1};
+    return {some_images(rig, groups * width, true),
+            groups * (groups == 8 ? 1 : rig.one_of({5, 8, 16})), groups};
+}
+
+void check_convolution(Rig& rig, Convolution conv, int turn) {
+    const int64_t groups = conv.groups;
+    const int64_t width = conv.images.channels / groups;
+    conv.type = turn % 3 == 2 ? Type::F16 : Type::F32;
+    conv.tf32 = turn % 3 == 1;
     const Images& images = conv.images;
     const Array x = rig.random(input_count(images), -1, 1, conv.type);
     const Array w = rig.random(conv.out_channels * images.taps() * width, -1, 1, conv.type);
@@ -65,10 +83,12 @@ void check_convolution(Rig& rig, int turn) {
     Array y = zeros(dy);
     Array dx = zeros(x);
     Array dw = zeros(w);
+    Sizes pixels(images.taps());
     for (int64_t out = 0; out < std::ssize(y.values); ++out) {
         const int64_t channel = out % conv.out_channels;
         for (int64_t tap = 0; tap < images.taps(); ++tap) {
-            const int64_t pixel = pixel_under(images, out / conv.out_channels, tap);
+            const int64_t pixel = pixels[tap] =
+                channel == 0 ? pixel_under(images, out / conv.out_channels, tap) : pixels[tap];
             for (int64_t k = 0; k < width && pixel >= 0; ++k) {
                 const int64_t in =
                     pixel * images.channels + channel / (conv.out_channels / groups) * width + k;
@@ -184,10 +204,16 @@ void check_requantizing(Rig& rig, int turn) {
 void check_layers(Rig& rig) {
     for (int turn = 0; turn < (rig.small ? 24 : 60); ++turn) {
         check_product(rig, turn);
-        check_convolution(rig, turn);
+        check_convolution(rig, small_layer(rig), turn);
         check_pooling(rig, turn);
         check_levels(rig, turn);
         check_requantizing(rig, turn);
+    }
+    int turn = 3000;
+    for (const Convolution& conv : rig.small ? std::vector<Convolution>{} : real_layers()) {
+        for (int arithmetic = 0; arithmetic < 3; ++arithmetic) {
+            check_convolution(rig, conv, turn++);
+        }
     }
 }
 

@@ -29,6 +29,8 @@ bool run(const std::vector<std::string>& words) {
         check_lines(rig);
         check_layers(rig);
         check_training(rig);
+    } else if (words[1] == "large") {
+        check_large(rig);
     } else if (words[1] == "attribution") {
         check_attribution(rig, opened<OpenCollector>(library, kOpenCollector), events());
     } else if (words[1] == "tables") {
@@ -49,7 +51,7 @@ bool run(const std::vector<std::string>& words) {
 
 int main(int count, char** words) try {
     if (count < 3) {
-        std::fputs("usage: gpu_check LIBRARY device|kernels|attribution|tables [--small]\n",
+        std::fputs("usage: gpu_check LIBRARY device|kernels|large|attribution|tables [--small]\n",
                    stderr);
         return 2;
     }

@@ -141,15 +141,16 @@ Block Rig::upload(const Array& array) {
     return block;
 }
 
-Values Rig::download(const Block& block, const Array& like) {  // NOLINT(*-function-const)
-    const size_t size = bytes_of(like.type);
-    std::vector<char> bytes(like.values.size() * size);
-    device.copy(bytes.data(), block.get(), bytes.size(), Direction::ToHost);
+Values Rig::download(const Block& block, Type type, int64_t first,
+                     int64_t count) {  // NOLINT(*-function-const)
+    const size_t size = bytes_of(type);
+    std::vector<char> bytes(count * size);
+    device.copy(bytes.data(), block.get() + first * size, bytes.size(), Direction::ToHost);
     device.synchronize();
-    return tabulate(std::ssize(like.values), [&](int64_t i) {
+    return tabulate(count, [&](int64_t i) {
         uint64_t bits = 0;
         std::memcpy(&bits, &bytes[i * size], size);
-        return value_of(bits, like.type);
+        return value_of(bits, type);
     });
 }
 
@@ -184,7 +185,9 @@ void Rig::expect(const std::string& what, const Problem& problem, const std::vec
             task.name + (task.index_bits == 0 ? "" : ":i" + std::to_string(bits));
         ++checked_[name];
         for (size_t i = 0; i < outputs.size(); ++i) {
-            if (const double error = error_of(download(results[i], outputs[i]), outputs[i]);
+            if (const double error = error_of(
+                    download(results[i], outputs[i].type, 0, std::ssize(outputs[i].values)),
+                    outputs[i]);
                 !(error <= tolerance)) {
                 ++failures_;
                 std::printf("FAILED %s: output %zu of %s has an error of %g, and %g is allowed\n",

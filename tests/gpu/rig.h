@@ -49,6 +49,8 @@ public:
 
     Block allocate(size_t bytes);
     Block upload(const Array& array);
+    /// `count` elements, from `first` on.
+    Values download(const Block& block, Type type, int64_t first, int64_t count);
     Task prepare(const Problem& problem, int index_bits);
 
     /// At both index widths. An error counts against the largest magnitude of its output, and an
@@ -65,8 +67,6 @@ public:
     std::optional<Fault> fault;  ///< of the last problem
 
 private:
-    Values download(const Block& block, const Array& like);
-
     std::mt19937_64 engine_{1};  // NOLINT(bugprone-random-generator-seed): the cases repeat
     std::map<std::string, int> checked_;
     int failures_ = 0;
@@ -76,6 +76,7 @@ void check_elements(Rig& rig);
 void check_lines(Rig& rig);
 void check_layers(Rig& rig);
 void check_training(Rig& rig);
+void check_large(Rig& rig);
 void check_attribution(Rig& rig, Collector& cupti, Collector& events);
 /// With `rig.small`, on small tensors and without judging the targets.
 void print_tables(Rig& rig, Collector& events);

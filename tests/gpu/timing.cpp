@@ -11,12 +11,28 @@ namespace {
 
 using Work = std::function<void()>;
 
-// Of f32 ones, which as f16 are 0 and 1.875.
-Block filled(Rig& rig, int64_t count) {
-    Block block = rig.allocate(count * sizeof(float));
-    const Block one = rig.upload({{1}});
+void fill(Rig& rig, const Block& block, int64_t count, double value) {
+    const Block one = rig.upload({{value}});
     rig.prepare(Copy{{count}, sizeof(float), {{1}}, {{0}}}, 64).run({{one.get()}, {block.get()}});
+}
+
+// Of an f32 value, which for a small whole number is also two f16 ones.
+Block filled(Rig& rig, int64_t count, double value = 1) {
+    Block block = rig.allocate(count * sizeof(float));
+    fill(rig, block, count, value);
     return block;
+}
+
+// Stretches from all over a result that `work` writes on zeros, so that skipped work shows.
+Values sampled(Rig& rig, const Work& work, const Block& result, int64_t count, Type type) {
+    fill(rig, result, count, 0);
+    work();
+    Values all;
+    for (int64_t part = 0; part <= 16; ++part) {
+        std::ranges::copy(rig.download(result, type, (count - 16) * part / 16, 16),
+                          std::back_inserter(all));
+    }
+    return all;
 }
 
 Work queueing(Rig& rig, const Problem& problem, int bits, Operands io) {
@@ -47,10 +63,13 @@ Values median_ms(Collector& collector, const std::vector<Work>& works, int repea
     std::vector<Values> samples(works.size(), Values(rounds));
     for (int round = 0; round < rounds; ++round) {
         const Collected collected = watched(collector, works, repeats);
+        int64_t reached = 0;  // so that work on several streams at once counts once
         for (const Activity& activity : collected.activities) {
             if (activity.mark != 0 && collected.labels[activity.label].kind != Label::Kind::Api) {
+                const int64_t start = std::max(reached, activity.start_ns);
+                reached = std::max(start, activity.end_ns);
                 samples.at(activity.mark - 1)[round] +=
-                    static_cast<double>(activity.end_ns - activity.start_ns) / 1e6 / repeats;
+                    static_cast<double>(reached - start) / 1e6 / repeats;
             }
         }
     }
@@ -63,7 +82,7 @@ Values median_ms(Collector& collector, const std::vector<Work>& works, int repea
 void print_batch_norm(Rig& rig, Collector& events) {
     const Sizes shape = rig.small ? Sizes{2, 4, 3, 5} : Sizes{208, 64, 112, 112};
     const int64_t count = count_of(shape);
-    const std::array tensors{filled(rig, count), filled(rig, count), filled(rig, count)};
+    const std::array tensors{filled(rig, count, 3), filled(rig, count, 5), filled(rig, count)};
     const std::array channels{filled(rig, 256), filled(rig, 256), filled(rig, 256)};
     const void* parameter = channels[0].get();
     const Operands io{
@@ -88,9 +107,15 @@ void print_batch_norm(Rig& rig, Collector& events) {
             for (const bool backward : {false, true}) {
                 BatchNorm problem{
                     {count / inner / shape[axis], shape[axis], inner}, type, 1e-5F, backward};
-                const Values ms = median_ms(events, {queueing(rig, problem, 64, io), copy}, 5, 7);
+                const Work tuned = queueing(rig, problem, 64, io);
+                const Values ms = median_ms(events, {tuned, copy}, 5, 7);
                 problem.naive = true;
-                const double naive = median_ms(events, {queueing(rig, problem, 64, io)}, 1, 1)[0];
+                const Work plain = queueing(rig, problem, 64, io);
+                const double naive = median_ms(events, {plain}, 1, 1)[0];
+                const Values results = sampled(rig, tuned, tensors[2], count, type);
+                rig.expect("both forms give the same",
+                           std::ranges::max(results) > 1 &&
+                               results == sampled(rig, plain, tensors[2], count, type));
                 const double share = (backward ? 1.5 : 1) * ms[1] / ms[0];  // three tensors, or two
                 std::printf(" %.2f -> %.3f (%.0f%%) |", naive, ms[0], 100 * share);
                 copy_ms[type] = ms[1];
@@ -119,6 +144,10 @@ void print_broadcast(Rig& rig, Collector& events) {
         }
     }
     const Values ms = median_ms(events, works, rig.small ? 2 : 100, 15);
+    for (const Work& work : works) {
+        rig.expect("the whole result is written",
+                   std::ranges::min(sampled(rig, work, out, count_of(shape), Type::F32)) == 1);
+    }
     std::printf(
         "\nBroadcast of 1x%ldx1 to %ldx%ldx%ld: ms\n\n| Kernel | int32 | int64 | int64 / int32 |\n"
         "|---|---|---|---|\n| naive | %.4f | %.4f | %.3f |\n| tuned | %.4f | %.4f | %.3f |\n"

@@ -100,20 +100,17 @@ Task task_of(const Copy& problem, const Target& target) {
     const Loop<2> loop(problem.shape, {problem.to, problem.from}, !problem.naive);
     const std::optional<size_t> axis = problem.naive ? std::nullopt : turned_axis(loop);
     return visit_size(problem.element_bytes, [&]<typename T>(T) {
-        if (axis) {
-            return indexed_task("transpose", target, [&]<typename Index>(Index) {
+        const bool wide = !problem.naive && loop.has_packs(kFullPack<T>);
+        const auto make = [&]<typename Index>(Index) {
+            if (axis) {
                 return tiled<Index, T>(loop, *axis, target.stream);
-            });
-        }
-        if (!problem.naive && loop.has_packs(kFullPack<T>)) {
-            return indexed_task("wide_copy", target, [&]<typename Index>(Index) {
-                return strided<Index, T, kFullPack<T>>(loop, false, target.stream);
-            });
-        }
-        return indexed_task(problem.naive ? "naive_copy" : "copy", target,
-                            [&]<typename Index>(Index) {
-                                return strided<Index, T, 1>(loop, problem.naive, target.stream);
-                            });
+            }
+            return wide ? strided<Index, T, kFullPack<T>>(loop, false, target.stream)
+                        : strided<Index, T, 1>(loop, problem.naive, target.stream);
+        };
+        const char* name = problem.naive ? "naive_copy" : "copy";
+        name = wide ? "wide_copy" : name;
+        return indexed_task(axis ? "transpose" : name, target, make, loop.count());
     });
 }
 

@@ -282,11 +282,11 @@ std::optional<Task> Dnn::task_of(const Convolution& problem) {
             return std::nullopt;
         }
         task.scratch_bytes = std::max(task.scratch_bytes, *bytes);
+        const char* wide = choice->math == CUDNN_FMA_MATH ? ":f32" : ":tf32";
         task.name = std::string("cudnn:") + kPasses[static_cast<int>(problem.pass)] + "_" +
-                    std::to_string(choice->algorithm);
+                    std::to_string(choice->algorithm) + (problem.type == Type::F16 ? ":f16" : wide);
     }
-    const char* wide = exact ? ":f32" : ":tf32";
-    task.name += problem.type == Type::F16 ? ":f16" : wide;
+
     task.run = [calls](const Operands& io) {
         for (const Call& call : calls) {
             call.run(io);

@@ -43,6 +43,7 @@ __global__ void reduce_lines(Span<Index> data, Index parts, Combine combine, flo
     const float centre =
         centres == nullptr ? 0 : centres[row / parts * data.inner + item % data.inner];
     float total = combine.start();
+#pragma unroll 16  // with few threads, the loads that each has in flight set the pace
     for (Index i = begin + own_lane<Team>(); i < end; i += Team) {
         const float x = from[i * data.inner] - centre;
         total = combine(total, centres == nullptr ? x : x * x);

@@ -41,6 +41,14 @@ struct Loop {
         axes.resize(std::max<size_t>(axes.size(), 1));
     }
 
+    [[nodiscard]] int64_t count() const {
+        int64_t total = 1;
+        for (const Axis& axis : axes) {
+            total *= axis.size;
+        }
+        return total;
+    }
+
     /// Whether every operand's rows are aligned packs, or an input's are one element repeated.
     [[nodiscard]] bool has_packs(int width) const {
         bool fits = axes.back().size % width == 0 && axes.back().strides[0] == 1;
@@ -80,10 +88,9 @@ struct Walk {
     Walk(Loop<N> loop, int width, bool strides_on) : rank(static_cast<int>(loop.axes.size())) {
         constexpr int64_t kEnoughThreads = 1 << 18;
         loop.axes.back().size /= width;
-        int64_t count = 1;
+        const int64_t count = loop.count();
         for (int axis = 0; axis < rank; ++axis) {
             sizes.at(axis) = loop.axes[axis].size;
-            count *= loop.axes[axis].size;
             for (size_t i = 0; i < N; ++i) {
                 origin[i] = loop.offsets[i];
                 strides[axis][i] = loop.axes[axis].strides[i] * (axis == rank - 1 ? width : 1);

@@ -56,6 +56,8 @@ public:
     }
 
     std::map<const char*, size_t> pinned;
+    int stalls =
+        0;  ///< how often the host has waited, or has copied from memory that is not pinned
     std::function<void(const Work&, int64_t call_ns, int64_t start_ns)> watcher;
 
 private:

@@ -28,6 +28,10 @@ bool is_pinned(const Machine& machine, const void* address) {
 
 }  // namespace
 
+extern "C" [[gnu::visibility("default")]] int double_stalls() {
+    return Machine::only().stalls;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 const char* cudaGetErrorString(cudaError_t error) {
     return error == cudaErrorUnknown ? "a planted failure" : "the double refuses this call";
@@ -69,6 +73,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    ++Machine::only().stalls;
     Machine::only().drain();
     return call([&](Machine& machine) { return stream == machine.stream(); });
 }
@@ -112,6 +117,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
         }
         std::string staged;
         if (kind == cudaMemcpyHostToDevice && !is_pinned(machine, from)) {
+            ++machine.stalls;
             staged.assign(static_cast<const char*>(from), bytes);
         }
         return machine.queue(stream, {.bytes = bytes, .direction = kind},
