@@ -28,8 +28,7 @@ public:
                 found == results.end() ? std::vector<double>(count) : found->second.to_doubles();
             double size = 1e-30;
             double error = 0;
-            for (int64_t probe = 0; probe < std::min(count, count > 10'000 ? kProbes / 6 : kProbes);
-                 ++probe) {
+            for (int64_t probe = 0; probe < std::min(count, kProbes); ++probe) {
                 const auto at =
                     count <= kProbes ? probe : static_cast<int64_t>(random_bits(1, probe) % count);
                 const double slope = slope_at(input.tensor.data<float>()[at]);

@@ -149,7 +149,7 @@ def arrays(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Any]:
     return {name: tensor.detach().numpy() for name, tensor in tensors}
 
 
-@pytest.mark.parametrize("build", [*harness.every_build(), "fusion=off"])
+@pytest.mark.parametrize("build", [*harness.every_build(), "fusion=off", "mode=eager"])
 @pytest.mark.parametrize("statistics", ["batch", "frozen"])
 def test_gradients(task: Task, tmp_path: Path, statistics: str, build: str) -> None:
     network = copy.deepcopy(task.network).double().train(statistics == "batch")
@@ -187,6 +187,8 @@ def test_five_steps(task: Task, tmp_path: Path, optimizer: str, backend: str) ->
 
 @pytest.mark.parametrize(("optimizer", "rate"), [("sgd", 0.05), ("adam", 0.01), ("lamb", 0.02)])
 def test_the_loss_falls(task: Task, tmp_path: Path, optimizer: str, rate: float) -> None:
-    taken = task.take(tmp_path, "--optimizer", optimizer, "--learning-rate", rate, "--steps", 200)
+    # LAMB's steps keep their length, so it leaves a minimum again, in PyTorch as well.
+    count = 60 if optimizer == "lamb" else 200
+    taken = task.take(tmp_path, "--optimizer", optimizer, "--learning-rate", rate, "--steps", count)
     assert taken.losses[-1] < taken.losses[0] / 10
     assert (taken.others["output"].argmax(1) == task.labels.numpy()).all()

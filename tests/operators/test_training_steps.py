@@ -47,7 +47,7 @@ def moved(optimizer: str, w: Any, g: Any, state: list[Any], step: int) -> Any:
     return w - 0.01 * trust * direction
 
 
-@pytest.mark.parametrize("build", graphs.builds())
+@pytest.mark.parametrize("build", [*graphs.builds(), "mode=eager"])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "lamb"])
 def test_five_steps(tmp_path: Path, optimizer: str, build: str) -> None:
     model = harness.small_model(tmp_path / "m.onnx")
