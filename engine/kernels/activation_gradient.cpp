@@ -17,6 +17,7 @@ constexpr int64_t kPiece = 512;
 
 class Piece {
 public:
+    // NOLINTNEXTLINE(*-member-init): `of` fills a room before it is read
     Piece(const float* dy, const float* v, float* dx, int64_t count)
         : dy_(dy), v_(v), dx_(dx), count_(count) {}
 
@@ -50,7 +51,7 @@ private:
     const float* v_;
     float* dx_;
     int64_t count_;
-    std::array<std::array<float, kPiece>, 2> rooms_;  // NOLINT(*-member-init): filled by `of`
+    std::array<std::array<float, kPiece>, 2> rooms_;
 };
 
 void gelu(Piece& piece) {

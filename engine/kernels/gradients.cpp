@@ -51,7 +51,7 @@ Kernel by_bands(std::string_view name, IndexWidth width, int64_t channels, int64
 
 template <typename Index>
 void spread_maxima(const Window& window, Index pixel, Index stride, Index count, const float* dy,
-                   const float* x, float* dx) {
+                   const float* x, float* dx) {  // NOLINT(*-non-const-parameter): it is written
     std::array<float, kBand> top{};
     std::array<Index, kBand> place{};
     bool found = false;
@@ -111,6 +111,7 @@ float row_sum(Index length, const Term& term) {
 }
 
 template <typename Index>
+// NOLINTNEXTLINE(*-non-const-parameter): `dx` is written
 simd::Moments layer_norm_row(const float* dy, const float* x, const float* gamma, float* dx,
                              Index length, float epsilon) {
     const auto size = static_cast<float>(length);

@@ -13,7 +13,8 @@ namespace {
 
 template <int States>
 Types infer_update(const Context& context) {
-    return Types(States, context.in(0));
+    Types types(States, context.in(0));
+    return types;
 }
 
 // A plan gives each result its state's memory. Any other caller gets a copy to work in.

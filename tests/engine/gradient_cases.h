@@ -250,8 +250,8 @@ inline void add_recurrent(Cases& all) {
 }
 
 /// Convolutions and pooling with seeded geometry.
-inline void add_windows(Cases& all, int count) {
-    std::mt19937_64 random(8);
+inline void add_windows(Cases& all, int count, uint64_t seed) {
+    std::mt19937_64 random(seed);
     const auto draw = [&](int64_t low, int64_t high) {
         return low + static_cast<int64_t>(random() % static_cast<uint64_t>(high - low + 1));
     };
@@ -313,7 +313,7 @@ inline std::vector<GradientCase> gradient_cases() {
     cases::add_products(all);
     cases::add_normalizations(all);
     cases::add_recurrent(all);
-    cases::add_windows(all, 12);
+    cases::add_windows(all, 12, 8);
     return all;
 }
 
