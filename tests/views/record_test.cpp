@@ -126,6 +126,7 @@ TEST_F(Recording, RecordsTrainingSteps) {
     click("record");
     ASSERT_TRUE(opens_the_recording());
     EXPECT_TRUE(label("subject").endsWith("training with optimizer=lamb"));
+    child<Table>("operators")->collapseAll();
     EXPECT_EQ(column("operators", 0), QStringList({"forward", "loss", "backward", "update"}));
 }
 

@@ -36,6 +36,8 @@ TEST_F(Window, ATrainingStepOpensOnItsPhases) {
     write("t.opscope", {.complete = true, .cases = {known_step()}});
     start();
     open({"t.opscope"});
+    EXPECT_EQ(label("detailsTitle"), "backward");
+    child<Table>("operators")->collapseAll();
     EXPECT_EQ(column("operators", 0), QStringList({"forward", "loss", "backward", "update"}));
     EXPECT_EQ(column("operators", 2), QStringList({"2.00 ms", "500 µs", "4.00 ms", "1.50 ms"}));
     EXPECT_EQ(column("operators", 6), QStringList({"same", "same", "2.00× slower", "same"}));

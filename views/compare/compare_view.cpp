@@ -246,15 +246,18 @@ void CompareView::show_groups() {
         const double total_ms = baseline_total_ms(*pair);
         const auto table = std::make_shared<TableData>(
             TableData{columns_of(*pair), rows_of(*pair, *groups, total_ms)});
-        return [this, pair, groups, table, scale = scale_of(*pair, total_ms)] {
+        return [this, by, pair, groups, table, scale = scale_of(*pair, total_ms)] {
             waterfall_->set_drawing(waterfall_drawing(workspace(), pair, groups));
             table_->set_table(std::move(*table), scale);
-            if (groups->size() < kFewRows / 2) {
+            if (groups->size() < kFewRows / 2 && by != profiler::Breakdown::Phase) {
                 table_->expand(table_->model()->index(0, 0));
             }
             table_->set_filter(filter_->text());
             if (workspace().selection().rows.empty() && !groups->empty()) {
-                workspace().select(selection_of(groups->front()));
+                workspace().select(
+                    selection_of(*std::ranges::max_element(*groups, {}, [&](const RowGroup& group) {
+                        return std::abs(contribution_ms(pair->comparison, group.total));
+                    })));
             }
         };
     });
