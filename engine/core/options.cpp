@@ -155,6 +155,8 @@ Options parse_options(const OptionMap& values) {
     require(!options.eager || !options.fusion || !values.contains("fusion"),
             "fusion=on needs mode=graph, since mode=eager runs one operator at a time");
     options.fusion = options.fusion && !options.eager;
+    require(options.kernels != Kernels::Own || options.backend != BackendKind::Cuda,
+            "kernels=own needs a back end of the CPU");
     // Who names a library wants to measure it.
     if (options.kernels == Kernels::Auto && values.contains("backend")) {
         options.kernels = Kernels::Library;

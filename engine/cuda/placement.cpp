@@ -136,6 +136,7 @@ std::vector<PlacedNode> Placer::finish(Graph& graph) {
         }
     }
     std::vector<std::string> counts;
+    counts.reserve(on_host_.size());
     for (const auto& [type, count] : on_host_) {
         counts.push_back(fmt::format("{} {}", count, type));
     }

@@ -54,7 +54,12 @@ bool Rewriter::is_private(const std::vector<Node*>& group) const {
 }
 
 bool Rewriter::replace(const std::vector<Node*>& group, Node replacement) {
-    if (!is_private(group)) {
+    const auto is_still_read = [&](const Node* node) {
+        return std::ranges::any_of(node->outputs, [&](ValueId id) {
+            return id != kAbsent && std::ranges::count(replacement.inputs, id) > 0;
+        });
+    };
+    if (!is_private(group) || std::ranges::any_of(group, is_still_read)) {
         return false;
     }
     Node& last = *group.back();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "common/text.h"
@@ -86,14 +87,25 @@ void time_row(OperatorRow& row, const Comparison& sides) {
     }
 }
 
-using ErrorsByOperator = std::map<int, const storage::TensorError*>;
+using ErrorsByOperator = std::map<int, std::vector<const storage::TensorError*>>;
+
+// Of an operator's outputs the first stands for all. A turn of a loop has "@" and its number.
+bool is_further_output(const storage::Operator& op, const std::string& name) {
+    return std::ranges::any_of(
+        op.outputs | std::views::drop(1), [&](const storage::TensorInfo& output) {
+            return name == output.name || name.starts_with(output.name + "@");
+        });
+}
 
 ErrorsByOperator errors_against(const storage::Build& build, const std::string& reference) {
     ErrorsByOperator errors;
     if (const auto found = build.tensor_errors.find(reference);
         found != build.tensor_errors.end()) {
         for (const storage::TensorError& error : found->second) {
-            errors.emplace(error.op, &error);
+            if (!errors.contains(error.op) ||
+                !is_further_output(build.operators[error.op], error.total.name)) {
+                errors[error.op].push_back(&error);  // of each layer, where it joins several
+            }
         }
     }
     return errors;
@@ -109,11 +121,12 @@ void add_accuracy(OperatorRow& row, const storage::Build& build, const std::vect
         if (!errors.contains(id)) {
             continue;
         }
-        const storage::TensorError& own = *errors.at(id);
-        const storage::TensorError before = row.error.value_or(own);
-        row.error = {id, own.total, own.added_db, before.inherited_db};
-        if (before.added_db.value_or(INFINITY) < own.added_db.value_or(INFINITY)) {
-            row.error->added_db = before.added_db;
+        for (const storage::TensorError* own : errors.at(id)) {
+            const storage::TensorError before = row.error.value_or(*own);
+            row.error = {id, own->total, own->added_db, before.inherited_db};
+            if (before.added_db.value_or(INFINITY) < own->added_db.value_or(INFINITY)) {
+                row.error->added_db = before.added_db;
+            }
         }
     }
 }

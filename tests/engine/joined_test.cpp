@@ -128,6 +128,19 @@ TEST(Attention, IsOneStepEvenWithAGuardAgainstNan) {
     EXPECT_THAT(checked_kernels(guarded_attention({})), ElementsAre("simd:attention"));
 }
 
+TEST(Attention, ValuesThatAreItsOwnWeightsAreLeftAlone) {
+    for (const bool turned : {false, true}) {
+        Builder net;
+        const ValueId scores =
+            net.add("MatMul", "scores",
+                    {fixed_input(net, "q", {1, 2, 16, 8}), fixed_input(net, "k", {1, 2, 8, 16})});
+        const ValueId weights = net.add("Softmax", "weights", {scores});
+        const ValueId values = turned ? transposed(net, "values", weights, {0, 1, 3, 2}) : weights;
+        EXPECT_THAT(checked_kernels(net.finish({net.add("MatMul", "y", {weights, values})})),
+                    Not(Contains("simd:attention")));
+    }
+}
+
 TEST(Attention, LookalikesAreLeftAlone) {
     for (const Spelling& spelling :
          {Spelling{.axis = 2}, {.for_nan = 1}, {.mask = {4, 1}}, {.gives_weights = true}}) {

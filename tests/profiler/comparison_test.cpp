@@ -156,5 +156,15 @@ TEST(Wording, PeopleReadWordsAndNeverASign) {
     EXPECT_EQ(bytes_words(3 << 19), "1.5 MiB");
 }
 
+TEST(Comparison, AJoinedOperatorHasItsLastErrorAndTheMostThatALayerAdds) {
+    storage::Case pair = timed_pair({1}, {1}, 0);
+    pair.builds[1].operators[0].outputs = {{"y"}, {"extra"}};
+    pair.builds[1].tensor_errors["old"] = {{0, {"a", 52}, 55, 60},
+                                           {0, {"b", 49}, 50, 52},
+                                           {0, {"y", 47}, 53, 49},
+                                           {0, {"extra", 9}, 9, 9}};
+    EXPECT_EQ(compared(pair).rows.at(0).error, (storage::TensorError{0, {"y", 47}, 50, 60}));
+}
+
 }  // namespace
 }  // namespace opscope::profiler
