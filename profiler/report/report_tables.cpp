@@ -94,6 +94,7 @@ WordTable build_table(const Side& side, std::span<const OperatorRow> rows, doubl
 WordTable phases_table(const Comparison& comparison) {
     if (comparison.candidate.build != nullptr) {
         std::vector<OperatorRow> rows;
+        rows.reserve(comparison.phases.size());
         for (const OperatorRow& phase : comparison.phases) {
             rows.push_back({.match = {{0}},
                             .name = phase.name,

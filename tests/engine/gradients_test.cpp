@@ -8,14 +8,22 @@
 namespace opscope::engine {
 namespace {
 
-constexpr float kNudge = 1.0F / 512;
 constexpr double kTolerance = 1e-3;
 constexpr int64_t kProbes = 24;
 
+// The loss of a product is quadratic in each operand. Its central difference is then exact for any
+// step, and a long one keeps the rounding of long sums out of it.
+float nudge_for(const std::string& op) {
+    return op == "Conv" || op == "ConvTranspose" || op == "Gemm" || op == "MatMul" ? 0.25F
+                                                                                   : 1.0F / 512;
+}
+
 class Probe {
 public:
-    Probe(CaseModel model, const Options& options)
-        : inputs_(model.inputs), session_(std::move(model.graph), options, inputs_) {}
+    Probe(CaseModel model, const Options& options, float nudge)
+        : nudge_(nudge),
+          inputs_(model.inputs),
+          session_(std::move(model.graph), options, inputs_) {}
 
     // The largest difference in any input, over the largest slope of that input.
     double worst_error() {
@@ -72,14 +80,15 @@ private:
 
     double slope_at(float& element) {
         const float middle = element;
-        const float high = element = middle + kNudge;
+        const float high = element = middle + nudge_;
         const double above = loss();
-        const float low = element = middle - kNudge;
+        const float low = element = middle - nudge_;
         const double below = loss();
         element = middle;
         return (above - below) / (high - low);
     }
 
+    float nudge_;
     Tensors inputs_;
     Session session_;
 };
@@ -92,7 +101,9 @@ TEST(Gradients, AgreeWithFiniteDifferences) {
             SCOPED_TRACE(fmt::format("case {}, {}, build {}", number, given.op, build));
             Options options = builds[build];
             options.fusion = build % 3 == 0;
-            EXPECT_LT(Probe(model_of(given, build % 2 == 1), options).worst_error(), kTolerance);
+            EXPECT_LT(
+                Probe(model_of(given, build % 2 == 1), options, nudge_for(given.op)).worst_error(),
+                kTolerance);
         }
         ++number;
     }
