@@ -38,6 +38,7 @@ std::vector<Tensor> run_apart(const Plan& plan) {
         wait_for_gpu();
     }
     std::vector<Tensor> outputs;
+    outputs.reserve(graph.outputs.size());
     for (const GraphOutput& output : graph.outputs) {
         outputs.emplace_back(graph.type(output.value), blocks.at(output.value));
     }

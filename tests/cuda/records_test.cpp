@@ -64,6 +64,7 @@ Collected decoded(const std::vector<Bytes>& all, size_t per_buffer = 100) {
 // "name mark start-end launcher"
 std::vector<std::string> lines_of(const Collected& collected) {
     std::vector<std::string> lines;
+    lines.reserve(collected.activities.size());
     for (const auto& [label, id, start, end, launcher] : collected.activities) {
         lines.push_back(
             fmt::format("{} {} {}-{} {}", collected.labels[label].name, id, start, end, launcher));

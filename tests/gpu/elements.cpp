@@ -75,7 +75,7 @@ void check_copies(Rig& rig) {
     for (int turn = 0; turn < 90; ++turn) {
         const Sizes shape = some_shape(rig, turn);
         check_copy(rig, shape,
-                   turn % 3 == 0 ? broadcast_of(rig, shape, {})
+                   turn % 3 == 0 ? broadcast_of(rig, shape, Type::F32)
                                  : permutation_of(rig, shape, turn % 3 == 2),
                    turn % 5 == 1, "copy " + std::to_string(turn));
     }

@@ -50,7 +50,7 @@ __device__ T narrowed(Value value) {
     if constexpr (std::is_same_v<T, Half>) {
         return static_cast<Half>(__half_as_ushort(__float2half_rn(static_cast<float>(value))));
     } else if constexpr (std::is_same_v<T, Brain>) {
-        const uint32_t bits = __float_as_uint(static_cast<float>(value));
+        const auto bits = __float_as_uint(static_cast<float>(value));
         const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
         return static_cast<Brain>(is_nan ? 0x7FC0U : (bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
     } else if constexpr (std::is_same_v<T, Truth>) {

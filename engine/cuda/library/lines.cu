@@ -38,7 +38,7 @@ __global__ void reduce_lines(Span<Index> data, Index parts, Combine combine, flo
     }
     const Index row = item / data.inner;
     const Index begin = row % parts * (kMostTerms * Team);
-    const Index end = least<Index>(begin + kMostTerms * Team, data.length);
+    const auto end = least<Index>(begin + kMostTerms * Team, data.length);
     from += row / parts * data.length * data.inner + item % data.inner;
     const float centre =
         centres == nullptr ? 0 : centres[row / parts * data.inner + item % data.inner];

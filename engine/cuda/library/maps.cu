@@ -17,7 +17,7 @@ struct Formula {
     float alpha = 0;
     float beta = 0;
     Type result = Type::F32;
-    std::array<Input, 3> inputs;
+    std::array<Input, 3> inputs{Input(), Input(), Input()};
 };
 
 // What is the same for both kinds of number. Integers wrap, so `Wide` is unsigned for them.
@@ -160,8 +160,8 @@ Task task_of(const Map& problem, const Target& target) {
     std::vector<Access> operands{problem.output};
     operands.insert(operands.end(), problem.inputs.begin(), problem.inputs.end());
     const Loop<4> loop(problem.shape, operands, !problem.naive);
-    const bool real = std::any_of(problem.inputs.begin(), problem.inputs.end(),
-                                  [](const Access& input) { return is_real(input.type); });
+    const bool real = std::ranges::any_of(problem.inputs,
+                                          [](const Access& input) { return is_real(input.type); });
     const bool wide = real && !problem.naive && loop.has_packs(kWidth);
     const char* name = wide ? "wide_map" : "map";
     return indexed_task(problem.naive ? "naive_map" : name, target, [&]<typename Index>(Index) {

@@ -33,7 +33,7 @@ struct Slide {
         bool within_padding = true;
     };
 
-    __device__ Reach reach(Index pixel, Index tap) const {
+    [[nodiscard]] __device__ Reach reach(Index pixel, Index tap) const {
         Reach found;
         Index step = 1;
 #pragma unroll
@@ -54,7 +54,7 @@ struct Slide {
     }
 
     // The other way: the output pixel whose window has this tap on an input pixel, if `inside`.
-    __device__ Reach reader(Index pixel, Index tap) const {
+    [[nodiscard]] __device__ Reach reader(Index pixel, Index tap) const {
         Reach found;
         Index step = 1;
 #pragma unroll
@@ -75,11 +75,12 @@ struct Slide {
     }
 
     // What an output pixel's sum is divided by.
-    __device__ float divisor(Index pixel, Pool kind) const {
+    [[nodiscard]] __device__ float divisor(Index pixel, Pool kind) const {
         Index counted = 0;
         for (Index tap = 0; tap < taps && kind != Pool::Sum; ++tap) {
             const Reach found = reach(pixel, tap);
-            counted += (kind == Pool::Average ? found.inside : found.within_padding) ? 1 : 0;
+            counted +=
+                static_cast<Index>(kind == Pool::Average ? found.inside : found.within_padding);
         }
         return static_cast<float>(counted == 0 ? 1 : counted);
     }
