@@ -112,7 +112,7 @@ PlacedNode Placer::transfer(Graph& graph, ValueId from, ValueId to, Place place)
     }
     const auto direction = up ? gpu::Direction::ToDevice : gpu::Direction::ToHost;
     return {{.op = kTransfer,
-             .name = source.name.empty() ? "(unnamed)" : source.name,
+             .name = source.name + (up ? " to GPU" : " to host"),
              .inputs = {from},
              .outputs = {to},
              .shown_as = up ? "ToDevice" : "ToHost",

@@ -28,3 +28,14 @@ def test_every_version_opens_whole(tmp_path):
         profile = shutil.copy(RELEASED / f"version{version}.opscope", tmp_path)
         then = json.loads((RELEASED / f"version{version}.json").read_text())
         assert_kept(harness.report(profile), then)
+
+
+def test_the_work_of_a_gpu_opens_whole(tmp_path):
+    """Recorded on the tests' double, so its times mean nothing."""
+    profile = shutil.copy(RELEASED / "version3-gpu.opscope", tmp_path)
+    assert_kept(harness.report(profile), json.loads((RELEASED / "version3-gpu.json").read_text()))
+    harness.opscope("export", profile, "-o", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    launched = [event for event in events if event.get("flow_in")]
+    assert len(launched) == 16 * 9
+    assert sum("grid" in event["args"]["details"] for event in launched) == 16 * 5

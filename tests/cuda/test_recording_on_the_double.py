@@ -43,8 +43,14 @@ def test_an_operator_takes_the_time_of_its_kernels(mixed):
     )
     launches = {"conv Conv": 2, "flat Flatten": 0, "atan Atan": 0}
     assert [f"{name} {kind}" for name, kind, *_ in rows] == [
-        *("x ToDevice", "conv Reorder", "conv Conv", "pool MaxPool", "flat Flatten"),
-        *("flat ToHost", "atan Atan", "atan ToDevice", "dense MatMul", "y ToHost"),
+        *("x to GPU ToDevice", "conv Reorder", "conv Conv", "pool MaxPool", "flat Flatten"),
+        *(
+            "flat to host ToHost",
+            "atan Atan",
+            "atan to GPU ToDevice",
+            "dense MatMul",
+            "y to host ToHost",
+        ),
     ]
     for name, kind, least, most in rows:
         if count := launches.get(f"{name} {kind}", 1):
@@ -96,10 +102,10 @@ def test_the_gpu_against_the_cpu(mixed):
     assert 20 < quantized["outputs"][0]["sqnr_db"] < 60
     added = [(row["name"], row["type"]) for row in same["ops"] if row["verdict"] == "added"]
     assert sorted(added) == [
-        ("atan", "ToDevice"),
-        ("flat", "ToHost"),
-        ("x", "ToDevice"),
-        ("y", "ToHost"),
+        ("atan to GPU", "ToDevice"),
+        ("flat to host", "ToHost"),
+        ("x to GPU", "ToDevice"),
+        ("y to host", "ToHost"),
     ]
     conv = next(row for row in quantized["ops"] if "Conv" in row["type"])
     assert 20 < conv["accuracy"]["added_db"] < 60
