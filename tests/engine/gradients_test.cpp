@@ -11,6 +11,13 @@ namespace {
 constexpr double kTolerance = 1e-3;
 constexpr int64_t kProbes = 24;
 
+// Sanitized code is too slow for every case in every build, so there the builds take turns.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kEveryBuild = false;
+#else
+constexpr bool kEveryBuild = true;
+#endif
+
 // The loss of a product is quadratic in each operand. Its central difference is then exact for any
 // step, and a long one keeps the rounding of long sums out of it.
 float nudge_for(const std::string& op) {
@@ -98,6 +105,9 @@ TEST(Gradients, AgreeWithFiniteDifferences) {
     int number = 0;
     for (const GradientCase& given : gradient_cases()) {
         for (size_t build = 0; build < builds.size(); ++build) {
+            if (!kEveryBuild && build != number % builds.size()) {
+                continue;
+            }
             SCOPED_TRACE(fmt::format("case {}, {}, build {}", number, given.op, build));
             Options options = builds[build];
             options.fusion = build % 3 == 0;
