@@ -1,5 +1,6 @@
 #include "app/cli/training_run.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "app/cli/console.h"
@@ -50,6 +51,23 @@ void take_steps(engine::Plan& plan, int64_t steps) {
     }
 }
 
+// Those of an earlier step with more parameters would pass for this one's.
+std::vector<fs::path> stale_files(const std::vector<ResultFile>& files, const fs::path& folder) {
+    std::vector<fs::path> stale;
+    std::error_code ignored;
+    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+        const std::vector<std::string> words = split(path.stem().string(), "_");
+        const bool is_result = words == std::vector<std::string>{"target"} ||
+                               (words.size() == 2 && parse_integer(words[1]) &&
+                                (words[0] == "gradient" || words[0] == "weight"));
+        if (is_result && path.extension() == ".pb" &&
+            std::ranges::count(files, path, &ResultFile::path) == 0) {
+            stale.push_back(path);
+        }
+    }
+    return stale;
+}
+
 }  // namespace
 
 int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine::Options& options,
@@ -67,6 +85,10 @@ int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine
     for (const ResultFile& file : files) {
         require_replaceable(file.path, flags.force);
     }
+    const std::vector<fs::path> stale = stale_files(files, folder);
+    for (const fs::path& path : stale) {
+        require_replaceable(path, flags.force);
+    }
     take_steps(session.plan(), flags.steps);
 
     std::error_code error;
@@ -79,6 +101,9 @@ int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine
         print_result(printable(fmt::format("{}  {}  {}", path.string(), name,
                                            results[i].tensor.type().text())) +
                      '\n');
+    }
+    for (const fs::path& path : stale) {
+        fs::remove(path);
     }
     print_warnings(inputs.warnings);
     print_warnings(session.warnings());

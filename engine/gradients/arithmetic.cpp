@@ -46,10 +46,24 @@ Symbol is_zero(const Symbol& x) {
     return make("Equal", {x, x.scalar(0)});
 }
 
+// A root's slope at 0 is infinite. It is taken as 0, or a norm of zeros would spoil every weight.
+Symbols square_root(const Backward& node) {
+    return {except_where(is_zero(node.y()), node.dy() / (node.y() * 2))};
+}
+
+bool may_be_a_root(const Symbol& exponent) {
+    return !exponent.is_constant() || std::ranges::any_of(exponent.elements().to_doubles(),
+                                                          [](double value) { return value < 1; });
+}
+
 Symbols power(const Backward& node) {
     const Symbol& base = node.in(0);
     const Symbol& exponent = node.in(1);
-    const Symbol lower = make("Pow", {base, except_where(is_zero(exponent), exponent - 1)});
+    Symbol lower = make("Pow", {base, except_where(is_zero(exponent), exponent - 1)});
+    if (may_be_a_root(exponent)) {
+        const Symbol root = make("Less", {exponent, exponent.scalar(1)});
+        lower = except_where(make("And", {is_zero(base), root}), lower);
+    }
     return unbroadcast(node, {node.dy() * exponent * lower,
                               node.dy() * except_where(is_zero(base), node.y() * base.map("Log"))});
 }
@@ -181,7 +195,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Sinh", times<[](S x, S) { return x.map("Cosh"); }>},
     {"Softplus", unfused_activation<Kind::Softplus>},
     {"Softsign", unfused_activation<Kind::Softsign>},
-    {"Sqrt", over<[](S, S y) { return y * 2; }>},
+    {"Sqrt", square_root},
     {"Sub", subtract},
     {"Swish", activation},
     {"Tan", times<[](S, S y) { return y * y + 1; }>},

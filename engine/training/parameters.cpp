@@ -1,8 +1,10 @@
 // Tells a model's weights from its other stored tensors, which a file does not do.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
+#include "engine/core/conversion.h"
 #include "engine/training/training.h"
 
 namespace opscope::engine {
@@ -39,6 +41,11 @@ bool is_layer(const std::string& op) {
     return layers.contains(op) || op.ends_with("Normalization") || op.starts_with("mxnet.");
 }
 
+bool passes_on(const Node& node) {
+    static const std::set<std::string> views{"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
+    return views.contains(node.op) && node.outputs.size() == 1;
+}
+
 class Readers {
 public:
     explicit Readers(const Graph& graph) { visit(graph.nodes); }
@@ -68,6 +75,11 @@ private:
                 }
             }
         }
+        for (const Node& node : nodes | std::views::reverse) {
+            if (passes_on(node) && as_setting.contains(node.outputs[0])) {
+                as_setting.insert(node.input(0));
+            }
+        }
     }
 
     std::set<ValueId> products_;
@@ -75,8 +87,10 @@ private:
 
 // An additive mask holds infinities, or the lowest number in their place.
 bool is_mask(const Tensor& tensor) {
-    return tensor.type().dtype == DType::F32 &&
-           std::ranges::any_of(tensor.span<float>(), [](float x) { return x < -1e30F; });
+    const DType dtype = tensor.type().dtype;
+    const float lowest = dtype == DType::F16 ? -6e4F : -1e30F;
+    const Tensor wide = dtype == DType::F32 ? tensor : cast(tensor, DType::F32);
+    return std::ranges::any_of(wide.span<float>(), [&](float x) { return x < lowest; });
 }
 
 }  // namespace

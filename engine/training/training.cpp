@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "common/text.h"
 #include "engine/runtime/session.h"
@@ -86,6 +87,26 @@ void freeze(const Graph& graph, Training& training) {
     }
 }
 
+// PyTorch stores equal tensors once, so a fresh BatchNorm's variance is an Identity of its scale.
+void untie_statistics(Graph& graph) {
+    std::set<ValueId> statistics;
+    for (const Node& node : graph.nodes) {
+        if (node.op == "BatchNormalization") {
+            statistics.insert({node.input(3), node.input(4)});
+        }
+    }
+    for (Node& node : graph.nodes) {
+        if (node.op == "Identity" && node.outputs.size() == 1 && node.input(0) != kAbsent &&
+            node.outputs[0] != kAbsent && statistics.contains(node.outputs[0]) &&
+            graph.values[node.input(0)].constant.exists()) {
+            Value own = graph.values[node.input(0)];
+            own.name = graph.values[node.outputs[0]].name;
+            node.inputs[0] = static_cast<ValueId>(graph.values.size());
+            graph.values.push_back(std::move(own));
+        }
+    }
+}
+
 }  // namespace
 
 Training parse_training(const OptionMap& values) {
@@ -103,6 +124,7 @@ Graph for_training(Graph graph, Training training) {
     graph.outputs = {chosen_output(graph, training.output)};
     training.output = graph.outputs.front().name;
     training.model_nodes = static_cast<int>(source_nodes(graph).size());
+    untie_statistics(graph);
     training.parameters = find_parameters(graph);
     training.input_gradients =
         training.input_gradients || std::ranges::count(training.parameters, true) == 0;

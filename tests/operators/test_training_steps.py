@@ -173,6 +173,70 @@ def test_settings_and_masks_are_no_weights(tmp_path: Path) -> None:
     assert {name: w.dtype for name, w in taken.weights.items()} == {"w": "f4", "bias": "f4"}
 
 
+@pytest.mark.parametrize(("dtype", "low"), [("f2", -np.inf), ("f2", -65504), ("f8", -np.inf)])
+def test_a_mask_of_any_type_is_no_weight(tmp_path: Path, dtype: str, low: float) -> None:
+    inputs = {"x": np.ones((1, 3), dtype)}
+    stored = {"w": np.array([1, 2, 3], dtype), "mask": np.array([0, 0, low], dtype)}
+    nodes = [node("Mul", ["x", "w"], ["a"]), node("Add", ["a", "mask"], ["b"])]
+    nodes.append(node("Softmax", ["b"], ["y"]))
+    model = graphs.save(tmp_path, nodes, inputs, ["y"], stored)
+    taken = steps.take(model, inputs, tmp_path, "--steps", 2, labels=np.array([0]))
+    assert set(taken.weights) == {"w"}
+    assert taken.losses[1] < taken.losses[0]
+
+
+@pytest.mark.parametrize("statistics", ["batch", "frozen"])
+def test_statistics_behind_other_nodes_stay_statistics(tmp_path: Path, statistics: str) -> None:
+    inputs = {"x": graphs.floats(np.random.default_rng(0), 4, 3, 2, 2)}
+    stored = {"scale": np.float32([1, 2, 3]), "bias": np.float32([0, 1, 0])}
+    layer = node("BatchNormalization", ["x", "scale", "bias", "mean", "variance"], ["y"])
+    plain = stored | {"mean": np.float32([1, 0, 2]), "variance": stored["scale"]}
+    behind = [
+        node("Cast", ["narrow"], ["mean"], to=onnx.TensorProto.FLOAT),
+        node("Identity", ["scale"], ["variance"]),
+    ]
+    flags = ("--statistics", statistics, "--steps", 2)
+    expected, taken = (
+        steps.take(graphs.save(tmp_path, nodes, inputs, ["y"], given), inputs, tmp_path, *flags)
+        for nodes, given in (
+            ([layer], plain),
+            ([*behind, layer], stored | {"narrow": np.float16(plain["mean"])}),
+        )
+    )
+    steps.assert_close(taken.gradients, expected.gradients, 0)
+    steps.assert_close(taken.weights, expected.weights, 0)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "power"),
+    [
+        ("ReduceL2", {}, 2),
+        ("GlobalLpPool", {"p": 3}, 3),
+        ("LpPool", {"p": 2, "kernel_shape": [2]}, 2),
+    ],
+)
+def test_a_norm_of_zeros_has_no_slope(tmp_path: Path, op: str, attributes: Any, power: int) -> None:
+    """The mean of two norms of x w, of which one is 0."""
+    inputs = {"x": np.float32([[[0, 0]], [[3, 4]]])}
+    stored = {"w": np.float32([1, 2]), "axes": np.array([2])}
+    norm = node(op, ["a", "axes"] if op == "ReduceL2" else ["a"], ["y"], **attributes)
+    model = graphs.save(tmp_path, [node("Mul", ["x", "w"], ["a"]), norm], inputs, ["y"], stored)
+    a = np.array([3.0, 8.0])
+    slope = (a / np.linalg.norm(a, power)) ** (power - 1) * [3, 4] / 2
+    steps.assert_close(
+        steps.take(model, inputs, tmp_path, "--loss", "own").gradients, {"w": slope}, 1e-5
+    )
+
+
+def test_an_earlier_steps_further_files_are_removed(tmp_path: Path) -> None:
+    command = ("run", harness.small_model(tmp_path / "m.onnx"), "--train", "--save", tmp_path)
+    harness.opscope(*command)
+    (tmp_path / "weight_notes.pb").touch()
+    harness.opscope(*command, "--freeze", "w*", "--force")
+    numbered = {path.name for path in tmp_path.glob("*_*.pb")}
+    assert numbered == {"gradient_0.pb", "weight_0.pb", "weight_notes.pb"}
+
+
 def test_a_loop_whose_length_is_computed_shares_its_weight(tmp_path: Path) -> None:
     """y = x w^3, so that its mean has a slope of 3 x w^2 / 4."""
     inputs = {"x": np.array([1, 2, 0, 4], np.float32)}
