@@ -7,13 +7,12 @@
 #include "common/text.h"
 #include "engine/formats/onnx.h"
 #include "engine/formats/onnx_functions.h"
+#include "engine/formats/onnx_limits.h"
 #include "engine/formats/onnx_tensor.h"
 #include "engine/ops/operator.h"
 
 namespace opscope::engine {
 namespace {
-
-constexpr int kMaxDepth = 64;
 
 using OperatorSets = google::protobuf::RepeatedPtrField<onnx::OperatorSet>;
 using Nodes = google::protobuf::RepeatedPtrField<onnx::Node>;
@@ -153,8 +152,7 @@ private:
     };
 
     void enter(Scope scope) {
-        require(scopes_.size() <= kMaxDepth,
-                "subgraphs and functions are nested deeper than the limit of {}", kMaxDepth);
+        require_graph_depth(scopes_.size() + 1);
         scopes_.push_back(std::move(scope));
     }
 
@@ -277,7 +275,7 @@ private:
 
     void add_nodes(Nodes& sources, std::vector<Node>& nodes) {
         for (onnx::Node& source : sources) {
-            require(node_count_ < kMaxNodes, "has more nodes than the limit of {}", kMaxNodes);
+            require_node_count(node_count_ + 1);
             Node node{.op = qualified_op(source),
                       .name = source.name().empty() ? "" : scopes_.back().prefix + source.name(),
                       .sources = {node_count_++},
@@ -323,7 +321,7 @@ private:
 bool parse(std::istream& file, onnx::Model& model) {
     google::protobuf::io::IstreamInputStream bytes(&file);
     google::protobuf::io::CodedInputStream stream(&bytes);
-    stream.SetRecursionLimit(8 * kMaxDepth);  // a subgraph takes three levels
+    stream.SetRecursionLimit(8 * kMaxGraphDepth);  // a subgraph takes three levels
     return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() && file.eof();
 }
 
@@ -335,14 +333,13 @@ Graph read_onnx(const fs::path& path, bool for_others) {
     std::ifstream file = open_for_reading(path);
     constexpr int kVersionTag = 0x08;  // every exporter writes the IR version first
     const bool begins_as_onnx = file.peek() == kVersionTag;
-    onnx::Model model;
-    if (!parse(file, model) || !model.has_graph() || !model.has_ir_version()) {
-        require(!begins_as_onnx, "{}: is truncated or damaged; download or export it again",
-                path.string());
-        reject("{}: is not an ONNX model; give an .onnx file, an MXNet -symbol.json or zoo:NAME",
-               path.string());
-    }
     try {
+        check_onnx_limits(path);
+        onnx::Model model;
+        if (!parse(file, model) || !model.has_graph() || !model.has_ir_version()) {
+            require(!begins_as_onnx, "is truncated or damaged; download or export it again");
+            reject("is not an ONNX model; give an .onnx file, an MXNet -symbol.json or zoo:NAME");
+        }
         return Reader(model, path.parent_path()).read(model, for_others);
     } catch (const InputError& error) {
         reject("{}: {}", path.string(), error.what());

@@ -1,0 +1,87 @@
+#include "engine/formats/onnx_limits.h"
+
+#include <fcntl.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include "common/error.h"
+#include "engine/graph/graph.h"
+#include "onnx_schema.pb.h"
+
+namespace opscope::engine {
+namespace {
+
+namespace io = google::protobuf::io;
+using Wire = google::protobuf::internal::WireFormatLite;
+
+enum class Part : uint8_t { Model, Function, Graph, Node, Attribute, Other };
+
+Part part_at(Part outer, uint32_t tag) {
+    struct Field {
+        Part outer;
+        int number;
+        Part inner;
+    };
+    static constexpr std::array<Field, 6> kFields{{
+        {Part::Model, onnx::Model::kGraphFieldNumber, Part::Graph},
+        {Part::Model, onnx::Model::kFunctionsFieldNumber, Part::Function},
+        {Part::Function, onnx::Function::kNodesFieldNumber, Part::Node},
+        {Part::Graph, onnx::Graph::kNodesFieldNumber, Part::Node},
+        {Part::Node, onnx::Node::kAttributesFieldNumber, Part::Attribute},
+        {Part::Attribute, onnx::Attribute::kGraphFieldNumber, Part::Graph},
+    }};
+    for (const Field& field : kFields) {
+        if (field.outer == outer &&
+            tag == Wire::MakeTag(field.number, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+            return field.inner;
+        }
+    }
+    return Part::Other;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it checks the depth
+bool walk(io::CodedInputStream& stream, Part outer, size_t depth, int64_t& nodes) {
+    while (const uint32_t tag = stream.ReadTag()) {
+        const Part inner = part_at(outer, tag);
+        if (inner == Part::Other) {
+            if (!Wire::SkipField(&stream, tag)) {
+                return false;
+            }
+            continue;
+        }
+        require_node_count(nodes += inner == Part::Node ? 1 : 0);
+        const size_t inner_depth = depth + (inner == Part::Graph ? 1 : 0);
+        require_graph_depth(inner_depth);
+        const auto limit = stream.ReadLengthAndPushLimit();
+        if (!walk(stream, inner, inner_depth, nodes) ||
+            !stream.CheckEntireMessageConsumedAndPopLimit(limit)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+}  // namespace
+
+void require_node_count(int64_t nodes) {
+    require(nodes <= kMaxNodes, "has more nodes than the limit of {}", kMaxNodes);
+}
+
+// The model's own graph is the first.
+void require_graph_depth(size_t depth) {
+    require(depth <= kMaxGraphDepth + 1,
+            "subgraphs and functions are nested deeper than the limit of {}", kMaxGraphDepth);
+}
+
+void check_onnx_limits(const fs::path& path) {
+    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    require(descriptor >= 0, "cannot be read: {}", system_error_text());
+    io::FileInputStream bytes(descriptor);
+    bytes.SetCloseOnDelete(true);
+    io::CodedInputStream stream(&bytes);
+    int64_t nodes = 0;
+    walk(stream, Part::Model, 0, nodes);
+}
+
+}  // namespace opscope::engine
