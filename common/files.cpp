@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/error.h"
+#include "common/recorder_lock.h"
 
 namespace opscope {
 
@@ -91,6 +92,7 @@ void require_replaceable(const fs::path& path, bool force) {
     }
     require(fs::is_regular_file(path, ignored), "{}: exists and is not a file; choose another name",
             path.string());
+    require_no_recorder(path);
     require(force, "{}: already exists; choose another name, or pass --force to replace it",
             path.string());
 }

@@ -9,6 +9,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "common/error.h"
+#include "common/recorder_lock.h"
 #include "common/text.h"
 #include "profiler/recording/demo.h"
 #include "profiler/report/export.h"
@@ -43,7 +44,9 @@ void choose_output(profiler::RecordRequest& request, const Flags& flags, const s
     fs::create_directories(folder / "opscope");
     request.output = folder / "opscope" / (name + ".opscope");
     if (!request.resume) {
-        fs::remove(request.output.string() + ".partial");
+        const fs::path partial = request.output.string() + ".partial";
+        require_no_recorder(partial);
+        fs::remove(partial);
     }
 }
 

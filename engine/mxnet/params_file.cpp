@@ -248,8 +248,8 @@ fs::path params_beside(const fs::path& symbol) {
         const std::string stem = entry.path().stem().string();
         const auto [owner, saved] = name_and_epoch(stem);
         const int64_t epoch = stem == name ? -1 : saved.value_or(-1);
-        if (entry.path().extension() == ".params" && (stem == name || owner == name) &&
-            epoch > newest_epoch) {
+        if (to_lower(entry.path().extension().string()) == ".params" &&
+            (stem == name || owner == name) && epoch > newest_epoch) {
             newest = folder / entry.path().filename();
             newest_epoch = epoch;
         }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/text.h"
+#include "common/sizes.h"
 #include "engine/core/conversion.h"
 #include "engine/core/random.h"
 #include "engine/mxnet/families.h"
@@ -132,7 +132,7 @@ Given parse_shape(const std::string& text) {
         }
     }
     for (const std::string& size :
-         words.back() == "scalar" ? std::vector<std::string>{} : split(words.back(), "x,")) {
+         words.back() == "scalar" ? std::vector<std::string>{} : size_words(words.back())) {
         given.shape->push_back(parse_integer(size).value_or(0));
         require(given.shape->back() > 0,
                 "--shape {}: '{}' is not a positive size; write it as X=1x3x224x224", text, size);

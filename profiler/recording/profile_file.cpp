@@ -1,14 +1,13 @@
 #include "profiler/recording/profile_file.h"
 
-#include <fcntl.h>
 #include <fmt/chrono.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 #include <sstream>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/resuming.h"
 #include "profiler/workers/counters.h"
@@ -41,6 +40,11 @@ storage::Profile header_of(const RecordRequest& request) {
     return header;
 }
 
+bool is_utf8(const std::string& text) {
+    return std::ranges::none_of(
+        from_utf8(text), [](char32_t letter) { return letter >= 0xD800 && letter < 0xE000; });
+}
+
 const fs::path& checked_output(const RecordRequest& request) {
     std::vector<std::string> read;
     for (const Experiment& experiment : request.experiments) {
@@ -53,6 +57,9 @@ const fs::path& checked_output(const RecordRequest& request) {
         std::error_code ignored;
         require(!fs::equivalent(path, request.output, ignored),
                 "{}: is an input of this recording; choose another name for the profile", path);
+        require(is_utf8(path),
+                "{}: the path is not UTF-8, so no worker can be told it; rename it, or link to it",
+                path);
     }
     return request.output;
 }
@@ -63,22 +70,6 @@ bool has_any_trial(const storage::Case& model_case) {
 }
 
 }  // namespace
-
-// The lock is on a byte that SQLite does not lock. A file system without locks gets none.
-RecorderLock::RecorderLock(const fs::path& path)
-    : descriptor_(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK)) {
-    require(descriptor_ >= 0, "{}: cannot be written: {}", path.string(), system_error_text());
-    struct flock first_byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1};
-    if (fcntl(descriptor_, F_OFD_SETLK, &first_byte) != 0 && (errno == EAGAIN || errno == EACCES)) {
-        close(descriptor_);
-        reject("{}: another command is still recording it; wait for that, or stop it",
-               path.string());
-    }
-}
-
-RecorderLock::~RecorderLock() {
-    close(descriptor_);
-}
 
 ProfileFile::ProfileFile(const RecordRequest& request) : target_(checked_output(request)) {
     const storage::Profile header = header_of(request);
@@ -123,6 +114,12 @@ const storage::Case* ProfileFile::earlier(int case_id) const {
     return found != earlier_.cases.end() && has_any_trial(*found) ? &*found : nullptr;
 }
 
+std::string ProfileFile::what_is_kept() const {
+    return has_new_trials_
+               ? fmt::format("; {} keeps its finished trials, and --resume goes on", path_.string())
+               : "";
+}
+
 void ProfileFile::save(const Standing& standing) {
     recording_[kStanding] =
         fmt::format("{} {} {:.3f}", standing.case_id, standing.planned, standing.seconds);
@@ -147,7 +144,7 @@ void ProfileFile::add_trial(int number, storage::Conditions conditions,
         writer_->add_trial(standing.case_id, number, conditions, records);
         save(standing);
     });
-    has_trials_ = true;
+    has_trials_ = has_new_trials_ = true;
     if (created_) {
         created_->keep();
     }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "common/recorder_lock.h"
 #include "profiler/recording/request.h"
 #include "storage/writer.h"
 
@@ -15,18 +16,6 @@ struct Standing {
     double seconds = 0;  ///< of the case's budget that are spent
 };
 
-/// Keeps other recorders from the file for as long as it lives.
-class RecorderLock {
-public:
-    explicit RecorderLock(const fs::path& path);
-    RecorderLock(const RecorderLock&) = delete;
-    RecorderLock& operator=(const RecorderLock&) = delete;
-    ~RecorderLock();
-
-private:
-    int descriptor_;
-};
-
 class ProfileFile {
 public:
     /// A new file is removed again unless it gets a trial. An earlier one is never removed.
@@ -34,6 +23,8 @@ public:
 
     [[nodiscard]] const fs::path& path() const { return path_; }
     [[nodiscard]] bool has_trials() const { return has_trials_; }
+    /// For the end of an error's message. Empty unless this command has added a trial.
+    [[nodiscard]] std::string what_is_kept() const;
     /// The case as an earlier recording left it, if that finished any trial of it.
     [[nodiscard]] const storage::Case* earlier(int case_id) const;
     /// Of the case, among those, that was cut short.
@@ -62,6 +53,7 @@ private:
     storage::Properties recording_;
     std::optional<Standing> interrupted_;
     bool has_trials_ = false;
+    bool has_new_trials_ = false;
 };
 
 }  // namespace opscope::profiler

@@ -71,6 +71,10 @@ public:
             if (!file_.has_trials()) {
                 throw;
             }
+        } catch (const InputError& error) {
+            throw InputError(error.what() + file_.what_is_kept());
+        } catch (const std::runtime_error& error) {
+            throw std::runtime_error(error.what() + file_.what_is_kept());
         }
         const bool bad_input = !failures_.empty() && bad_inputs_ == failures_.size();
         if (!file_.has_trials()) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/error.h"
-#include "common/text.h"
+#include "common/sizes.h"
 #include "engine/training/training.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
@@ -11,14 +11,19 @@
 namespace opscope::profiler {
 namespace {
 
+using Splitter = std::vector<std::string> (*)(std::string_view);
+
+std::vector<std::string> at_commas(std::string_view text) {
+    return split(text, ",");
+}
+
 // Splits NAME=SIZES at the last equals sign, since a model's names may hold one.
 std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text,
-                                                         std::string_view separators,
-                                                         std::string_view flag,
+                                                         Splitter pieces_of, std::string_view flag,
                                                          std::string_view example) {
     const size_t equals = text.rfind('=');
     std::vector<int64_t> sizes;
-    for (const std::string& piece : split(text.substr(equals + 1), separators)) {
+    for (const std::string& piece : pieces_of(text.substr(equals + 1))) {
         sizes.push_back(parse_integer(piece).value_or(0));
         require(sizes.back() > 0, "{} {}: '{}' is not a positive size; write it as {}", flag, text,
                 piece, example);
@@ -88,7 +93,7 @@ void Experiment::check() const {
 Shapes parse_shapes(const std::vector<std::string>& texts) {
     Shapes shapes;
     for (const std::string& text : texts) {
-        const auto entry = named_sizes(text, "xX,", "--shape", "INPUT=1x3x224x224");
+        const auto entry = named_sizes(text, size_words, "--shape", "INPUT=1x3x224x224");
         require(shapes.insert(entry).second, "--shape is given twice for input '{}'", entry.first);
     }
     return shapes;
@@ -97,7 +102,7 @@ Shapes parse_shapes(const std::vector<std::string>& texts) {
 std::vector<Dims> parse_sweep(const std::vector<std::string>& texts) {
     std::vector<Dims> sweep(1);
     for (const std::string& text : texts) {
-        const auto [name, sizes] = named_sizes(text, ",", "--dim", "batch=1,8,32");
+        const auto [name, sizes] = named_sizes(text, at_commas, "--dim", "batch=1,8,32");
         require(!name.empty(), "--dim {} names no dimension; write it as batch=1,8,32", text);
         require(!sweep[0].contains(name), "--dim is given twice for '{}'", name);
         std::vector<Dims> wider;

@@ -8,7 +8,13 @@ namespace opscope::profiler {
 Json save_tensor(const std::string& name, const engine::Tensor& tensor, const fs::path& folder,
                  const std::string& stem) {
     const fs::path path = folder / (stem + ".npy");
-    write_file(path, engine::encode_npy(tensor), /*force=*/false);
+    const std::string content = engine::encode_npy(tensor);
+    try {
+        write_file(path, content, /*force=*/false);
+    } catch (const std::runtime_error& error) {
+        throw std::runtime_error(
+            fmt::format("{}; set TMPDIR to a folder with more room", error.what()));
+    }
     return {{"name", name},
             {"path", path.string()},
             {"dtype", name_of(tensor.type().dtype)},

@@ -3,17 +3,15 @@
 import json
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
-import time
-from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
 import harness
 import pytest
 from harness import error_of, opscope, report
+from processes import children_of, finished_trials, is_alive, wait_until
 
 MOCK = Path(__file__).with_name("mock_worker.py")
 
@@ -70,39 +68,6 @@ def test_when_every_build_crashes_no_file_is_left(model, tmp_path):
     message = error_of("record", model, *mock(tmp_path, "a", 1, 1), "-o", tmp_path / "p", status=4)
     assert "Segmentation fault" in message
     assert not (tmp_path / "p").exists()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
-
-
-def finished_trials(path):
-    try:
-        with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
-            return database.execute("SELECT count(DISTINCT trial) FROM trials").fetchone()[0]
-    except sqlite3.OperationalError:
-        return 0
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def children_of(pid):
-    stats = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            stats.append((int(path.parent.name), path.read_text().rsplit(")", 1)[1].split()))
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return [child for child, fields in stats if int(fields[1]) == pid]
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])

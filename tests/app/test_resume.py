@@ -10,7 +10,7 @@ import harness
 import numpy as np
 import pytest
 from harness import error_of, opscope, query, report
-from test_method import finished_trials, wait_until
+from processes import finished_trials, wait_until
 
 BUILDS = ("--build", "a:index=32", "--build", "b:index=64", "--threads", 1, "--seconds", 0.01)
 RUNS = "SELECT * FROM runs ORDER BY 1, 2, 3, 4"
