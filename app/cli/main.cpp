@@ -3,6 +3,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/reference.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/workers/protocol.h"
@@ -10,6 +11,32 @@
 
 namespace opscope::cli {
 namespace {
+
+using Action = std::function<int(const Flags&)>;
+
+Grammar::Flag described(const CLI::Option& option) {
+    Grammar::Flag flag{.names = split(option.get_name(option.get_positional(), true), ","),
+                       .help = option.get_description(),
+                       .takes_value = option.get_items_expected_max() > 0};
+    // Only the help text tells a flag's choices, as "TEXT:{text,json}".
+    if (const auto pieces = split(option.get_type_name(), "{}"); pieces.size() == 3) {
+        flag.choices = split(pieces[1], ",");
+    }
+    return flag;
+}
+
+Grammar grammar_of(const CLI::App& app) {
+    Grammar grammar{app.get_description(), app.get_footer()};
+    for (const CLI::App* command : app.get_subcommands({})) {
+        grammar.commands.push_back({command->get_name(), command->get_description()});
+        for (const CLI::Option* option : command->get_options()) {
+            if (option != command->get_help_ptr()) {
+                grammar.commands.back().flags.push_back(described(*option));
+            }
+        }
+    }
+    return grammar;
+}
 
 class CommandLine {
 public:
@@ -23,6 +50,7 @@ public:
         add_reading_commands();
         add_trace_commands();
         add_engine_commands();
+        add_reference_command();
     }
 
     int execute(int argc, char** argv) {
@@ -49,9 +77,8 @@ public:
     }
 
 private:
-    CLI::App& command(const std::string& name, const std::string& help,
-                      int (*action)(const Flags&)) {
-        actions_[name] = action;
+    CLI::App& command(const std::string& name, const std::string& help, Action action) {
+        actions_[name] = std::move(action);
         return *app_.add_subcommand(name, help);
     }
 
@@ -123,8 +150,7 @@ private:
         add_threads(studying);
         add_resume(studying);
         studying.add_option("--seconds", flags_.seconds, "Measuring time for each case");
-        studying.add_option("--tolerance", flags_.tolerance,
-                            "The smallest change that matters (1%)");
+        add_tolerance(studying);
         studying.add_option("-o,--output", flags_.output,
                             "The profile (default: in your cache folder)");
         studying.add_flag("--allow-commands", flags_.allow_commands,
@@ -132,9 +158,13 @@ private:
         add_force(studying);
     }
 
-    void add_report_flags(CLI::App& command) {
+    void add_tolerance(CLI::App& command) {
         command.add_option("--tolerance", flags_.tolerance,
                            "The smallest change that matters (1%)");
+    }
+
+    void add_report_flags(CLI::App& command) {
+        add_tolerance(command);
         command.add_option("--rows", flags_.rows, "Operators in each table (10)");
     }
 
@@ -282,11 +312,22 @@ private:
         describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
     }
 
+    void add_reference_command() {
+        command("reference", "Print the man page, or a shell's completion",
+                [this](const Flags& flags) {
+                    print_result(reference(grammar_of(app_), flags.format));
+                    return kDone;
+                })
+            .add_option("form", flags_.format, "man, bash, zsh or fish")
+            ->required()
+            ->transform(CLI::IsMember({"man", "bash", "zsh", "fish"}, CLI::ignore_case));
+    }
+
     CLI::App app_{
         "Opscope tells whether a change made a model slower, where, and at what accuracy.",
         "opscope"};
     Flags flags_;
-    std::map<std::string, int (*)(const Flags&)> actions_;
+    std::map<std::string, Action> actions_;
 };
 
 }  // namespace

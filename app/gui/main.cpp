@@ -115,6 +115,7 @@ int run(int argc, char** argv) {
     int own_arguments = 1;
     const QApplication application(own_arguments, argv);
     QApplication::setApplicationName("Opscope");
+    QApplication::setDesktopFileName("opscope");
     return show_window(parser);
 }
 
