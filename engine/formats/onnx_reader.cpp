@@ -2,6 +2,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "common/text.h"
@@ -123,8 +124,14 @@ public:
                 graph_.domains[set.domain()] = set.version();
             }
         }
-        scopes_.push_back({.opset = static_cast<int>(graph_.opset)});
         onnx::Graph& source = *model.mutable_graph();
+        scopes_.push_back({.opset = static_cast<int>(graph_.opset),
+                           .ids = decltype(Scope::ids)(
+                               source.nodes_size() + source.initializers_size(), &main_names_)});
+        graph_.nodes.reserve(source.nodes_size());
+        // Tracing adds a value of its own for each result.
+        graph_.values.reserve(2 * source.nodes_size() + source.initializers_size() +
+                              source.inputs_size());
         add_initializers(source);
         for (const onnx::ValueInfo& info : source.inputs()) {
             if (!scopes_.back().ids.contains(info.name())) {  // old files list weights here too
@@ -148,7 +155,7 @@ private:
         int opset = 0;
         std::string prefix;    // for the names of what a call makes
         Body* body = nullptr;  // a subgraph's, which alone sees the names around it
-        std::unordered_map<std::string, ValueId> ids;
+        std::pmr::unordered_map<std::string, ValueId> ids;
     };
 
     void enter(Scope scope) {
@@ -163,7 +170,13 @@ private:
     // Subgraphs may use each other's names, but calibration needs a name for each tensor.
     ValueId define(const std::string& name) {
         const std::string full = scopes_.back().prefix + name;
-        const int earlier = definitions_[full]++;
+        int earlier = 0;
+        if (scopes_.size() > 1) {
+            earlier = inner_definitions_[full]++ + (scopes_[0].ids.contains(full) ? 1 : 0);
+        } else if (const auto inner = inner_definitions_.find(full);
+                   inner != inner_definitions_.end()) {
+            earlier = inner->second;
+        }
         const ValueId id =
             graph_.add_value(earlier == 0 ? full : fmt::format("{}~{}", full, earlier));
         bind(name, id);
@@ -312,8 +325,10 @@ private:
     fs::path folder_;
     Functions functions_;
     Graph graph_;
+    // Freeing a large table's entries one by one would scatter all later blocks over the heap.
+    std::pmr::monotonic_buffer_resource main_names_;
     std::vector<Scope> scopes_;
-    std::unordered_map<std::string, int> definitions_;
+    std::unordered_map<std::string, int> inner_definitions_;  // by subgraphs and functions
     int node_count_ = 0;
 };
 // NOLINTEND(misc-no-recursion)

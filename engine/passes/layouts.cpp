@@ -11,7 +11,9 @@ public:
     explicit LayoutChooser(Graph& graph) : graph_(&graph) {}
 
     void run() {
-        for (Node& node : std::exchange(graph_->nodes, {})) {
+        std::vector<Node> nodes = std::exchange(graph_->nodes, {});
+        graph_->nodes.reserve(nodes.size());
+        for (Node& node : nodes) {
             place(node);
             graph_->nodes.push_back(std::move(node));
         }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory_resource>
 #include <ranges>
 #include <unordered_map>
 
@@ -18,6 +19,8 @@ constexpr int kMaxCuts = 10'000;
 // A source node takes a few operations, most of which fold.
 constexpr int64_t kMaxOperations = int64_t{10} * kMaxNodes;
 
+using Uses = std::pmr::unordered_map<ValueId, int>;
+
 // NOLINTBEGIN(misc-no-recursion): operators expand into simpler ones, and readers bound nesting
 class Tracer final : public Emitter {
 public:
@@ -31,6 +34,7 @@ public:
     std::map<int, Shape> run(const Tensors& inputs) {
         prune(*graph_);
         Body whole{.nodes = std::exchange(graph_->nodes, {})};
+        graph_->nodes.reserve(whole.nodes.size());
         const std::vector<GraphOutput> outputs = graph_->outputs;
         for (const GraphOutput& output : outputs) {
             whole.outputs.push_back(output.value);
@@ -87,7 +91,8 @@ public:
             scope_[body.inputs[i]] = std::move(inputs[i]);
         }
         // What a body captures stays until the node that holds the body is done.
-        std::unordered_map<ValueId, int> uses;
+        std::pmr::monotonic_buffer_resource entries;
+        Uses uses(body.nodes.size(), &entries);
         for (const auto* ids : {&body.captured, &body.outputs}) {
             std::ranges::for_each(*ids, [&](ValueId id) { ++uses[id]; });
         }
@@ -185,7 +190,7 @@ private:
         return symbols;
     }
 
-    void visit(const Node& source, const std::unordered_map<ValueId, int>& uses) try {
+    void visit(const Node& source, const Uses& uses) try {
         Node node = source;
         for (ValueId& output : node.outputs) {
             output = uses.contains(output) ? output : kAbsent;

@@ -63,18 +63,23 @@ void StepList::take(Graph& graph, const Options& options, DerivedConstants& deri
         (placer_ ? *placer_ : placer_.emplace()).forget_copies();
         on_host.backend = Options{}.backend;
     }
+    if (steps_.empty()) {
+        nodes_.reserve(graph.nodes.size());
+        steps_.reserve(graph.nodes.size());
+    }
     std::vector<int> uses = count_uses(graph);
-    for (const Node& node : std::exchange(graph.nodes, {})) {
+    for (Node& node : std::exchange(graph.nodes, {})) {
+        const std::vector<ValueId> read = values_read(node);
         if (placer_) {
             const auto prepare = [&] { return prepare_node(graph, node, on_host, &derived); };
             for (PlacedNode& placed : placer_->place(graph, node, options, prepare)) {
                 add(graph, std::move(placed), options, derived.keeps_all());
             }
         } else {
-            add(graph, {node, kernel_for(graph, node, options, derived)}, options,
-                derived.keeps_all());
+            Kernel kernel = kernel_for(graph, node, options, derived);
+            add(graph, {std::move(node), std::move(kernel)}, options, derived.keeps_all());
         }
-        for (const ValueId id : values_read(node)) {
+        for (const ValueId id : read) {
             if (--uses[id] == 0) {
                 graph.values[id].constant = {};
             }
