@@ -1,5 +1,4 @@
 opscope_layer(profiler)
-include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 target_link_libraries(opscope_profiler PUBLIC opscope_engine opscope_storage Threads::Threads)
 target_include_directories(opscope_profiler SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_compile_definitions(opscope_profiler PUBLIC OPSCOPE_VERSION="${PROJECT_VERSION}")
@@ -9,3 +8,4 @@ opscope_embed(opscope_profiler studies index-width.json shifted-quantization.jso
               frozen-batchnorm.json dynamic-batch.json inplace-reshape.json operators.json)
 opscope_embed(opscope_profiler workers opscope_worker.py source_map.py onnxruntime_worker.py
               openvino_worker.py)
+opscope_embed(opscope_profiler report report.html report.css report.js)

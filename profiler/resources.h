@@ -14,5 +14,7 @@ struct Resource {
 /// In the order in which they are listed to users.
 std::span<const Resource> studies_files();
 std::span<const Resource> workers_files();
+/// The page, its style and its script.
+std::span<const Resource> report_files();
 
 }  // namespace opscope::profiler

@@ -10,6 +10,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "profiler/report/wording.h"
 
 namespace opscope::cli {
 namespace {
@@ -48,15 +49,18 @@ void ProgressBar::show(const profiler::Progress& progress) {
         erase();
         return print_warnings({progress.warning});
     }
+    std::vector<std::string> intervals;
+    intervals.reserve(progress.estimates.size());
+    for (const auto& [name, estimate] : progress.estimates) {
+        intervals.push_back(name + " " + profiler::ratio_words(estimate));
+    }
     if (isatty(STDERR_FILENO) == 0) {
         constexpr int64_t kPauseNs = 5'000'000'000;
         last_line_ns_ = last_line_ns_ == 0 ? now_ns() : last_line_ns_;
-        if (now_ns() - last_line_ns_ > kPauseNs &&
-            (!progress.intervals.empty() || progress.stage.find("scoring") != std::string::npos)) {
+        if (now_ns() - last_line_ns_ > kPauseNs && progress.is_lengthy) {
             last_line_ns_ = now_ns();
-            const std::string intervals = join(progress.intervals, ", ");
-            std::cerr << printable(progress.stage +
-                                   (intervals.empty() ? "" : "; provisional: " + intervals))
+            std::cerr << printable(progress.stage + (intervals.empty() ? "" : "; provisional: ") +
+                                   join(intervals, ", "))
                       << '\n';
         }
         return;
@@ -65,12 +69,12 @@ void ProgressBar::show(const profiler::Progress& progress) {
     const int filled = std::clamp(static_cast<int>(progress.fraction * kWidth), 0, kWidth);
     std::string text =
         fmt::format("[{:-<{}}] {}\n", std::string(filled, '#'), kWidth, printable(progress.stage));
-    for (const std::string& interval : progress.intervals) {
+    for (const std::string& interval : intervals) {
         text += fmt::format("  {}, provisional\n", printable(interval));
     }
     erase();
     std::cerr << "\x1b[?7l" + text + "\x1b[?7h";  // no wrapping, or erasing would miss lines
-    drawn_lines_ = progress.intervals.size() + 1;
+    drawn_lines_ = intervals.size() + 1;
 }
 
 void ProgressBar::erase() {

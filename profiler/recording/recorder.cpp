@@ -15,7 +15,6 @@
 #include "profiler/recording/rehearsal.h"
 #include "profiler/recording/resuming.h"
 #include "profiler/recording/schedule.h"
-#include "profiler/report/wording.h"
 #include "storage/traces/privacy.h"
 
 namespace opscope::profiler {
@@ -306,8 +305,10 @@ private:
         if (const auto labels = workloads_[current_].labels) {
             for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
                 own.score([&](int64_t done) {
-                    report(0, fmt::format("scoring {}: sample {} of {}", contestant.spec().name,
-                                          done + 1, labels->count()));
+                    report(0,
+                           fmt::format("scoring {}: sample {} of {}", contestant.spec().name,
+                                       done + 1, labels->count()),
+                           /*is_lengthy=*/true);
                 });
             });
         }
@@ -472,16 +473,16 @@ private:
         return builds;
     }
 
-    void report(double fraction, const std::string& stage) {
+    void report(double fraction, const std::string& stage, bool is_lengthy = false) {
         Progress progress{
             (static_cast<double>(current_) + fraction) / static_cast<double>(workloads_.size()),
-            workloads_[current_].header.model + ": " + stage};
+            workloads_[current_].header.model + ": " + stage, is_lengthy};
         const std::vector<const storage::Build*> builds = survivors();
         for (size_t i = 1; i < builds.size(); ++i) {
             const Estimate so_far =
                 estimate_paired(trial_log_ratios(*builds[0], latency_of, *builds[i], latency_of));
             if (so_far.interval) {
-                progress.intervals.push_back(builds[i]->name + " " + ratio_words(so_far));
+                progress.is_lengthy = true;
                 progress.estimates.emplace_back(builds[i]->name, so_far);
             }
         }

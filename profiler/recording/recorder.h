@@ -14,8 +14,8 @@ namespace opscope::profiler {
 struct Progress {
     double fraction = 0;  ///< of the whole recording
     std::string stage;
-    std::vector<std::string> intervals;  ///< provisional, one for each candidate
-    std::vector<std::pair<std::string, Estimate>> estimates;  ///< the same as figures, by name
+    bool is_lengthy = false;  ///< whether the stage is worth a line in a log
+    std::vector<std::pair<std::string, Estimate>> estimates;  ///< provisional, by candidate
     std::string warning;  ///< if not empty, it is all that this call has to tell
 };
 

@@ -4,9 +4,9 @@
 
 #include "profiler/analysis/breakdown.h"
 #include "profiler/report/export.h"
-#include "profiler/report/html_template.h"
 #include "profiler/report/report_tables.h"
 #include "profiler/report/wording.h"
+#include "profiler/resources.h"
 #include "storage/timeline.h"
 
 namespace opscope::profiler {
@@ -216,9 +216,14 @@ std::string report_html(const Report& report, const std::vector<OpenProfile>& fi
     for (const char letter : data.dump(-1, ' ', false, json::error_handler_t::replace)) {
         text += letter == '<' ? "\\u003c" : std::string(1, letter);
     }
-    constexpr std::string_view kPlace = "{{data}}";
-    std::string page(html_template());
-    return page.replace(page.find(kPlace), kPlace.size(), text);
+    std::string page(report_files()[0].text);
+    const auto fill = [&](std::string_view place, std::string_view content) {
+        page.replace(page.find(place), place.size(), content);
+    };
+    fill("{{style}}", report_files()[1].text);
+    fill("{{script}}", report_files()[2].text);
+    fill("{{data}}", text);  // last, since it may hold anything
+    return page;
 }
 
 }  // namespace opscope::profiler

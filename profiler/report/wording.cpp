@@ -198,8 +198,11 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
             "overlaps its work, is in the remainder.");
     }
     for (const KeyReach& reach : comparison.reach) {
-        notes.push_back(fmt::format("The key {} can affect {:.1f}% of the time of {}{}.", reach.key,
-                                    reach.share * 100, comparison.baseline.label,
+        const std::string share = reach.share > 0 && reach.share < 0.001
+                                      ? "under 0.1"
+                                      : fmt::format("{:.1f}", reach.share * 100);
+        notes.push_back(fmt::format("The key {} can affect {}% of the time of {}{}.", reach.key,
+                                    share, comparison.baseline.label,
                                     reach.key == "index" && reach.share < 1
                                         ? "; the rest is library calls and flat loops"
                                         : ""));
