@@ -6,6 +6,7 @@ option(OPSCOPE_CUDA "Build the CUDA back end, if the CUDA Toolkit and cuDNN are 
 option(OPSCOPE_TESTS "Define the tests and benchmarks, which the target 'tests' builds" OFF)
 option(OPSCOPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(OPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+set(OPSCOPE_LIBFUZZER "" CACHE FILEPATH "libFuzzer's archive, to build only the target 'fuzzer'")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -35,6 +36,9 @@ if(OPSCOPE_SANITIZE)
     add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(OPSCOPE_LIBFUZZER)
+    add_compile_options(-Og -fsanitize-coverage=trace-pc,trace-cmp)
 endif()
 add_link_options(LINKER:--as-needed)
 

@@ -22,6 +22,8 @@ target_link_libraries(overhead_benchmark PRIVATE opscope_engine benchmark::bench
 add_executable(kernels_benchmark benchmarks/kernels.cpp)
 target_link_libraries(kernels_benchmark PRIVATE opscope_profiler)
 
+add_subdirectory(fuzz)
+
 if(OPSCOPE_WITH_CUDA)
     add_subdirectory(cuda)
 endif()

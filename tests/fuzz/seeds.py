@@ -1,0 +1,140 @@
+"""Writes small sound inputs for each fuzz target, into a folder of the target's name.
+
+usage: seeds.py FOLDER
+"""
+
+import gzip
+import io
+import json
+import shutil
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+
+import harness
+import made_traces
+import numpy as np
+import operator_cases
+import symbols
+from onnx import numpy_helper
+
+ARRAYS = [
+    np.arange(6, dtype="f4").reshape(2, 3),
+    np.asfortranarray(np.ones((2, 3, 2), ">i8")),
+    np.array(True),
+    np.ones((1, 0), "f2"),
+    np.array(["a", "é"]),
+]
+BUILDS = [
+    "a:index=32,quant=shifted,calibration=percentile,keep-f32=conv*,fc,weight-bits=7",
+    "threads=2,cpus=0-1,precision=bf16,mode=eager",
+    r"b.c:model=a\,b.onnx,runtime=onnxruntime,python=/bin/python",
+    'worker="my program" --flag \'a b\'',
+]
+LABELS = [
+    [1, 0, 7],
+    [[0, 2], [3, 3]],
+    [{"text": "Él ran far", "answers": ["ran"], "offsets": [None, [0, 2], [3, 6], [7, 10]]}],
+]
+
+
+def saved(save, *arrays, **named):
+    save(file := io.BytesIO(), *arrays, **named)
+    return file.getvalue()
+
+
+def as_json(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def onnx_models(scratch):
+    yield harness.small_model(scratch / "m.onnx").read_bytes()
+    for path in sorted(harness.ONNX_CASES.glob("node/*/model.onnx")):
+        if path.stat().st_size < 2000 and "loop" not in path.parent.name:
+            yield path.read_bytes()
+
+
+def mxnet_symbols():
+    """With each input's shape, and no weights, which are then seeded."""
+    for family in operator_cases.FAMILIES:
+        for model in family():
+            for node in model.nodes:
+                array = (model.inputs | model.weights).get(node["name"])
+                node["attrs"] |= {} if array is None else {"__shape__": str(array.shape)}
+            yield as_json(model.graph())
+
+
+def mxnet_params():
+    for layout in ("v2", "legacy", "v1", "v3"):
+        yield symbols.params_file({"arg:w": symbols.record(ARRAYS[0], layout)})
+    rows = symbols.sparse_record((4, 3), ARRAYS[0], np.array([0, 2]))
+    compressed = symbols.sparse_record((2, 3), np.float32([1]), np.array([0, 1, 1]), np.array([2]))
+    yield symbols.params_file({"arg:rows": rows, "aux:compressed": compressed})
+
+
+def chrome_traces():
+    span = made_traces.span
+    pytorch = as_json({"traceEvents": made_traces.pytorch_events(steps=2)})
+    shapes = {"op_name": "Relu", "input_type_shape": [{"float": [1, 8]}], "provider": "CPU"}
+    stream = {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "/gpu:0/stream:9"}}
+    paired = [
+        {"name": "Convolution", "cat": "operator", "ph": ph, "ts": ts, "pid": 0, "tid": 1, "id": 5}
+        for ts, ph in enumerate("BbsfeE")
+    ]
+    yield from (pytorch, gzip.compress(pytorch, mtime=0), pytorch.decode().encode("utf-16"))
+    yield as_json([span("Node", "r_kernel_time", 2, 3, **shapes), span("Session", "model_run", 1, 9)])
+    yield as_json({"traceEvents": [stream, span("Op", "MatMul", 5, 7, 1)]})
+    yield as_json({"traceEvents": paired})
+
+
+def nsight_report(scratch):
+    times = {"start": 200, "end": 300, "correlationId": 5}
+    thread = {"globalTid": 1 << 48 | 1 << 24 | 1}
+    place = {"globalPid": 1 << 48 | 1 << 24, "deviceId": 0, "streamId": 7}
+    path = made_traces.save_nsight(
+        scratch / "report.sqlite",
+        StringIds=[{"id": i, "value": text} for i, text in enumerate(["cuLaunch", "k"])],
+        NVTX_EVENTS=[{"start": 1, "end": 900, "text": "aten::add, seq = 3", "eventType": 59} | thread],
+        CUPTI_ACTIVITY_KIND_RUNTIME=[times | thread | {"nameId": 0}],
+        CUPTI_ACTIVITY_KIND_KERNEL=[times | place | {"shortName": 1, "gridX": 4}],
+        CUPTI_ACTIVITY_KIND_MEMCPY=[times | place | {"bytes": 64, "copyKind": 1}],
+    )
+    return compacted(path)
+
+
+def compacted(path):
+    """In small pages, so that few changes fall on empty space."""
+    with sqlite3.connect(path) as database:
+        database.executescript("PRAGMA page_size = 512; VACUUM")
+    return path.read_bytes()
+
+
+def main(folder):
+    released = sorted((harness.ROOT / "tests/app/released").glob("*.opscope"))
+    layers = [{"name": "Conv_0 + PWN(Relu_1, Mul_2)", "timeMs": 4}, {"name": "a", "averageMs": 1}]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        seeds = {
+            "onnx": onnx_models(scratch),
+            "onnx-value": [numpy_helper.from_array(a, "x").SerializeToString() for a in ARRAYS[::2]],
+            "mxnet-symbol": mxnet_symbols(),
+            "mxnet-params": mxnet_params(),
+            "npy": [saved(np.save, array) for array in ARRAYS],
+            "npz": [saved(save, *ARRAYS[:3]) for save in (np.savez, np.savez_compressed)],
+            "chrome-trace": chrome_traces(),
+            "trtexec": [as_json([{"count": 2}, *layers])],
+            "nsight": [nsight_report(scratch)],
+            "profile": [compacted(Path(shutil.copy(path, scratch))) for path in released],
+            "labels": map(as_json, LABELS),
+            "study": map(Path.read_bytes, sorted((harness.ROOT / "resources/studies").iterdir())),
+            "build": map(str.encode, BUILDS),
+        }
+        for target, contents in seeds.items():
+            (folder / target).mkdir(parents=True, exist_ok=True)
+            for number, content in enumerate(contents):
+                (folder / target / f"seed{number:04}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

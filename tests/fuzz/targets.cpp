@@ -1,0 +1,141 @@
+#include "tests/fuzz/targets.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "common/error.h"
+#include "engine/formats/npy.h"
+#include "engine/formats/onnx.h"
+#include "engine/mxnet/params_file.h"
+#include "engine/runtime/inputs.h"
+#include "engine/runtime/session.h"
+#include "profiler/recording/labels.h"
+#include "profiler/report/export.h"
+#include "profiler/study/study.h"
+#include "storage/timeline.h"
+
+namespace {
+
+// Not a `bad_alloc` of the product's own, which would be a fault.
+struct TooLargeToTry : std::bad_alloc {};
+
+}  // namespace
+
+// Tensors take this form of `new`. A few changed bytes make a sound model that runs for hours.
+void* operator new(size_t bytes, std::align_val_t alignment) {
+    constexpr size_t kMost = size_t{1} << 19;
+    void* block = nullptr;
+    if (bytes > kMost || posix_memalign(&block, static_cast<size_t>(alignment), bytes) != 0) {
+        throw TooLargeToTry();
+    }
+    return block;
+}
+
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
+    std::free(block);
+}
+
+void operator delete(void* block, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+    std::free(block);
+}
+
+namespace opscope::fuzz {
+namespace {
+
+void run_model(const fs::path& path) {
+    engine::Graph graph = engine::load_model(path);
+    const engine::Tensors inputs = engine::make_inputs(graph, {}).tensors;
+    engine::Session session(std::move(graph), {.threads = 1}, inputs);
+    session.plan().run();
+    std::ranges::for_each(session.plan().outputs(), engine::encode_onnx_value);
+}
+
+void read_value(const fs::path& path) {
+    const uintmax_t kind = fs::file_size(path) % 3;
+    engine::read_onnx_value(path, {.sequence = kind == 1, .optional = kind == 2});
+}
+
+// A trace is imported first.
+void report_on(const fs::path& path) {
+    const std::vector files{profiler::open_profile(path)};
+    const profiler::Report report = profiler::make_report(files, {});
+    profiler::report_text(report, 10);
+    profiler::report_json(report);
+    profiler::report_markdown(report, 10);
+    profiler::report_csv(report);
+    profiler::report_html(report, files);
+    for (const storage::Case& model_case : files[0].profile.cases) {
+        for (const storage::Build& build : model_case.builds) {
+            const storage::Timeline timeline(files[0].path, model_case.id, build.name);
+            for (const storage::Lane& lane : timeline.lanes()) {
+                const int64_t pixel_ns = timeline.extent().end_ns / 20;
+                for (const storage::Slice& slice : timeline.slices(lane.id, {}, pixel_ns)) {
+                    std::ignore = timeline.details(timeline.event(slice.id));
+                }
+            }
+            std::ignore = timeline.summary({});
+        }
+    }
+}
+
+void read_study(const fs::path& path) {
+    profiler::load_study(path, {.full = fs::file_size(path) % 2 == 0});
+}
+
+void read_build(const fs::path& path) {
+    for (const profiler::BuildSpec& spec :
+         profiler::parse_builds({read_file(path), "default"}, 1)) {
+        std::ignore = spec.public_options();
+    }
+}
+
+struct Target {
+    std::string_view file;
+    void (*use)(const fs::path&);
+};
+
+const std::map<std::string, Target>& targets() {
+    static const std::map<std::string, Target> all{
+        {"onnx", {"model.onnx", run_model}},
+        {"onnx-value", {"input_0.pb", read_value}},
+        {"mxnet-symbol", {"model-symbol.json", run_model}},
+        {"mxnet-params", {"m.params", [](const fs::path& p) { engine::mxnet::read_params(p); }}},
+        {"npy", {"x.npy", [](const fs::path& p) { engine::encode_npy(engine::read_npy(p)); }}},
+        {"npz", {"x.npz", [](const fs::path& p) { engine::read_npz(p); }}},
+        {"chrome-trace", {"trace.json", report_on}},
+        {"trtexec", {"layers.json", report_on}},
+        {"nsight", {"report.sqlite", report_on}},
+        {"profile", {"p.opscope", report_on}},
+        {"labels", {"labels.json", [](const fs::path& p) { profiler::Labels(p, ""); }}},
+        {"study", {"study.json", read_study}},
+        {"build", {"build.txt", read_build}},
+    };
+    return all;
+}
+
+}  // namespace
+
+std::vector<std::string> target_names() {
+    std::vector<std::string> names;
+    for (const auto& [name, target] : targets()) {
+        names.push_back(name);
+    }
+    return names;
+}
+
+bool try_input(const std::string& target, std::string_view bytes) {
+    const auto& [file, use] = targets().at(target);
+    const TemporaryFolder folder;
+    write_file(folder.path() / file, bytes, /*force=*/false);
+    try {
+        use(folder.path() / file);
+        return true;
+    } catch (const InputError&) {
+        return false;
+    } catch (const TooLargeToTry&) {
+        return false;
+    }
+}
+
+}  // namespace opscope::fuzz
