@@ -71,23 +71,35 @@ void Graph::warn(std::string text) {
     }
 }
 
-std::vector<ValueId> values_read(const Node& node) {
-    std::vector<ValueId> ids = node.inputs;
-    std::erase(ids, kAbsent);
-    for (const auto& [name, attribute] : node.attributes.values) {
-        if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
-            ids.insert(ids.end(), (*body)->captured.begin(), (*body)->captured.end());
+namespace {
+
+template <typename Visit>
+void for_each_value_read(const Node& node, const Visit& visit) {
+    for (const ValueId id : node.inputs) {
+        if (id != kAbsent) {
+            visit(id);
         }
     }
+    for (const auto& [name, attribute] : node.attributes.values) {
+        if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
+            std::ranges::for_each((*body)->captured, visit);
+        }
+    }
+}
+
+}  // namespace
+
+std::vector<ValueId> values_read(const Node& node) {
+    std::vector<ValueId> ids;
+    ids.reserve(node.inputs.size());
+    for_each_value_read(node, [&](ValueId id) { ids.push_back(id); });
     return ids;
 }
 
 std::vector<int> count_uses(const Graph& graph) {
     std::vector<int> uses(graph.values.size());
     for (const Node& node : graph.nodes) {
-        for (const ValueId input : values_read(node)) {
-            ++uses[input];
-        }
+        for_each_value_read(node, [&](ValueId id) { ++uses[id]; });
     }
     for (const ValueId output : output_values(graph)) {
         ++uses[output];
@@ -107,9 +119,7 @@ std::vector<bool> prune_nodes(std::vector<Node>& nodes, const std::vector<ValueI
             node.outputs.clear();
             continue;
         }
-        for (const ValueId input : values_read(node)) {
-            needed[input] = true;
-        }
+        for_each_value_read(node, [&](ValueId id) { needed[id] = true; });
     }
     std::erase_if(nodes, [](const Node& node) { return node.outputs.empty(); });
     return needed;

@@ -12,12 +12,16 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
         fuse_batch_norm, fuse_addition,        fuse_activation, fuse_requantization,
         fuse_attention,  fuse_attention_output};
     Rewriter rewriter(graph, options, derived);
+    bool changed = false;
     for (Node& node : graph.nodes) {
         // A fused node takes the place of its last part, and may fuse again from there.
         while (std::ranges::any_of(kRules, [&](auto rule) { return rule(rewriter, node); })) {
+            changed = true;
         }
     }
-    prune(graph);
+    if (changed) {
+        prune(graph);
+    }
 }
 
 }  // namespace opscope::engine

@@ -14,9 +14,13 @@ Convolution problem_of(const Rewriter& rewriter, const Node& layer) {
     return layer_problem(Context(rewriter.graph(), layer, rewriter.options()));
 }
 
+bool is_convolution(const Node& node) {
+    return node.op == "Conv" || node.op == kFusedConv;
+}
+
 // Weights that other nodes read too, as in the turns of a loop, stay with kernels that share them.
 own::Method method_of(const Rewriter& rewriter, const Node* node) {
-    const bool fits = node != nullptr && (node->op == "Conv" || node->op == kFusedConv) &&
+    const bool fits = node != nullptr && is_convolution(*node) &&
                       rewriter.uses(node->inputs[kWeights]) == 1 &&
                       rewriter.graph().type(node->outputs[0]).count() > 0;
     return fits ? own::method_for(problem_of(rewriter, *node)) : own::Method::Library;
@@ -75,7 +79,8 @@ void join_side_by_side(Rewriter& rewriter, Node& last) {
 }  // namespace
 
 void join_layers(Graph& graph, const Options& options, DerivedConstants& derived) {
-    if (!options.fusion || !uses_own_kernels(options)) {
+    if (!options.fusion || !uses_own_kernels(options) ||
+        std::ranges::none_of(graph.nodes, is_convolution)) {
         return;
     }
     Rewriter rewriter(graph, options, derived);

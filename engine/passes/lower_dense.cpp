@@ -42,6 +42,7 @@ bool lower_bias(Graph& graph, Node& node) {
 }  // namespace
 
 void lower_dense(Graph& graph, DerivedConstants& derived) {
+    bool drops_constants = false;
     for (Node& node : graph.nodes) {
         if ((node.op != "MatMul" && node.op != "Gemm") ||
             !graph.is_constant(node.inputs[kWeights])) {
@@ -59,9 +60,12 @@ void lower_dense(Graph& graph, DerivedConstants& derived) {
                 weights.name, derived.get(node, "scaled", {weights.constant}, scale)[0]);
         }
         node.attributes = {{{"transposed", node.attributes.integer("transB", 0)}}};
+        drops_constants = drops_constants || node.op == "Gemm";
         node.op = kDense;
     }
-    prune(graph);
+    if (drops_constants) {
+        prune(graph);
+    }
 }
 
 }  // namespace opscope::engine
