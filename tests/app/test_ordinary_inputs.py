@@ -17,11 +17,11 @@ def test_paths_may_hold_spaces_commas_and_any_letters(tmp_path):
     folder.mkdir()
     first = harness.small_model(folder / "réseau, v1.ONNX")
     second = shutil.copy(first, folder / "сеть, v2.Onnx")
-    with (folder / "données, α.NPY").open("wb") as file:
+    with (folder / "données, λ.NPY").open("wb") as file:
         np.save(file, np.ones((2, 32)))
     profile = folder / "測定, 1.OPSCOPE"
     builds = ("--build", "default", "--build", f"new:model={second},index=32")
-    flags = ("--data", folder / "données, α.NPY", "-o", profile)
+    flags = ("--data", folder / "données, λ.NPY", "-o", profile)
     opscope("record", first, *builds, *flags, *QUICK, env={"TMPDIR": str(folder), "LC_ALL": "C"})
     result = report(profile)
     assert result["cases"][0]["model"] == first.name
@@ -56,7 +56,9 @@ def test_nodes_may_have_any_names_or_none(names, tmp_path):
     opscope("view", tmp_path / "p", "--view", "graph", "--screenshot", tmp_path / "graph.png")
 
 
-@pytest.mark.parametrize("shape", ["4x32", "4,32", "x=4X32", "x=4, 32", "x=[4, 32]", "(4,32)", "4×32"])
+@pytest.mark.parametrize(
+    "shape", ["4x32", "4,32", "x=4X32", "x=4, 32", "x=[4, 32]", "(4,32)", "4×32"]
+)
 def test_shapes_have_several_spellings(shape, model, tmp_path):
     opscope("run", model, "--shape", shape, "--save", tmp_path)
     assert harness.saved_outputs(tmp_path)[0].shape == (4, 16)

@@ -30,7 +30,7 @@ BUILDS = [
     "a:index=32,quant=shifted,calibration=percentile,keep-f32=conv*,fc,weight-bits=7",
     "threads=2,cpus=0-1,precision=bf16,mode=eager",
     r"b.c:model=a\,b.onnx,runtime=onnxruntime,python=/bin/python",
-    'worker="my program" --flag \'a b\'',
+    "worker=\"my program\" --flag 'a b'",
 ]
 LABELS = [
     [1, 0, 7],
@@ -83,7 +83,9 @@ def chrome_traces():
         for ts, ph in enumerate("BbsfeE")
     ]
     yield from (pytorch, gzip.compress(pytorch, mtime=0), pytorch.decode().encode("utf-16"))
-    yield as_json([span("Node", "r_kernel_time", 2, 3, **shapes), span("Session", "model_run", 1, 9)])
+    yield as_json(
+        [span("Node", "r_kernel_time", 2, 3, **shapes), span("Session", "model_run", 1, 9)]
+    )
     yield as_json({"traceEvents": [stream, span("Op", "MatMul", 5, 7, 1)]})
     yield as_json({"traceEvents": paired})
 
@@ -95,7 +97,9 @@ def nsight_report(scratch):
     path = made_traces.save_nsight(
         scratch / "report.sqlite",
         StringIds=[{"id": i, "value": text} for i, text in enumerate(["cuLaunch", "k"])],
-        NVTX_EVENTS=[{"start": 1, "end": 900, "text": "aten::add, seq = 3", "eventType": 59} | thread],
+        NVTX_EVENTS=[
+            {"start": 1, "end": 900, "text": "aten::add, seq = 3", "eventType": 59} | thread
+        ],
         CUPTI_ACTIVITY_KIND_RUNTIME=[times | thread | {"nameId": 0}],
         CUPTI_ACTIVITY_KIND_KERNEL=[times | place | {"shortName": 1, "gridX": 4}],
         CUPTI_ACTIVITY_KIND_MEMCPY=[times | place | {"bytes": 64, "copyKind": 1}],
@@ -117,7 +121,9 @@ def main(folder):
         scratch = Path(name)
         seeds = {
             "onnx": onnx_models(scratch),
-            "onnx-value": [numpy_helper.from_array(a, "x").SerializeToString() for a in ARRAYS[::2]],
+            "onnx-value": [
+                numpy_helper.from_array(a, "x").SerializeToString() for a in ARRAYS[::2]
+            ],
             "mxnet-symbol": mxnet_symbols(),
             "mxnet-params": mxnet_params(),
             "npy": [saved(np.save, array) for array in ARRAYS],

@@ -24,7 +24,9 @@ HOMES = {
     r"CLI/": ("app/cli/",),
 }
 INCLUDES = {
-    str(path.relative_to(harness.ROOT)): re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.M)
+    str(path.relative_to(harness.ROOT)): re.findall(
+        r'^#include [<"](.+)[>"]', path.read_text(), re.M
+    )
     for layer in BELOW
     for path in (harness.ROOT / layer).rglob("*")
     if path.suffix in {".cpp", ".cu", ".h"}
