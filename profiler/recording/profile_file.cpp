@@ -135,6 +135,7 @@ void ProfileFile::begin_case(const storage::Case& model_case, const Standing& st
         writer_->add_case(model_case);
         save(standing);
     });
+    begun_case_ = model_case.id;
 }
 
 void ProfileFile::add_trial(int number, storage::Conditions conditions,

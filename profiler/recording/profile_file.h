@@ -30,6 +30,9 @@ public:
     /// Of the case, among those, that was cut short.
     [[nodiscard]] const std::optional<Standing>& interrupted() const { return interrupted_; }
 
+    /// Whether `begin_case` was last called for this case.
+    [[nodiscard]] bool has_begun(int case_id) const { return begun_case_ == case_id; }
+
     /// Takes the place of an earlier attempt that had no trial.
     void begin_case(const storage::Case& model_case, const Standing& standing);
     void add_trial(int number, storage::Conditions conditions,
@@ -52,6 +55,7 @@ private:
     storage::Profile earlier_;
     storage::Properties recording_;
     std::optional<Standing> interrupted_;
+    int begun_case_ = 0;
     bool has_trials_ = false;
     bool has_new_trials_ = false;
 };

@@ -1,4 +1,4 @@
-// Records a profile: rehearses each build, runs interleaved trials, and writes each as it ends.
+// Records a profile: prepares every case, and records them one after another.
 #pragma once
 
 #include <atomic>

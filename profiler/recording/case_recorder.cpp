@@ -1,0 +1,350 @@
+#include "profiler/recording/case_recorder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <random>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "profiler/analysis/timings.h"
+#include "profiler/recording/machine.h"
+#include "profiler/recording/rehearsal.h"
+#include "profiler/recording/resuming.h"
+#include "profiler/recording/schedule.h"
+
+namespace opscope::profiler {
+namespace {
+
+class CaseRecorder {
+public:
+    CaseRecorder(RecordingState& shared, const Workload& workload)
+        : shared_(&shared), workload_(&workload) {
+        for (const BuildSpec& spec : experiment().builds) {
+            contestants_.emplace_back(*shared.request, workload, spec, *shared.cancel);
+        }
+    }
+
+    void check(const storage::Case& earlier) {
+        require_same_case(file().path(), earlier, present_case());
+        for (const storage::Build& build : earlier.builds) {
+            if (!build.failure.empty()) {
+                note_failure(build, build.failure);
+            }
+        }
+    }
+
+    void record(const std::function<void(Progress)>& on_progress) {
+        on_progress_ = &on_progress;
+        const int id = workload_->header.id;
+        const storage::Case* earlier = file().earlier(id);
+        standing_ = earlier == nullptr ? Standing{id, kPilotTrials} : *file().interrupted();
+        earlier == nullptr ? rehearse() : rehearse_again(*earlier);
+        run_trials(earlier);
+    }
+
+private:
+    ProfileFile& file() { return shared_->file; }
+
+    storage::Case present_case() {
+        storage::Case model_case = workload_->header;
+        for (Contestant& contestant : contestants_) {
+            model_case.builds.push_back(contestant.build());
+        }
+        return model_case;
+    }
+
+    void note_failure(const storage::Build& build, std::string_view words) {
+        shared_->failures.push_back(
+            fmt::format("build '{}' of {}: {}", build.name, workload_->header.model, words));
+    }
+
+    [[nodiscard]] const Experiment& experiment() const { return *workload_->experiment; }
+
+    // Does `work` for each build that is still in the race, in random order.
+    template <typename Work>
+    void for_each_contestant(const Work& work) {
+        std::vector<Contestant*> order;
+        for (Contestant& contestant : contestants_) {
+            if (!contestant.has_failed()) {
+                order.push_back(&contestant);
+            }
+        }
+        std::ranges::shuffle(order, random_);
+        for (Contestant* contestant : order) {
+            attempt(*contestant, work);
+        }
+    }
+
+    template <typename Work>
+    void attempt(Contestant& contestant, const Work& work) {
+        storage::Build& build = contestant.build();
+        try {
+            reading_replies([&] { work(contestant); });
+        } catch (const WorkerFailure& failure) {
+            contestant.end_worker();
+            build.failure = failure.cause();
+            note_failure(build, failure.what());
+        } catch (const InputError& error) {
+            reject("build '{}': {}", build.name, error.what());
+        }
+    }
+
+    // Measured once for each choice of threads and processors, or of a GPU.
+    const storage::Figures& ceilings_of(const BuildSpec& spec) {
+        storage::Properties options = spec.options;
+        std::erase_if(options, [](const auto& entry) {
+            const auto& [key, value] = entry;
+            return key != "threads" && key != "cpus" && key != "tf32" &&
+                   (key != "backend" || to_lower(value) != "cuda");
+        });
+        if (!shared_->ceilings.contains(options)) {
+            Worker worker({shared_->request->program.string(), "worker"}, {}, *shared_->cancel);
+            shared_->ceilings[options] =
+                worker.ask({{"request", "ceilings"}, {"options", options}}).at("figures");
+        }
+        return shared_->ceilings[options];
+    }
+
+    // Does `work(contestant, its rehearsal)` for each build that is still in the race, in order.
+    template <typename Work>
+    void for_each_rehearsal(std::deque<Rehearsal>& rehearsals, const Work& work) {
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            if (!contestants_[i].has_failed()) {
+                attempt(contestants_[i],
+                        [&](Contestant& contestant) { work(contestant, rehearsals[i]); });
+            }
+        }
+    }
+
+    void measure_accuracy(std::deque<Rehearsal>& rehearsals) {
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
+            for (size_t i = 0; i < contestants_.size(); ++i) {
+                if (&rehearsals[i] != &own && !contestants_[i].has_failed()) {
+                    own.judge(rehearsals[i]);
+                }
+            }
+            contestant.end_worker();
+        });
+        if (const auto labels = workload_->labels) {
+            for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
+                own.score([&](int64_t done) {
+                    report(0,
+                           fmt::format("scoring {}: sample {} of {}", contestant.spec().name,
+                                       done + 1, labels->count()),
+                           /*is_lengthy=*/true);
+                });
+            });
+        }
+    }
+
+    // Runs each build that is still in the race, to learn its operators and what a trial costs.
+    std::deque<Rehearsal> run_rehearsals() {
+        std::deque<Rehearsal> rehearsals;
+        for (Contestant& contestant : contestants_) {
+            rehearsals.emplace_back(contestant);
+        }
+        costs_ = {};
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
+            report(0, fmt::format("preparing {}", contestant.spec().name));
+            rehearsal.run();
+            costs_.startup_seconds += rehearsal.startup_seconds();
+            costs_.run_seconds += rehearsal.run_seconds();
+            costs_.burst_seconds += rehearsal.burst_seconds();
+            costs_.most_operators =
+                std::max(costs_.most_operators, contestant.build().operators.size());
+        });
+        return rehearsals;
+    }
+
+    void rehearse() {
+        std::deque<Rehearsal> rehearsals = run_rehearsals();
+        std::vector<std::string> warnings = workload_->warnings;
+        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
+            const BuildSpec& spec = contestant.spec();
+            storage::Build& build = contestant.build();
+            if (!build.operators.empty()) {
+                const storage::Figures& ceilings = ceilings_of(spec);
+                build.figures.insert(ceilings.begin(), ceilings.end());
+            }
+            for (const std::string& warning : rehearsal.warnings()) {
+                warnings.push_back(fmt::format("build '{}': {}", spec.name, warning));
+            }
+            if (spec.is_quantized() && experiment().calibration_data.empty() && workload_->labels) {
+                warnings.emplace_back(
+                    "int8 ranges were calibrated on the first labelled batch alone, which may be "
+                    "far too little; --calibrate gives other data");
+            } else if (spec.is_quantized() && experiment().calibration_data.empty()) {
+                warnings.push_back(fmt::format(
+                    "int8 ranges were calibrated on the {} inputs that are also measured, which "
+                    "flatters the accuracy; --calibrate gives other data",
+                    experiment().data.empty() ? "generated" : "same"));
+            }
+        });
+        measure_accuracy(rehearsals);
+
+        file().begin_case(present_case(), standing_);
+        for (const std::string& warning : warnings) {
+            file().writer().add_warning(warning);
+        }
+    }
+
+    // A build that fails now stops the command, since its earlier trials showed that it can run.
+    void rehearse_again(const storage::Case& earlier) {
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            contestants_[i].build().failure = earlier.builds[i].failure;
+        }
+        const size_t known = shared_->failures.size();
+        run_rehearsals();
+        if (shared_->failures.size() > known) {
+            throw std::runtime_error(fmt::format("{}; {} is as it was", shared_->failures.back(),
+                                                 file().path().string()));
+        }
+        require_same_case(file().path(), earlier, present_case());
+        for (size_t i = 0; i < contestants_.size(); ++i) {
+            contestants_[i].end_worker();
+            contestants_[i].build().trials = earlier.builds[i].trials;
+        }
+    }
+
+    // All trials of a case have one shape.
+    TrialShape trial_shape() {
+        for (const storage::Build* build : survivors()) {
+            if (!build->trials.empty() && !build->trials[0].bursts.empty()) {
+                const std::vector<storage::Burst>& bursts = build->trials[0].bursts;
+                return {static_cast<int>(bursts.size()),
+                        static_cast<int>(bursts[0].latency_ns.size())};
+            }
+        }
+        return shape_trials(costs_, experiment().seconds);
+    }
+
+    void run_trials(const storage::Case* earlier) {
+        const TrialShape shape = trial_shape();
+        for (Contestant& contestant : contestants_) {
+            contestant.set_patience(
+                std::ceil(60 + 50 * (costs_.startup_seconds + costs_.burst_seconds +
+                                     (shape.runs + 1) * costs_.run_seconds)));
+        }
+        const ConditionsMeter meter;
+        const double budget = experiment().seconds;
+        for (int done = earlier == nullptr ? 0 : static_cast<int>(earlier->conditions.size());
+             done < standing_.planned && !survivors().empty(); ++done) {
+            if (done < kPilotTrials) {
+                report(std::min(standing_.seconds / budget, done / double{kPilotTrials}),
+                       fmt::format("pilot trial {} of {}", done + 1, standing_.planned));
+            } else if (standing_.seconds * (done + 1) / done > budget) {
+                break;  // Only the clock may cut the count short. The results so far never do.
+            } else {
+                report(done / static_cast<double>(standing_.planned),
+                       fmt::format("trial {} of {}", done + 1, standing_.planned));
+            }
+            run_trial(done, shape);
+        }
+        constexpr double kMuchSteal = 0.05;
+        if (const double steal = meter.read().steal; steal > kMuchSteal) {
+            file().writer().add_warning(fmt::format(
+                "the hypervisor took {:.0f}% of the processor time, which widens the intervals",
+                steal * 100));
+        }
+    }
+
+    void run_trial(int number, TrialShape shape) {
+        const ConditionsMeter meter;
+        const int64_t start = now_ns();
+        for_each_contestant([&](Contestant& contestant) { contestant.begin_trial(number); });
+        // Once CUPTI has attached itself, it slows every launch, recorded or not.
+        const bool plain_first = std::ranges::any_of(contestants_, [](Contestant& contestant) {
+            return contestant.build().versions.contains("gpu timing");
+        });
+        for (int round = 0; round < shape.rounds; ++round) {
+            const bool profiled = plain_first ? 2 * round >= shape.rounds : round % 2 == 1;
+            for_each_contestant(
+                [&](Contestant& contestant) { contestant.run_burst(round, profiled, shape.runs); });
+        }
+        std::vector<storage::TrialRecord> records;
+        for_each_contestant([&](Contestant& contestant) {
+            records.push_back(contestant.end_trial());
+            contestant.build().trials.push_back(records.back().trial);
+        });
+        standing_.seconds += static_cast<double>(now_ns() - start) / 1e9;
+        if (number + 1 == kPilotTrials) {
+            standing_.planned =
+                affordable_trials(planned_trials(survivors(), shared_->request->tolerance),
+                                  standing_.seconds, experiment().seconds);
+        }
+        // Failures come first, so that no build that seems sound lacks a trial.
+        for (Contestant& contestant : contestants_) {
+            if (const storage::Build& build = contestant.build(); contestant.has_failed()) {
+                file().writer().set_failure(standing_.case_id, build.name, build.failure);
+            }
+        }
+        if (!records.empty()) {
+            const int64_t before = now_ns();
+            file().add_trial(number, meter.read(), records, standing_);
+            standing_.seconds += static_cast<double>(now_ns() - before) / 1e9;
+        }
+    }
+
+    std::vector<const storage::Build*> survivors() {
+        std::vector<const storage::Build*> builds;
+        for (Contestant& contestant : contestants_) {
+            if (!contestant.has_failed()) {
+                builds.push_back(&contestant.build());
+            }
+        }
+        return builds;
+    }
+
+    void report(double fraction, const std::string& stage, bool is_lengthy = false) {
+        Progress progress{fraction, workload_->header.model + ": " + stage, is_lengthy};
+        const std::vector<const storage::Build*> builds = survivors();
+        for (size_t i = 1; i < builds.size(); ++i) {
+            const Estimate so_far =
+                estimate_paired(trial_log_ratios(*builds[0], latency_of, *builds[i], latency_of));
+            if (so_far.interval) {
+                progress.is_lengthy = true;
+                progress.estimates.emplace_back(builds[i]->name, so_far);
+            }
+        }
+        (*on_progress_)(progress);
+    }
+
+    RecordingState* shared_;
+    const Workload* workload_;
+    const std::function<void(Progress)>* on_progress_ = nullptr;
+    // Not seeded by the request: repeated recordings must not repeat an unlucky order.
+    std::mt19937 random_{std::random_device{}()};
+    Standing standing_;
+    std::vector<Contestant> contestants_;
+    TrialCosts costs_;
+};
+
+}  // namespace
+
+void check_earlier_case(RecordingState& state, const Workload& workload) {
+    CaseRecorder(state, workload).check(*state.file.earlier(workload.header.id));
+}
+
+void record_case(RecordingState& state, const Workload& workload,
+                 const std::function<void(Progress)>& on_progress) {
+    CaseRecorder(state, workload).record(on_progress);
+}
+
+void abandon_case(RecordingState& state, const Workload& workload, const std::string& cause) {
+    storage::Case model_case = workload.header;
+    const bool is_begun = state.file.has_begun(model_case.id);
+    for (const BuildSpec& spec : workload.experiment->builds) {
+        model_case.builds.push_back(
+            {.name = spec.name, .options = spec.public_options(), .failure = cause});
+        if (is_begun) {
+            state.file.writer().set_failure(model_case.id, spec.name, cause);
+        }
+    }
+    if (!is_begun) {
+        state.file.begin_case(model_case, {model_case.id, kPilotTrials});
+    }
+}
+
+}  // namespace opscope::profiler
