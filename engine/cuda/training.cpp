@@ -6,6 +6,7 @@
 #include "engine/ops/backward.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/recurrent.h"
 
 namespace opscope::engine {
 namespace {
@@ -108,16 +109,7 @@ void update(const Context& context, Recipe& recipe) {
 
 // Steps and its gradient, in their usual forms.
 void recur(const Context& context, Recipe& recipe) {
-    enum Input : uint8_t {
-        kProjected,
-        kRecurrence,
-        kHidden,
-        kLengths,
-        kCell,
-        kPeepholes,
-        kInnerBias,
-        kStates
-    };
+    using enum steps::Input;
     const Attributes& given = context.attributes();
     const Shape& projected = context.in(kProjected).shape;
     const int64_t width = context.in(kHidden).shape[1];
@@ -136,7 +128,7 @@ void recur(const Context& context, Recipe& recipe) {
     layer.tf32 = context.options().tf32;
     layer.backward = context.node().op == kStepsGrad;
     std::vector<Slot> inputs;
-    for (int input = 0; input < kStates + 4; ++input) {
+    for (int input = 0; input <= kOfLastCell; ++input) {
         if (input != kLengths && input != kPeepholes) {
             inputs.push_back(recipe.input(input));
         }

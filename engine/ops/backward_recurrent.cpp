@@ -8,23 +8,13 @@
 #include "engine/kernels/simd.h"
 #include "engine/ops/backward.h"
 #include "engine/ops/families.h"
+#include "engine/ops/recurrent.h"
 
 namespace opscope::engine {
 namespace {
 
-enum Input : uint8_t {
-    kProjected,
-    kRecurrence,
-    kHidden,
-    kLengths,
-    kCell,
-    kPeepholes,
-    kInnerBias,
-    kStates,
-    kOfStates,
-    kOfLastHidden,
-    kOfLastCell
-};
+using enum steps::Input;
+
 enum Output : uint8_t {
     kToProjected,
     kToRecurrence,
@@ -93,7 +83,7 @@ private:
 
     [[nodiscard]] bool is_gru() const { return gates_ == 3; }
     [[nodiscard]] bool is_lstm() const { return gates_ == 4; }
-    [[nodiscard]] const float* in(Input which) const { return io_->in<float>(which); }
+    [[nodiscard]] const float* in(steps::Input which) const { return io_->in<float>(which); }
     [[nodiscard]] float* spare(int64_t which) const { return spares_ + which * width_; }
 
     Products products_for(int64_t columns, const Options& options) {

@@ -1,5 +1,7 @@
 // RNN, GRU and LSTM. One product projects the inputs of all steps, and a kernel then walks the
 // steps of one direction.
+#include "engine/ops/recurrent.h"
+
 #include <algorithm>
 
 #include "common/text.h"
@@ -12,9 +14,7 @@ namespace {
 
 using Kind = Activation::Kind;
 using simd::Arithmetic;
-
-// The inputs of the kernel. The projections are (steps, batch, gates x width), with their biases.
-enum Input : uint8_t { kProjected, kRecurrence, kHidden, kLengths, kCell, kPeepholes, kInnerBias };
+using enum steps::Input;
 
 void combine(Arithmetic op, float* into, const float* other, int64_t count) {
     simd::arithmetic(op, into, 1, other, 1, into, count);

@@ -2,10 +2,9 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <clocale>
-#include <cwctype>
 #include <set>
 
+#include "common/letter_case.h"
 #include "common/text.h"
 #include "engine/core/conversion.h"
 #include "engine/ops/computed.h"
@@ -56,16 +55,9 @@ Computation match(const Context& context) {
     };
 }
 
-// By Unicode's rules for single letters, whatever the locale.
 std::string in_case(const std::string& text, bool upper) {
-    // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): the C library's handle
-    static auto* const unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    require(unicode != nullptr, "needs the locale C.UTF-8, which this system lacks");
-    std::u32string letters = from_utf8(text);
-    for (char32_t& letter : letters) {
-        letter = upper ? towupper_l(letter, unicode) : towlower_l(letter, unicode);
-    }
-    return to_utf8(letters);
+    return to_utf8(
+        opscope::in_case(from_utf8(text), upper ? LetterCase::Upper : LetterCase::Lower));
 }
 
 Computation normalize(const Context& context) {

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <clocale>
 #include <cmath>
-#include <cwctype>
 
+#include "common/letter_case.h"
 #include "common/text.h"
 #include "engine/formats/npy.h"
 #include "profiler/recording/json_file.h"
@@ -93,10 +92,7 @@ bool is_letter(char32_t c) {
 std::vector<std::u32string> words_of(std::u32string text) {
     std::erase_if(text,
                   [](char32_t c) { return c < 0x80 && std::ispunct(static_cast<int>(c)) != 0; });
-    static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    for (char32_t& c : text) {
-        c = unicode == nullptr ? std::towlower(c) : towlower_l(c, unicode);
-    }
+    text = in_case(std::move(text), LetterCase::Lower);
     for (auto start = text.begin();
          (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
         const auto end = std::find_if_not(start, text.end(), is_letter);
