@@ -31,7 +31,7 @@ public:
           cut_(&cut),
           scope_(graph.values.size()) {}
 
-    std::map<int, Shape> run(const Tensors& inputs) {
+    SourceShapes run(const Tensors& inputs) {
         prune(*graph_);
         Body whole{.nodes = std::exchange(graph_->nodes, {})};
         graph_->nodes.reserve(whole.nodes.size());
@@ -215,7 +215,11 @@ private:
             if (!result.is_tensor() || result.is_open()) {
                 continue;
             }
-            shapes_.try_emplace(source.sources.front(), result.shape());
+            const size_t number = source.sources.front();
+            shapes_.resize(std::max(shapes_.size(), number + 1));
+            if (!shapes_[number]) {
+                shapes_[number] = result.shape();
+            }
             // Once a value has run, calibration knows it by its name.
             if (result.id() >= std::max(first_new, first_uncut_) &&
                 !graph_->values[result.id()].state) {
@@ -372,7 +376,7 @@ private:
     Symbols scope_;  // by the ids of the source graph; last, because symbols report their end
     std::optional<Tape> tape_;  // which holds symbols too
     Origin origin_;
-    std::map<int, Shape> shapes_;
+    SourceShapes shapes_;
     ValueId first_uncut_ = 0;
     std::map<int, int64_t> serials_;  // by source node, so that another node's turns do not count
     int64_t operations_ = 0;
@@ -383,8 +387,8 @@ private:
 
 }  // namespace
 
-std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
-                           DerivedConstants& derived, const Cut& cut) {
+SourceShapes trace(Graph& graph, const Options& options, const Tensors& inputs,
+                   DerivedConstants& derived, const Cut& cut) {
     return Tracer(graph, options, derived, cut).run(inputs);
 }
 

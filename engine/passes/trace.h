@@ -8,6 +8,9 @@
 
 namespace opscope::engine {
 
+/// Of each source node's first output, by the node's number, where the node was reached.
+using SourceShapes = std::vector<std::optional<Shape>>;
+
 /// Takes away the graph's nodes, runs them, and gives the elements of `value`. The graph's outputs
 /// are then the values that later nodes may read.
 using Cut = std::function<Tensor(ValueId value)>;
@@ -17,9 +20,7 @@ using Cut = std::function<Tensor(ValueId value)>;
 /// loops and dissolves sequences. Where any of that depends on computed elements, it calls `cut`.
 /// Under `index=32`, it refuses a tensor that is too large before allocating it.
 /// A graph that is marked for training becomes one step; see engine/training/tape.h.
-///
-/// Returns the shape of each source node's first output, by the node's number.
-std::map<int, Shape> trace(Graph& graph, const Options& options, const Tensors& inputs,
-                           DerivedConstants& derived, const Cut& cut);
+SourceShapes trace(Graph& graph, const Options& options, const Tensors& inputs,
+                   DerivedConstants& derived, const Cut& cut);
 
 }  // namespace opscope::engine

@@ -100,14 +100,14 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
     StepList steps;
     DerivedConstants own;
     DerivedConstants& derived = shared == nullptr ? own : *shared;
-    const auto shapes = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
+    SourceShapes shapes = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
         rewrite(graph, ranges, derived);
         steps.take(graph, options_, derived);
         return steps.compute(graph, wanted);
     });
     sources_.insert(sources_.end(), graph.step_nodes.begin(), graph.step_nodes.end());
-    for (const auto& [number, shape] : shapes) {
-        sources_[number].shape = shape;
+    for (size_t number = 0; number < shapes.size(); ++number) {
+        sources_[number].shape = std::move(shapes[number]).value_or(Shape());
     }
     rewrite(graph, ranges, derived);
     make_outputs_plain(graph, steps.nodes());
