@@ -130,7 +130,8 @@ void OutputFile::finish() {
 
 void write_file(const fs::path& path, std::string_view content, bool force) {
     OutputFile output(path, force);
-    std::ofstream file(output.path(), std::ios::binary);
+    // It is empty already, and ext4 would answer a truncation by writing the file out at once.
+    std::ofstream file(output.path(), std::ios::binary | std::ios::app);
     file << content;
     file.close();
     if (!file) {

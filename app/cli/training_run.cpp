@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "app/cli/console.h"
 #include "common/text.h"
@@ -53,6 +54,10 @@ void take_steps(engine::Plan& plan, int64_t steps) {
 
 // Those of an earlier step with more parameters would pass for this one's.
 std::vector<fs::path> stale_files(const std::vector<ResultFile>& files, const fs::path& folder) {
+    std::set<fs::path> fresh;
+    for (const ResultFile& file : files) {
+        fresh.insert(file.path);
+    }
     std::vector<fs::path> stale;
     std::error_code ignored;
     for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
@@ -60,8 +65,7 @@ std::vector<fs::path> stale_files(const std::vector<ResultFile>& files, const fs
         const bool is_result = words == std::vector<std::string>{"target"} ||
                                (words.size() == 2 && parse_integer(words[1]) &&
                                 (words[0] == "gradient" || words[0] == "weight"));
-        if (is_result && path.extension() == ".pb" &&
-            std::ranges::count(files, path, &ResultFile::path) == 0) {
+        if (is_result && path.extension() == ".pb" && !fresh.contains(path)) {
             stale.push_back(path);
         }
     }

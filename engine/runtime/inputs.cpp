@@ -12,27 +12,35 @@ namespace {
 
 using Sizes = std::map<std::string, int64_t>;
 
-std::vector<std::string> input_names(const Graph& graph) {
-    std::vector<std::string> names;
-    names.reserve(graph.inputs.size());
-    for (const GraphInput& input : graph.inputs) {
-        names.push_back(graph.values[input.value].name);
+class InputNames {
+public:
+    explicit InputNames(const Graph& graph) {
+        for (const GraphInput& input : graph.inputs) {
+            positions_.emplace(graph.values[input.value].name, names_.size());
+            names_.push_back(graph.values[input.value].name);
+        }
     }
-    return names;
-}
 
-size_t position_of(const std::vector<std::string>& names, const std::string& name) {
-    if (name.empty() && names.size() == 1) {
-        return 0;
+    [[nodiscard]] size_t size() const { return names_.size(); }
+    const std::string& operator[](size_t position) const { return names_[position]; }
+    [[nodiscard]] bool contains(const std::string& name) const { return positions_.contains(name); }
+
+    [[nodiscard]] size_t position_of(const std::string& name) const {
+        if (name.empty() && size() == 1) {
+            return 0;
+        }
+        if (!contains(name)) {
+            reject("{}; the model's inputs are: {}",
+                   name.empty() ? "name the input" : fmt::format("there is no input '{}'", name),
+                   join(names_, ", "));
+        }
+        return positions_.at(name);
     }
-    const auto found = std::ranges::find(names, name);
-    if (found == names.end()) {
-        reject("{}; the model's inputs are: {}",
-               name.empty() ? "name the input" : fmt::format("there is no input '{}'", name),
-               join(names, ", "));
-    }
-    return found - names.begin();
-}
+
+private:
+    std::vector<std::string> names_;
+    std::map<std::string, size_t> positions_;
+};
 
 // Checks a shape against the model's, and notes the sizes that it gives to named dimensions.
 void check_shape(const GraphInput& input, const std::string& name, const Shape& shape,
@@ -106,17 +114,17 @@ bool is_given(const NamedTensor& value) {
 // In the graph's order, with an empty entry for each input that is not given.
 Tensors arrange(const Graph& graph, const Tensors& data, Sizes& sizes) {
     const Tensors given = with_sequences(graph, data);
-    const std::vector<std::string> names = input_names(graph);
+    const InputNames names(graph);
     const bool by_position =
         given.size() == names.size() && std::ranges::none_of(given, [&](const NamedTensor& input) {
-            return std::ranges::count(names, input.name) > 0;
+            return names.contains(input.name);
         });
     Tensors arranged(names.size());
     for (size_t i = 0; i < names.size(); ++i) {
         arranged[i].name = names[i];
     }
     for (size_t i = 0; i < given.size(); ++i) {
-        const size_t position = by_position ? i : position_of(names, given[i].name);
+        const size_t position = by_position ? i : names.position_of(given[i].name);
         const GraphInput& input = graph.inputs[position];
         NamedTensor& value = arranged[position] = given[i];
         value.name = names[position];
@@ -230,10 +238,10 @@ Inputs make_inputs(const Graph& graph, const InputRequest& request) {
         reject("{}: {}", request.data.string(), error.what());
     }
 
-    const std::vector<std::string> names = input_names(graph);
+    const InputNames names(graph);
     std::map<size_t, Shape> shapes;
     for (const auto& [name, shape] : request.shapes) {
-        const size_t position = position_of(names, name);
+        const size_t position = names.position_of(name);
         check_shape(graph.inputs[position], names[position], shape, sizes);
         const Tensor& given = inputs.tensors[position].tensor;
         require(!given.exists() || given.shape() == shape,
