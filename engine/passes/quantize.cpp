@@ -89,6 +89,13 @@ public:
             }
             nodes_.push_back(std::move(node));
         }
+        for (const auto& [what, nodes] : concerned_) {
+            const std::string others =
+                nodes.size() == 1
+                    ? ""
+                    : fmt::format(" (and {} more, up to {})", nodes.size() - 1, nodes.back());
+            graph_->warn(fmt::format("{} {}{}", nodes.front(), what, others));
+        }
         graph_->nodes = std::move(nodes_);
         prune(*graph_);
     }
@@ -179,8 +186,8 @@ private:
         return entry->second;
     }
 
-    void warn(const Node& node, std::string_view what) {
-        graph_->warn(fmt::format("{} {}", node.label(), what));
+    void warn(const Node& node, const std::string& what) {
+        concerned_[what].push_back(node.label());
     }
 
     Graph* graph_;
@@ -191,6 +198,7 @@ private:
     std::vector<int> uses_;
     std::vector<Node> nodes_;
     std::map<ValueId, ValueId> quantized_;
+    std::map<std::string, std::vector<std::string>> concerned_;  // nodes, by the warning
 };
 
 // A layer whose result only other int8 layers read writes their levels itself.

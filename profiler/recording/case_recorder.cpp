@@ -185,8 +185,9 @@ private:
         measure_accuracy(rehearsals);
 
         file().begin_case(present_case(), standing_);
+        const std::string model = shared_->has_many_models() ? workload_->header.model + ": " : "";
         for (const std::string& warning : warnings) {
-            file().writer().add_warning(warning);
+            file().writer().add_warning(model + warning);
         }
     }
 

@@ -16,6 +16,10 @@ struct RecordingState {
     ProfileFile file;
     std::vector<std::string> failures;  ///< one for each build or model that was lost
     std::map<storage::Properties, storage::Figures> ceilings;  ///< by threads and device
+
+    [[nodiscard]] bool has_many_models() const {
+        return request->experiments.size() > 1 || request->experiments.at(0).models.size() > 1;
+    }
 };
 
 /// Requires the file's case to be this workload's, and notes the builds that had failed in it.

@@ -10,10 +10,6 @@
 namespace opscope::profiler {
 namespace {
 
-bool has_many_models(const RecordRequest& request) {
-    return request.experiments.size() > 1 || request.experiments.at(0).models.size() > 1;
-}
-
 // An error's words as a profile may hold them: with base names for paths.
 std::string public_words(std::string text, const Workload& workload) {
     const Experiment& experiment = *workload.experiment;
@@ -82,8 +78,7 @@ private:
         const auto named = [&](const std::string& text) {
             return text.starts_with(workload.model) ? text : workload.header.model + ": " + text;
         };
-        if (!has_many_models(*state_.request) ||
-            state_.file.earlier(workload.header.id) != nullptr) {
+        if (!state_.has_many_models() || state_.file.earlier(workload.header.id) != nullptr) {
             work();
             return std::nullopt;
         }

@@ -254,3 +254,21 @@ def test_a_lost_output_fails_the_gate(model, tmp_path):
     assert "Output b of new against old: cannot be compared" in done.stdout
     harness.opscope("compare", profile, "--fail-sqnr", 60, "--baseline", "new")
     assert "no outputs" in harness.error_of("compare", profile, profile, "--fail-sqnr", 60)
+
+
+def test_layers_left_in_f32_for_one_reason_share_a_warning(tmp_path):
+    names = ["x", "a", "b", "y"]
+    nodes = [helper.make_node("MatMul", [names[i], "w"], [names[i + 1]], f"m{i}") for i in range(3)]
+    model = harness.save_model(
+        tmp_path / "m.onnx", nodes, [2, 4, 4], {"w": np.ones((2, 4, 4), "f")}
+    )
+    warnings = harness.report(record(tmp_path, model))["warnings"]
+    (warning,) = [text for text in warnings if "is not quantized" in text]
+    assert "node 'm0' (MatMul)" in warning
+    assert warning.endswith("(and 2 more, up to node 'm2' (MatMul))")
+
+
+def test_among_many_models_a_warning_names_its_own(tmp_path):
+    models = [harness.small_model(tmp_path / name) for name in ("a.onnx", "b.onnx")]
+    warnings = harness.report(record(tmp_path, *models))["warnings"]
+    assert [text.split(":")[0] for text in warnings if "flatters" in text] == ["a.onnx", "b.onnx"]
