@@ -228,12 +228,15 @@ Labels::Labels(const fs::path& path, const std::string& metric) {
     const std::string kind = apparent_kind(path);
     const bool archive = kind.starts_with("a zip");
     const bool array = kind.starts_with("a NumPy");
-    const engine::Tensors tensors =
-        archive ? engine::read_npz(path)
-                : engine::Tensors{{"", array ? engine::read_npy(path) : engine::Tensor()}};
-    const nlohmann::json list = archive || array
-                                    ? nlohmann::json()
-                                    : read_json_file(path, "labels in an .npy, .npz or JSON file");
+    engine::Tensors tensors(1);
+    nlohmann::json list;
+    if (archive) {
+        tensors = engine::read_npz(path);
+    } else if (array) {
+        tensors[0].tensor = engine::read_npy(path);
+    } else {
+        list = read_json_file(path, "labels in an .npy, .npz or JSON file");
+    }
     try {
         require(tensors.size() == 1, "holds {} arrays, and labels are one", tensors.size());
         samples_ = archive || array ? read_array(tensors[0].tensor) : read_list(list);

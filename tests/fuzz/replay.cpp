@@ -40,6 +40,11 @@ bool replay(const fs::path& folder, const std::string& target, int64_t changes) 
     std::mt19937_64 dice(changes);
     const fs::path last = folder / (target + ".last");
     std::array<int, 2> outcomes{};
+    for (const fs::path& seed : seeds) {
+        if (seed.filename().string().starts_with("was-a-fault")) {
+            try_input(target, read_file(seed));
+        }
+    }
     for (int64_t turn = 0; turn <= changes; ++turn) {
         const std::string seed = read_file(seeds.at(turn == 0 ? 0 : dice() % seeds.size()));
         const std::string bytes = turn == 0 ? seed : changed(seed, dice);

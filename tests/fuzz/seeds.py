@@ -37,6 +37,10 @@ LABELS = [
     [[0, 2], [3, 3]],
     [{"text": "Él ran far", "answers": ["ran"], "offsets": [None, [0, 2], [3, 6], [7, 10]]}],
 ]
+# Inputs that once showed a fault, by target. Each is replayed as it is.
+FINDINGS = {
+    "labels": [b"\x93NUMPY\xc8&"],
+}
 
 
 def saved(save, *arrays, **named):
@@ -132,7 +136,7 @@ def main(folder):
             "trtexec": [as_json([{"count": 2}, *layers])],
             "nsight": [nsight_report(scratch)],
             "profile": [compacted(Path(shutil.copy(path, scratch))) for path in released],
-            "labels": map(as_json, LABELS),
+            "labels": [*map(as_json, LABELS), saved(np.save, [1, 0, 7])],
             "study": map(Path.read_bytes, sorted((harness.ROOT / "resources/studies").iterdir())),
             "build": map(str.encode, BUILDS),
         }
@@ -140,6 +144,8 @@ def main(folder):
             (folder / target).mkdir(parents=True, exist_ok=True)
             for number, content in enumerate(contents):
                 (folder / target / f"seed{number:04}").write_bytes(content)
+            for number, content in enumerate(FINDINGS.get(target, [])):
+                (folder / target / f"was-a-fault{number}").write_bytes(content)
 
 
 if __name__ == "__main__":
