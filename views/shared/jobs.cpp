@@ -4,38 +4,68 @@
 
 namespace opscope::views {
 
+namespace {
+
+template <typename T>
+T take_first(std::deque<T>& queue, std::mutex& mutex) {
+    const std::scoped_lock lock(mutex);
+    T first = std::move(queue.front());
+    queue.pop_front();
+    return first;
+}
+
+}  // namespace
+
 // A long import or layout must leave threads for the timeline, also on a machine with one core.
 Jobs::Jobs() {
     pool_.setMaxThreadCount(std::max(pool_.maxThreadCount(), 4));
+    connect(this, &Jobs::one_finished, this, &Jobs::end_next, Qt::QueuedConnection);
 }
 
 Jobs::~Jobs() {
     pool_.waitForDone();
+    const std::scoped_lock lock(mutex_);
+    finished_.clear();
+}
+
+void Jobs::add(Task task) {
+    if (pending_++ == 0) {
+        Q_EMIT busy_changed(true);
+    }
+    const std::scoped_lock lock(mutex_);
+    waiting_.push_back(std::move(task));
+    pool_.start([this] { run_next(); });
+}
+
+void Jobs::run_next() {
+    Ending ending = take_first(waiting_, mutex_)();
+    const std::scoped_lock lock(mutex_);
+    finished_.push_back(std::move(ending));
+    Q_EMIT one_finished();
+}
+
+void Jobs::end_next() {
+    take_first(finished_, mutex_)();
+    if (--pending_ == 0) {
+        Q_EMIT busy_changed(false);
+    }
 }
 
 void Job::start(Work work, Failure on_failure) {
     drop();
     dropped_ = std::make_shared<std::atomic<bool>>(false);
-    if (jobs_.pending_++ == 0) {
-        Q_EMIT jobs_.busy_changed(true);
-    }
-    jobs_.pool_.start([jobs = &jobs_, dropped = dropped_, work = std::move(work),
-                       on_failure = std::move(on_failure)] {
+    jobs_.add([dropped = dropped_, work = std::move(work), on_failure = std::move(on_failure)] {
         Show show;
         try {
             show = *dropped ? Show() : work(*dropped);
         } catch (...) {
             show = [on_failure, failure = std::current_exception()] { on_failure(failure); };
         }
-        auto finish = [jobs, dropped, show = std::move(show)] {
+        return [dropped, show = std::move(show)] {
             if (!dropped->exchange(true) && show) {
                 show();
             }
-            if (--jobs->pending_ == 0) {
-                Q_EMIT jobs->busy_changed(false);
-            }
         };
-        QMetaObject::invokeMethod(jobs, std::move(finish), Qt::QueuedConnection);
     });
 }
 

@@ -4,9 +4,11 @@
 #include <QObject>
 #include <QThreadPool>
 #include <atomic>
+#include <deque>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 namespace opscope::views {
 
@@ -25,10 +27,24 @@ public:
 
 Q_SIGNALS:
     void busy_changed(bool busy);
+    /// From another thread.
+    void one_finished();
 
 private:
     friend class Job;
 
+    using Ending = std::function<void()>;
+    using Task = std::function<Ending()>;
+
+    /// Runs the task on another thread, and then its ending on this one.
+    void add(Task task);
+    void run_next();
+    void end_next();
+
+    // Tasks change threads under this lock. ThreadSanitizer sees it, and would not see Qt's.
+    std::mutex mutex_;
+    std::deque<Task> waiting_;
+    std::deque<Ending> finished_;
     QThreadPool pool_;
     int pending_ = 0;
 };
