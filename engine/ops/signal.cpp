@@ -33,6 +33,10 @@ struct Transform {
             values[i] = {from < samples ? in[parts * from] : 0, mirrored ? -imaginary : imaginary};
         }
         fourier.forward(values);
+        if (parts == 1) {  // These bins are real, and rounding must not flip their phase by 2 pi.
+            values[0].imag(0);
+            values[length % 2 == 0 ? length / 2 : 0].imag(0);
+        }
         const double scale = inverse ? 1 / static_cast<double>(length) : 1;
         for (int64_t i = 0; i < results(); ++i) {
             *out++ = values[i].real() * scale;

@@ -184,6 +184,15 @@ def test_fourier_transforms(length, tmp_path):
     check(model, inputs, 1e-13, [np.stack([exact.real, exact.imag], axis=-1)])
 
 
+@pytest.mark.parametrize("onesided", [0, 1])
+@pytest.mark.parametrize("length", [7, 16, 20])
+def test_a_real_signal_has_exactly_real_bins(length, onesided, tmp_path):
+    x = np.random.default_rng(0).normal(size=(30, length, 1))
+    model, inputs = save_node(tmp_path, "DFT", [x, length, 1], onesided=onesided)
+    result = harness.run(model, inputs, tmp_path)[0][:, : length // 2 + 1]
+    np.testing.assert_array_equal(result[..., 1] == 0, np.fft.rfft(x[..., 0]).imag == 0)
+
+
 @pytest.mark.parametrize(
     "op", ["Cos", "Elu", "Log", "Mish", "Selu", "Sin", "Softplus", "Softsign", "LogSoftmax"]
 )
