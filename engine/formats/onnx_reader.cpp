@@ -43,7 +43,8 @@ void require_supported(const onnx::Model& model, const Functions& functions) {
         entries.push_back(fmt::format("{} ({} node{})", op, count, count == 1 ? "" : "s"));
     }
     require(entries.empty(),
-            "uses operators that Opscope does not have: {}; `opscope info` lists those it has",
+            "uses operators that Opscope does not have: {}; `opscope info` lists those it "
+            "has, and the build runtime=onnxruntime may still record the model",
             join(entries, ", "));
 }
 
