@@ -1,0 +1,15 @@
+// QProcess starts a child that shares its parent's memory. ThreadSanitizer takes that for a fork,
+// and from then on sees neither the accesses nor the locks of the parent's thread. So it gets a
+// real fork.
+#ifdef __SANITIZE_THREAD__
+
+#include <dlfcn.h>
+#include <linux/sched.h>
+
+extern "C" int clone(int (*start)(void*), void* stack, int flags, void* argument, int* parent_id,
+                     void* storage, int* child_id) {
+    const auto next = reinterpret_cast<decltype(&clone)>(dlsym(RTLD_NEXT, "clone"));
+    return next(start, stack, flags & ~CLONE_VM, argument, parent_id, storage, child_id);
+}
+
+#endif
