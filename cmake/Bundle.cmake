@@ -9,7 +9,8 @@ set(plugins platforms/libqoffscreen.so platforms/libqxcb.so platforms/libqwaylan
 list(TRANSFORM plugins PREPEND ${ENVIRONMENT}/lib/qt6/plugins/)
 set(programs ${PREFIX}/bin/opscope ${PREFIX}/bin/opscope-gui)
 
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${plugins}
+# CMake refuses a dependency that is named by its path. The script `package` renames those.
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${plugins} PRE_EXCLUDE_REGEXES "^/"
      RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX twice)
 foreach(name IN LISTS twice_FILENAMES)  # one file, reached by several spellings of its folder
     list(APPEND libraries ${twice_${name}})
