@@ -69,17 +69,28 @@ bool has_any_trial(const storage::Case& model_case) {
                                [](const storage::Build& build) { return !build.trials.empty(); });
 }
 
+// An empty file, as a recorder leaves that is killed at its very start, is removed.
+std::optional<fs::path> left_to_resume(const fs::path& target, bool force) {
+    std::error_code ignored;
+    fs::path path = target.string() + ".partial";
+    if (fs::exists(path, ignored)) {
+        require_replaceable(target, force);
+    } else {
+        path = target;
+    }
+    if (fs::is_regular_file(path, ignored) && fs::is_empty(path, ignored)) {
+        require_no_recorder(path);
+        fs::remove(path, ignored);
+    }
+    return fs::exists(path, ignored) ? std::optional(path) : std::nullopt;
+}
+
 }  // namespace
 
 ProfileFile::ProfileFile(const RecordRequest& request) : target_(checked_output(request)) {
     const storage::Profile header = header_of(request);
-    std::error_code ignored;
-    if (request.resume && fs::exists(target_.string() + ".partial", ignored)) {
-        require_replaceable(target_, request.force);
-        path_ = target_.string() + ".partial";
-        take_up(header);
-    } else if (request.resume && fs::exists(target_, ignored)) {
-        path_ = target_;
+    if (const auto begun = request.resume ? left_to_resume(target_, request.force) : std::nullopt) {
+        path_ = *begun;
         take_up(header);
     } else {
         path_ = created_.emplace(target_, request.force).path();

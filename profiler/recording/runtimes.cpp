@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/resources.h"
+#include "profiler/workers/temporary_file.h"
 
 namespace opscope::profiler {
 namespace {
@@ -47,7 +48,7 @@ void check_runtime(const BuildSpec& spec) {
 std::vector<std::string> runtime_command(const BuildSpec& spec, const fs::path& folder) {
     for (const Resource& file : workers_files()) {
         if (!fs::exists(folder / file.name)) {
-            write_file(folder / file.name, file.text, /*force=*/false);
+            write_temporary_file(folder / file.name, file.text);
         }
     }
     return {spec.python.empty() ? "python3" : spec.python,

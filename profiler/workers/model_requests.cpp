@@ -8,6 +8,7 @@
 #include "engine/runtime/session.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
+#include "profiler/workers/temporary_file.h"
 #include "profiler/workers/tensor_files.h"
 
 namespace opscope::profiler {
@@ -89,10 +90,10 @@ Json answer_inputs(const Json& request) {
     }
     if (request.contains("operator") || (for_others && model.starts_with(engine::kZooPrefix))) {
         reply["model"] = (folder / "model.onnx").string();
-        write_file(folder / "model.onnx",
-                   engine::encode_onnx(
-                       request.contains("operator") ? graph : engine::settled(graph), model),
-                   /*force=*/false);
+        write_temporary_file(
+            folder / "model.onnx",
+            engine::encode_onnx(request.contains("operator") ? graph : engine::settled(graph),
+                                model));
     }
     if (!request.value("labelled", false)) {
         const engine::Inputs inputs = engine::make_inputs(graph, wanted);

@@ -2,19 +2,14 @@
 
 #include "engine/formats/npy.h"
 #include "engine/runtime/inputs.h"
+#include "profiler/workers/temporary_file.h"
 
 namespace opscope::profiler {
 
 Json save_tensor(const std::string& name, const engine::Tensor& tensor, const fs::path& folder,
                  const std::string& stem) {
     const fs::path path = folder / (stem + ".npy");
-    const std::string content = engine::encode_npy(tensor);
-    try {
-        write_file(path, content, /*force=*/false);
-    } catch (const std::runtime_error& error) {
-        throw std::runtime_error(
-            fmt::format("{}; set TMPDIR to a folder with more room", error.what()));
-    }
+    write_temporary_file(path, engine::encode_npy(tensor));
     return {{"name", name},
             {"path", path.string()},
             {"dtype", name_of(tensor.type().dtype)},

@@ -68,10 +68,20 @@ def test_a_killed_recorder_keeps_its_trials_and_can_be_resumed(seed, model, tmp_
         assert first == second >= seen
         before = query(partial, "SELECT * FROM runs")
 
-    opscope("record", model, *BUILDS, "-o", old, *flags, "--resume")
+    resume = ["--resume"] if partial.exists() else []
+    opscope("record", model, *BUILDS, "-o", old, *flags, *resume)
     assert min(trials_of(old)) >= 8
     assert seen == 0 or set(before) <= set(query(old, "SELECT * FROM runs"))
     assert {path.name for path in tmp_path.iterdir()} == {model.name, "p", "scratch"}
+
+
+@pytest.mark.parametrize("left", ["p", "p.partial"])
+def test_a_file_that_was_left_empty_is_begun_again(left, model, tmp_path):
+    (tmp_path / "p").write_text("old")
+    (tmp_path / left).write_text("")
+    opscope("record", model, *BUILDS, "-o", tmp_path / "p", "--seconds", 0.1, "--force", "--resume")
+    assert min(trials_of(tmp_path / "p")) >= 8
+    assert not (tmp_path / "p.partial").exists()
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
@@ -143,8 +153,11 @@ def test_a_full_disk_harms_no_older_file(command, model, tmp_path):
     assert "disk is full" in done.stderr or "No space left" in done.stderr
 
 
-def test_a_full_temporary_folder_is_named(tmp_path):
-    record = 'TMPDIR="$1" "$0" record op:Relu --shape 64x1024 -o ../p'
+@pytest.mark.parametrize(
+    "model", ["op:Relu --shape 64x1024", "zoo:squeezenet1_1 --build runtime=openvino"]
+)
+def test_a_full_temporary_folder_is_named(model, tmp_path):
+    record = f'TMPDIR="$1" "$0" record {model} -o ../p'
     done = on_a_small_disk(tmp_path / "disk", 16, f"{record}; echo $?; ls")
     assert done.stdout.split() == ["4"]
     assert "No space left" in done.stderr
