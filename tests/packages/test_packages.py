@@ -27,12 +27,13 @@ def prefix(request, tmp_path_factory):
 
 def alone(folder, *command, status=0):
     hidden = (harness.ROOT, os.environ["OPSCOPE_CACHE"])
+    login = dict.fromkeys(("HOME", "XDG_RUNTIME_DIR"), str(folder))
     done = subprocess.run(
         ["unshare", "-rm", "sh", "-c", HIDE, "sh", *hidden, *map(str, command)],
         capture_output=True,
         text=True,
         cwd=folder,
-        env={"PATH": "/usr/bin:/bin", "HOME": str(folder), "LANG": "C.UTF-8"},
+        env=login | {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"},
     )
     assert done.returncode == status, done.stderr
     return done
