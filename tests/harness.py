@@ -93,10 +93,11 @@ def run(model, inputs, folder, *flags, **options):
     return saved_outputs(folder / "out")
 
 
-def oracle(model, inputs):
+def oracle(model, inputs, threads=0):
     """ONNX Runtime's outputs, on the graph as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model, options).run(None, inputs)
 
 

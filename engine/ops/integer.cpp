@@ -349,6 +349,12 @@ Symbol zero_of(const Quantized& operand) {
     return (operand.zero ? operand.zero : operand.levels.scalar(0)).cast(DType::I32);
 }
 
+// The same levels, counted from 128.
+Symbol as_signed(const Symbol& levels) {
+    return make("BitwiseXor", {levels, levels.scalar(128)})
+        .map("BitCast", {{"to", code_of(DType::I8)}});
+}
+
 // The inputs of either operator. `weights` is (parts, depth, columns), and `table` brings a value
 // for each column into the shape (parts, columns).
 Symbols operands_of(const Quantized& a, const Quantized& b, Symbol weights, const Symbol& bias,
@@ -361,9 +367,8 @@ Symbols operands_of(const Quantized& a, const Quantized& b, Symbol weights, cons
         weights = weights.cast(DType::I32) - zeros;
         zeros = {};
     } else {
-        if (weights.dtype() == DType::U8) {  // the same levels, counted from 128
-            weights = make("BitwiseXor", {weights, weights.scalar(128)})
-                          .map("BitCast", {{"to", code_of(DType::I8)}});
+        if (weights.dtype() == DType::U8) {
+            weights = as_signed(weights);
             zeros = zeros - 128;
         }
         const Symbol totals = weights.cast(DType::I32).reduce("ReduceSum", {1}, false);
@@ -406,6 +411,12 @@ bool is_integer_pair(const Symbol& data, const Symbol& weights, int output_axis)
            (b->scale.count() == 1 || b->axis == weights.axis(output_axis));
 }
 
+Quantized with_signed_levels(const Quantized& weights) {
+    return weights.levels.dtype() == DType::U8
+               ? Quantized{as_signed(weights.levels), weights.scale, zero_of(weights) - 128}
+               : Quantized{weights.levels, weights.scale, zero_of(weights)};
+}
+
 Symbol integer_matmul(const Quantized& a, const Quantized& b, const Symbol& bias) {
     if (zero_of(a).count() != 1 || (a.scale && a.scale.count() != 1) || b.levels.rank() < 2 ||
         a.levels.rank() < std::min(b.levels.rank() - 1, 2) || a.levels.count() == 0 ||
@@ -434,6 +445,11 @@ Symbol integer_matmul(const Quantized& a, const Quantized& b, const Symbol& bias
     return make(kIntegerDense,
                 operands_of({over_batch(a.levels), a.scale, a.zero}, b,
                             over_batch(b.levels).reshape({parts, depth, columns}), bias, table));
+}
+
+Symbol dynamic_matmul(const Symbol& a, const Quantized& b) {
+    const Symbols data = make_all("DynamicQuantizeLinear", {a}, {}, 3);
+    return integer_matmul({data[0], data[1], data[2]}, b, {});
 }
 
 Symbol integer_convolution(const Quantized& data, const Quantized& weights, const Symbol& bias,

@@ -83,8 +83,7 @@ Symbols expand_gemm(const Expansion& node) {
 }
 
 Symbols expand_dynamic_matmul(const Expansion& node) {
-    const Symbols a = make_all("DynamicQuantizeLinear", {node.in(0)}, {}, 3);
-    return {integer_matmul({a[0], a[1], a[2]}, {node.in(1), node.in(2), node.optional(3)}, {}) +
+    return {dynamic_matmul(node.in(0), {node.in(1), node.in(2), node.optional(3)}) +
             node.optional(4)};
 }
 

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "common/text.h"
-#include "engine/backends/backend.h"
+#include "engine/backends/dynamic_product.h"
 #include "engine/kernels/simd.h"
 #include "engine/ops/families.h"
+#include "engine/ops/integer.h"
 
 namespace opscope::engine {
 namespace {
@@ -18,6 +19,30 @@ using enum steps::Input;
 
 void combine(Arithmetic op, float* into, const float* other, int64_t count) {
     simd::arithmetic(op, into, 1, other, 1, into, count);
+}
+
+// IntegerSteps has a recurrence of i8 levels (width, gates x width), and two more inputs.
+constexpr int kLevelScales = kInnerBias + 1;
+constexpr int kLevelZeros = kInnerBias + 2;
+
+// Multiplies the hidden state by `count` gates of the recurrence, from gate `first` on.
+Kernel recurrent_product(const Context& context, int64_t first, int64_t count) {
+    const int64_t batch = context.in(kHidden).shape[0];
+    const int64_t width = context.in(kHidden).shape[1];
+    const Tensor weights = context.constant(kRecurrence);
+    if (context.has(kLevelScales)) {
+        return dynamic_product({batch, weights, context.constant(kLevelScales),
+                                context.constant(kLevelZeros), context.derived()},
+                               context.options().backend);
+    }
+    Product problem{.rows = batch, .depth = width, .columns = count * width, .b_transposed = true};
+    problem.derived = context.derived();
+    if (weights.exists()) {
+        problem.weights = {
+            {DType::F32, {problem.columns, width}},
+            Memory(weights.memory(), weights.data() + first * width * width * sizeof(float))};
+    }
+    return backend_of(context.options().backend).product(problem, context.index());
 }
 
 class Recurrence {
@@ -37,21 +62,10 @@ public:
                 {static_cast<Kind>(functions[i]), functions[i + 1], functions[i + 2]});
         }
         // The candidate of such a GRU needs the other gates first, and so a product of its own.
-        const Tensor weights = context.constant(kRecurrence);
         for (const auto& [first, count] : reset_first_
                                               ? std::vector<std::pair<int, int64_t>>{{0, 2}, {2, 1}}
                                               : std::vector<std::pair<int, int64_t>>{{0, gates_}}) {
-            Product problem{
-                .rows = batch_, .depth = width_, .columns = count * width_, .b_transposed = true};
-            problem.derived = context.derived();
-            if (weights.exists()) {
-                problem.weights = {
-                    {DType::F32, {problem.columns, width_}},
-                    Memory(weights.memory(),
-                           weights.data() + first * width_ * width_ * sizeof(float))};
-            }
-            products_.push_back(
-                backend_of(context.options().backend).product(problem, context.index()));
+            products_.push_back(recurrent_product(context, first, count));
             product_scratch_ =
                 std::max(product_scratch_, aligned_size(products_.back().scratch_bytes));
         }
@@ -224,7 +238,8 @@ Types infer_steps(const Context& context) {
 
 Kernel prepare_steps(const Context& context) {
     const Recurrence recurrence(context);
-    return {.implementation = "steps:" + recurrence.product().implementation,
+    return {.implementation = (context.has(kLevelScales) ? "int8:steps:" : "steps:") +
+                              recurrence.product().implementation,
             .run = recurrence,
             .scratch_bytes = recurrence.scratch_bytes(),
             .packed_inputs = recurrence.product().packed_inputs,
@@ -270,6 +285,54 @@ std::vector<float> functions_of(const Expansion& node, const std::vector<std::st
     return numbers;
 }
 
+// A layer's weights for its input (1) or its hidden state (2), which are f32 or levels.
+class GateWeights {
+public:
+    GateWeights(const Expansion& node, size_t input, Shape shape) : all_{node.in(input)} {
+        if (node.has(8)) {
+            all_.scale = node.in(6 + 2 * input);
+            all_.zero = node.in(7 + 2 * input);
+            std::swap(shape[1], shape[2]);
+            require(
+                all_.levels.is_constant() && all_.scale.is_constant() && all_.zero.is_constant(),
+                "its weights, scales and zero points must be constant");
+        }
+        const bool typed =
+            all_.scale ? is_int8(all_.levels.dtype()) : all_.levels.dtype() == DType::F32;
+        require(typed && all_.levels.shape() == shape, "an input is {}, and must be {} {}",
+                all_.levels.type().text(), all_.scale ? "u8 or i8" : "f32", shape_text(shape));
+    }
+
+    [[nodiscard]] Symbol project(const Symbol& x, int64_t pass) const {
+        return all_.scale ? dynamic_matmul(x, levels(pass))
+                          : matmul(x, all_.levels.pick(0, pass).transpose({1, 0}));
+    }
+
+    // Puts itself among the inputs as the recurrence.
+    [[nodiscard]] Symbols walk(Symbols inputs, AttributeMap attributes, int64_t pass) const {
+        if (all_.scale) {
+            const Quantized own = with_signed_levels(levels(pass));
+            inputs[kRecurrence] = own.levels;
+            inputs.insert(inputs.end(), {own.scale, own.zero});
+        } else {
+            inputs[kRecurrence] = all_.levels.pick(0, pass);
+        }
+        return make_all(all_.scale ? "IntegerSteps" : "Steps", std::move(inputs),
+                        std::move(attributes), 3);
+    }
+
+private:
+    [[nodiscard]] Quantized levels(int64_t pass) const {
+        const Shape columns{all_.levels.size(2)};
+        const auto table = [&](const Symbol& x) {
+            return x.pick(0, pass).expand(columns).reshape(columns);
+        };
+        return {all_.levels.pick(0, pass), table(all_.scale).cast(DType::F32), table(all_.zero)};
+    }
+
+    Quantized all_;
+};
+
 template <int Gates>
 Symbols expand_recurrent(const Expansion& node) {
     const bool batch_first = node.attributes().flag("layout");
@@ -280,7 +343,7 @@ Symbols expand_recurrent(const Expansion& node) {
     x.expect_rank(3);
     const int direction = node.attributes().choice("direction", "forward reverse bidirectional");
     const int64_t passes = direction == 2 ? 2 : 1;
-    const int64_t width = node.in(2).size(-1);
+    const int64_t width = node.in(2).size(node.has(8) ? -2 : -1);
     require(width > 0 && node.attributes().integer("hidden_size", width) == width,
             "hidden_size does not fit the weights");
     const auto checked = [&](const Symbol& given, const Shape& shape) {
@@ -289,8 +352,8 @@ Symbols expand_recurrent(const Expansion& node) {
                 shape_text(shape));
         return given ? given : x.scalar(0).expand(shape);
     };
-    const Symbol input_weights = checked(node.in(1), {passes, Gates * width, x.size(2)});
-    const Symbol recurrence = checked(node.in(2), {passes, Gates * width, width});
+    const GateWeights input_weights(node, 1, {passes, Gates * width, x.size(2)});
+    const GateWeights recurrence(node, 2, {passes, Gates * width, width});
     const Symbol biases = checked(node.optional(3), {passes, 2 * Gates * width});
     const Symbol hidden = checked(time_first(node.optional(5)), {passes, x.size(1), width});
     const Symbol cell = checked(time_first(node.optional(6)), {passes, x.size(1), width});
@@ -318,13 +381,16 @@ Symbols expand_recurrent(const Expansion& node) {
         attributes["reverse"] = direction == 1 || pass == 1 ? 1 : 0;
         attributes["functions"] = std::vector(functions.begin() + 3 * kFunctions * pass,
                                               functions.begin() + 3 * kFunctions * (pass + 1));
-        const Symbol projected = matmul(x, input_weights.pick(0, pass).transpose({1, 0})) +
-                                 (both.slice(0, 0, Gates * width) + recurrent_bias);
-        const Symbols outputs = make_all(
-            "Steps",
-            {projected, recurrence.pick(0, pass), hidden.pick(0, pass), lengths, cell.pick(0, pass),
-             node.has(7) ? peepholes.pick(0, pass) : Symbol(), inner_bias},
-            attributes, results.size());
+        const Symbol projected =
+            input_weights.project(x, pass) + (both.slice(0, 0, Gates * width) + recurrent_bias);
+        const Symbols outputs = recurrence.walk({projected,
+                                                 {},
+                                                 hidden.pick(0, pass),
+                                                 lengths,
+                                                 cell.pick(0, pass),
+                                                 node.has(7) ? peepholes.pick(0, pass) : Symbol(),
+                                                 inner_bias},
+                                                attributes, pass);
         for (size_t i = 0; i < results.size(); ++i) {
             results[i].push_back(outputs[i]);
         }
@@ -343,6 +409,9 @@ constexpr auto kRows = std::to_array<Operator>({
               Takes::OnlyF32),
     composite("LSTM", 3, 8, OPSCOPE_RECURRENT " input_forget", expand_recurrent<4>, Takes::OnlyF32),
     composite("RNN", 3, 6, OPSCOPE_RECURRENT, expand_recurrent<1>, Takes::OnlyF32),
+    composite("com.microsoft.DynamicQuantizeLSTM", 12, 12, OPSCOPE_RECURRENT " input_forget",
+              expand_recurrent<4>, Takes::OnlyF32),
+    Operator{"IntegerSteps", 9, 9, "", infer_steps, prepare_steps, steps_cost}.hidden(),
     Operator{"Steps", 7, 7, "", infer_steps, prepare_steps, steps_cost}.hidden(),
 });
 

@@ -194,6 +194,36 @@ def test_products_that_give_floats(tmp_path):
     check_node(tmp_path, "com.microsoft.QGemm", arrays, transA=1, alpha=0.5)
 
 
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("weights", ["QInt8", "QUInt8"])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_dynamically_quantized_lstm(direction, weights, per_channel, tmp_path):
+    random = np.random.default_rng(0)
+    passes, batch, width = 1 + (direction == "bidirectional"), 1 + 2 * per_channel, 9
+    arrays = [
+        floats(random, 4, batch, 7),
+        *(floats(random, passes, 4 * width, depth) / 3 for depth in (7, width)),
+        floats(random, passes, 8 * width),
+        None,
+        *(floats(random, passes, batch, width) if per_channel else None for _ in "hc"),
+    ]
+    options = {"outputs": 3, "direction": direction, "hidden_size": width}
+    source, inputs = save_node(tmp_path, "LSTM", arrays, **options)
+    model = tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(
+        source,
+        model,
+        per_channel=per_channel,
+        reduce_range=True,  # or the oracle saturates without VNNI
+        weight_type=quantization.QuantType[weights],
+    )
+    # With more threads, the oracle finds a range for each thread's share of the batch.
+    expected = harness.oracle(model, inputs, threads=1)
+    assert harness.relative_error(harness.oracle(source, inputs), expected) > 1e-3
+    check(model, inputs, expected=expected)
+    assert any(name.startswith("int8:steps:") for _, name in operators(model, inputs))
+
+
 def test_softmax_and_selection_of_levels(tmp_path):
     random = np.random.default_rng(0)
     x = [random.integers(0, 256, (4, 9)).astype(np.uint8), np.float32(0.03), np.uint8(120)]
