@@ -107,6 +107,11 @@ void Plan::place_tensors() {
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
         steps_[i].buffers.scratch = arenas_[side(steps_[i].place)].get() + scratch_offsets[i];
+        // A view of a constant, which the step holds and the graph has let go.
+        if (const Node& node = graph_.nodes[i]; !steps_[i].kernel.run) {
+            const Memory& constant = steps_[i].constants[0];
+            addresses_[node.outputs[0]] = constant ? constant.get() : addresses_[node.inputs[0]];
+        }
     }
 }
 
