@@ -126,6 +126,7 @@ Symbols expand_dequantize(const Expansion& node) {
 
 Symbols expand_dynamic(const Expansion& node) {
     const Symbol& x = node.in(0);
+    require(is_float(x.dtype()), "its input is {}, and must hold floats", x.type().text());
     const Symbol zero = x.scalar(0);
     const Symbol low = make("Min", {x.map("ReduceMin", {{"keepdims", 0}}), zero});
     const Symbol range = make("Max", {x.map("ReduceMax", {{"keepdims", 0}}), zero}) - low;

@@ -230,6 +230,7 @@ private:
 };
 
 Types infer_steps(const Context& context) {
+    require(context.in(kProjected).dtype == DType::F32, "its input must hold floats");
     const TensorType& hidden = context.in(kHidden);
     return {{DType::F32, {context.in(kProjected).shape[0], hidden.shape[0], hidden.shape[1]}},
             hidden,

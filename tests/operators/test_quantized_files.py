@@ -224,6 +224,11 @@ def test_dynamically_quantized_lstm(direction, weights, per_channel, tmp_path):
     assert any(name.startswith("int8:steps:") for _, name in operators(model, inputs))
 
 
+def test_only_floats_are_quantized_dynamically(tmp_path):
+    model, _ = save_node(tmp_path, "DynamicQuantizeLinear", [np.ones(3, np.int8)], outputs=3)
+    assert "must hold floats" in harness.error_of("run", model, "--save", tmp_path / "out")
+
+
 def test_softmax_and_selection_of_levels(tmp_path):
     random = np.random.default_rng(0)
     x = [random.integers(0, 256, (4, 9)).astype(np.uint8), np.float32(0.03), np.uint8(120)]
