@@ -136,17 +136,20 @@ Symbols pool_regions(const Expansion& node) {
     const Symbol given = regions.slice(1, 0, 1).cast(DType::I64);
     const Symbol images = clipped_indices(given, data.size(0));
     const Symbol corners = regions.slice(1, 1, 5);
-    const Symbol pooled =
-        op_of(node) == "ROIPooling"
-            ? make("MaxRoiPool", {data, concat({images.cast(regions.dtype()), corners}, 1)},
-                   {{"pooled_shape", bins}, {"spatial_scale", scale}})
-            : make("RoiAlign", {data, corners, images.squeeze(1)},
-                   {{"output_height", bins[0]},
-                    {"output_width", bins[1]},
-                    {"spatial_scale", scale},
-                    {"sampling_ratio", std::max<int64_t>(settings.integer("sample_ratio", 0), 0)},
-                    {"coordinate_transformation_mode",
-                     std::string(settings.flag("aligned") ? "half_pixel" : "output_half_pixel")}});
+    Symbol pooled;
+    if (op_of(node) == "ROIPooling") {
+        pooled = make("MaxRoiPool", {data, concat({images.cast(regions.dtype()), corners}, 1)},
+                      {{"pooled_shape", bins}, {"spatial_scale", scale}});
+    } else {
+        const int64_t samples = std::max<int64_t>(settings.integer("sample_ratio", 0), 0);
+        const std::string mode = settings.flag("aligned") ? "half_pixel" : "output_half_pixel";
+        pooled = make("RoiAlign", {data, corners, images.squeeze(1)},
+                      {{"output_height", bins[0]},
+                       {"output_width", bins[1]},
+                       {"spatial_scale", scale},
+                       {"sampling_ratio", samples},
+                       {"coordinate_transformation_mode", mode}});
+    }
     return {where(make("Equal", {given, images}).along(0, 4), pooled, pooled.scalar(0))};
 }
 

@@ -82,15 +82,16 @@ struct Aligner : Regions {
                 static_cast<int>(std::clamp<int64_t>(samples, 0, kMostSamples))};
     }
 
+    static bool reaches(float at, int64_t size) {
+        return at >= -1 && at <= static_cast<float>(size);
+    }
+
     // Merges one sample into `out`. In the mode max, its four weighted corners compete.
     template <typename Index>
     void add_sample(const Buffers& io, int64_t sample, float y, float x, float share,
                     float* out) const {
         const auto height = static_cast<float>(image[2]);
         const auto width = static_cast<float>(image[3]);
-        if (std::isunordered(y, x) || y < -1 || y > height || x < -1 || x > width) {
-            y = x = share = 0;
-        }
         y = std::clamp(y, 0.0F, height - 1);
         x = std::clamp(x, 0.0F, width - 1);
         const auto top = static_cast<Index>(std::min(convert<int64_t>(y), image[2] - 1));
@@ -121,10 +122,18 @@ struct Aligner : Regions {
         const int count = y.samples * x.samples;
         float* out = io.out<float>() + cell * static_cast<Index>(image[1]);
         std::fill_n(out, image[1], average || count == 0 ? 0 : -INFINITY);
-        for (int i = 0; i < count; ++i) {
-            add_sample<Index>(io, io.in<int64_t>(2)[region], y.at(i / x.samples),
-                              x.at(i % x.samples), average ? 1 / static_cast<float>(count) : 1,
-                              out);
+        int inside = 0;
+        for (int row = 0; row < y.samples; ++row) {
+            for (int i = 0; i < x.samples && reaches(y.at(row), image[2]); ++i) {
+                if (reaches(x.at(i), image[3])) {
+                    add_sample<Index>(io, sample_of(io, region), y.at(row), x.at(i),
+                                      average ? 1 / static_cast<float>(count) : 1, out);
+                    ++inside;
+                }
+            }
+        }
+        if (inside < count) {  // those outside the image all weigh nothing, so one stands for them
+            add_sample<Index>(io, sample_of(io, region), 0, 0, 0, out);
         }
     }
 

@@ -3,7 +3,7 @@
 import harness
 import numpy as np
 import pytest
-from graphs import check, check_node, floats, save, save_node
+from graphs import assert_close, check, check_node, floats, save, save_node
 from onnx import helper
 
 
@@ -110,6 +110,9 @@ def test_region_pooling(random, tmp_path):
         **options,
         **attributes,
     )
+    far_outside = [image, corners * 8 - 40, samples]
+    mode = pick(random, "avg", "max")
+    check_node(tmp_path, "RoiAlign", far_outside, opset=16, mode=mode, **options, **attributes)
     regions = np.column_stack([samples, corners]).astype(np.float32)
     check_node(tmp_path, "MaxRoiPool", [image, regions], opset=16, pooled_shape=[3, 2], **options)
 
@@ -247,3 +250,19 @@ def test_numbers_survive_being_text(tmp_path):
     nodes = [helper.make_node("Cast", "x", "s", to=8), helper.make_node("Cast", "s", "y", to=1)]
     inputs = {"x": np.float32([0.1, -3e38, 1e-40, np.inf, -np.inf, np.nan, 7])}
     check(save(tmp_path, nodes, inputs, ["y"]), inputs, 0, [inputs["x"]])
+
+
+@pytest.mark.parametrize(
+    ("op", "sizes"), [("Reshape", [4, 3]), ("Unsqueeze", [1]), ("Squeeze", [0]), ("Expand", [1])]
+)
+@pytest.mark.parametrize("build", ["default", "mode=eager", "reshape=copy"])
+def test_a_weight_in_a_shape_that_an_input_gives(op, sizes, build, tmp_path):
+    nodes = [
+        helper.make_node(op, ["w", "sizes"], "v"),
+        helper.make_node("Flatten", "v", "f"),
+        helper.make_node("Neg", "f", "y"),
+    ]
+    inputs = {"sizes": np.int64(sizes)}
+    model = save(tmp_path, nodes, inputs, "vy", {"w": floats(np.random.default_rng(0), 1, 2, 6)})
+    outputs = harness.run(model, inputs, tmp_path, "--build", build)
+    assert_close(outputs, harness.oracle(model, inputs), 0)
