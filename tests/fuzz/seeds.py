@@ -17,7 +17,7 @@ import made_traces
 import numpy as np
 import operator_cases
 import symbols
-from onnx import numpy_helper
+from onnx import numpy_helper, parser
 
 ARRAYS = [
     np.arange(6, dtype="f4").reshape(2, 3),
@@ -37,9 +37,34 @@ LABELS = [
     [[0, 2], [3, 3]],
     [{"text": "Él ran far", "answers": ["ran"], "offsets": [None, [0, 2], [3, 6], [7, 10]]}],
 ]
+
+
+def onnx_from_text(graph):
+    head = '<ir_version: 10, opset_import: ["": 22, "com.microsoft": 1]>'
+    return parser.parse_model(head + graph).SerializeToString()
+
+
 # Inputs that once showed a fault, by target. Each is replayed as it is.
 FINDINGS = {
     "labels": [b"\x93NUMPY\xc8&"],
+    "mxnet-symbol": [
+        b"""{"heads": [[2, 0]], "nodes": [
+        {"op": "null", "name": "x", "attrs": {"__shape__": "(2, 3, 12, 14)"}},
+        {"op": "null", "name": "boxes", "attrs": {"__shape__": "(9, 5)"}},
+        {"op": "_contrib_ROIAlign", "name": "y", "inputs": [[0, 0], [1, 0]], "attrs":
+         {"pooled_size": "(2, 3)", "spatial_scale": "0.5", "sample_ratio": "4294967297"}}]}"""
+    ],
+    "onnx": [
+        onnx_from_text(graph)
+        for graph in (
+            "g (int64[1] axes) => (y) <float[2] w = {1, 2}> { y = Unsqueeze(w, axes) }",
+            """g (float[1, 1, 9, 9] x) => (y) <float[1, 4] box = {0, 0, 9e9, 9e9}, int64[1] i = {0}>
+            { y = RoiAlign <output_height = 30, output_width = 30> (x, box, i) }""",
+            """g (uint8[4, 1, 1] x) => (y)
+            <int8[1, 1, 4] w = {1, 2, 3, 4}, float[1] s = {1}, int8[1] z = {0}>
+            { y = com.microsoft.DynamicQuantizeLSTM(x, w, w, , , , , , s, z, s, z) }""",
+        )
+    ],
 }
 
 
@@ -55,7 +80,7 @@ def as_json(value):
 def onnx_models(scratch):
     yield harness.small_model(scratch / "m.onnx").read_bytes()
     for path in sorted(harness.ONNX_CASES.glob("node/*/model.onnx")):
-        if path.stat().st_size < 2000 and "loop" not in path.parent.name:
+        if path.stat().st_size < 2000:
             yield path.read_bytes()
 
 

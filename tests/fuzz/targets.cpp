@@ -1,7 +1,9 @@
 #include "tests/fuzz/targets.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <limits>
 #include <map>
 
 #include "common/error.h"
@@ -17,8 +19,8 @@
 
 namespace {
 
-// Not a `bad_alloc` of the product's own, which would be a fault.
-struct TooLargeToTry : std::bad_alloc {};
+// For the input under trial; negative once that is too large to try. Each turn of a loop takes one.
+std::atomic<int> tensors_left = std::numeric_limits<int>::max();
 
 }  // namespace
 
@@ -26,8 +28,11 @@ struct TooLargeToTry : std::bad_alloc {};
 void* operator new(size_t bytes, std::align_val_t alignment) {
     constexpr size_t kMost = size_t{1} << 19;
     void* block = nullptr;
-    if (bytes > kMost || posix_memalign(&block, static_cast<size_t>(alignment), bytes) != 0) {
-        throw TooLargeToTry();
+    if (bytes > kMost) {
+        tensors_left = 0;
+    }
+    if (--tensors_left < 0 || posix_memalign(&block, static_cast<size_t>(alignment), bytes) != 0) {
+        throw std::bad_alloc();
     }
     return block;
 }
@@ -128,12 +133,16 @@ bool try_input(const std::string& target, std::string_view bytes) {
     const auto& [file, use] = targets().at(target);
     const TemporaryFolder folder;
     write_file(folder.path() / file, bytes, /*force=*/false);
+    tensors_left = 5000;
     try {
         use(folder.path() / file);
         return true;
     } catch (const InputError&) {
         return false;
-    } catch (const TooLargeToTry&) {
+    } catch (const std::exception&) {
+        if (tensors_left >= 0) {
+            throw;
+        }
         return false;
     }
 }
