@@ -20,6 +20,7 @@
 namespace {
 
 // For the input under trial; negative once that is too large to try. Each turn of a loop takes one.
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): `new` takes no context
 std::atomic<int> tensors_left = std::numeric_limits<int>::max();
 
 }  // namespace
