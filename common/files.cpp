@@ -97,10 +97,14 @@ void require_replaceable(const fs::path& path, bool force) {
             path.string());
 }
 
+fs::path partial_path(const fs::path& target) {
+    return target.string() + ".partial";
+}
+
 OutputFile::OutputFile(fs::path target, bool force) : target_(std::move(target)), path_(target_) {
     require_replaceable(target_, force);
     if (std::error_code ignored; fs::exists(target_, ignored)) {
-        path_ += ".partial";
+        path_ = partial_path(target_);
     }
     const int descriptor = open(path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     if (descriptor < 0) {
@@ -154,6 +158,12 @@ TemporaryFolder::TemporaryFolder() {
 TemporaryFolder::~TemporaryFolder() {
     std::error_code ignored;
     fs::remove_all(path_, ignored);
+}
+
+void fail_in_temporary_folder(std::string_view doing) {
+    const std::string cause = system_error_text();
+    throw std::runtime_error(fmt::format("cannot {} in {}: {}; set TMPDIR to a folder with room",
+                                         doing, fs::temp_directory_path().string(), cause));
 }
 
 fs::path sibling_program(std::string_view name) {

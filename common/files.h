@@ -23,6 +23,9 @@ std::string content_hash(const fs::path& path);
 /// Throws unless `path` is free, or is a file and `force` is set.
 void require_replaceable(const fs::path& path, bool force);
 
+/// FILE.partial, where the replacement of a file is written.
+fs::path partial_path(const fs::path& target);
+
 /// A file being written. A new one is written in place; a replacement is written to
 /// FILE.partial, which takes the old file's place only in `finish`.
 class OutputFile {
@@ -58,6 +61,9 @@ public:
 private:
     fs::path path_;
 };
+
+/// "cannot DOING in TMPDIR", with the cause in `errno` and the remedy.
+[[noreturn]] void fail_in_temporary_folder(std::string_view doing);
 
 /// The path of a program that is installed beside the running one.
 fs::path sibling_program(std::string_view name);

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <iostream>
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "common/environment.h"
 #include "common/error.h"
-#include "common/recorder_lock.h"
 #include "common/text.h"
+#include "profiler/recording/cache_output.h"
 #include "profiler/recording/demo.h"
 #include "profiler/report/export.h"
 #include "profiler/report/gates.h"
@@ -19,11 +19,6 @@
 namespace opscope::cli {
 namespace {
 
-std::string environment(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
-    return value == nullptr ? "" : value;
-}
-
 bool has_display() {
     return !environment("DISPLAY").empty() || !environment("WAYLAND_DISPLAY").empty();
 }
@@ -31,22 +26,10 @@ bool has_display() {
 // Without -o, a command has a file of its own in the cache folder, which it replaces each time.
 void choose_output(profiler::RecordRequest& request, const Flags& flags, const std::string& name) {
     request.output = flags.output;
-    request.force = flags.force || flags.output.empty();
+    request.force = flags.force;
     request.resume = flags.resume;
-    if (!flags.output.empty()) {
-        return;
-    }
-    fs::path folder = environment("XDG_CACHE_HOME");
-    if (folder.empty()) {
-        folder = environment("HOME").empty() ? fs::temp_directory_path()
-                                             : fs::path(environment("HOME")) / ".cache";
-    }
-    fs::create_directories(folder / "opscope");
-    request.output = folder / "opscope" / (name + ".opscope");
-    if (!request.resume) {
-        const fs::path partial = request.output.string() + ".partial";
-        require_no_recorder(partial);
-        fs::remove(partial);
+    if (flags.output.empty()) {
+        request = profiler::into_cache(std::move(request), name);
     }
 }
 

@@ -1,32 +1,17 @@
 #include "app/gui/recordings.h"
 
-#include <QStandardPaths>
-
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
+#include "profiler/recording/cache_output.h"
 #include "profiler/recording/demo.h"
 #include "profiler/study/study.h"
 #include "views/record/record_form.h"
 #include "views/shared/text.h"
 
 namespace opscope::gui {
-namespace {
 
+using profiler::into_cache;
 using views::qs;
-
-profiler::RecordRequest into_cache(profiler::RecordRequest request, const std::string& name) {
-    const fs::path folder =
-        fs::path(
-            QStandardPaths::writableLocation(QStandardPaths::GenericCacheLocation).toStdString()) /
-        "opscope";
-    fs::create_directories(folder);
-    request.output = folder / (name + ".opscope");
-    request.force = true;
-    fs::remove(request.output.string() + ".partial");
-    return request;
-}
-
-}  // namespace
 
 views::RecordDialog* own_recording(const QStringList& models, QWidget* parent) {
     views::RecordOffers offers;

@@ -2,8 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
+#include "common/environment.h"
 #include "common/files.h"
 
 namespace opscope::engine {
@@ -51,8 +50,7 @@ Memory required(Memory memory, size_t bytes, std::string_view kind) {
 }  // namespace
 
 std::string cuda_library_path() {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here sets the environment
-    if (const char* given = std::getenv("OPSCOPE_CUDA_LIBRARY"); given != nullptr && *given != 0) {
+    if (const std::string given = environment("OPSCOPE_CUDA_LIBRARY"); !given.empty()) {
         return fs::absolute(given);
     }
     return fs::read_symlink("/proc/self/exe").parent_path().parent_path() /

@@ -72,7 +72,7 @@ bool has_any_trial(const storage::Case& model_case) {
 // An empty file, as a recorder leaves that is killed at its very start, is removed.
 std::optional<fs::path> left_to_resume(const fs::path& target, bool force) {
     std::error_code ignored;
-    fs::path path = target.string() + ".partial";
+    fs::path path = partial_path(target);
     if (fs::exists(path, ignored)) {
         require_replaceable(target, force);
     } else {

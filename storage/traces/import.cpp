@@ -62,9 +62,7 @@ Trace read_database(const fs::path& path, ByteSource& source, const ImportProgre
         file << block;
     }
     if (!file.flush()) {
-        throw std::runtime_error(
-            fmt::format("cannot unpack {} in {}: {}; set TMPDIR to a folder with room",
-                        path.string(), folder.path().parent_path().string(), system_error_text()));
+        fail_in_temporary_folder("unpack " + path.string());
     }
     return read_nsight(unpacked, progress);
 }

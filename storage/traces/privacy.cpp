@@ -6,17 +6,12 @@
 
 #include <array>
 #include <cctype>
-#include <cstdlib>
 
+#include "common/environment.h"
 #include "common/text.h"
 
 namespace opscope::storage {
 namespace {
-
-std::string environment(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
-    return value == nullptr ? "" : value;
-}
 
 std::string account_name() {
     passwd entry{};

@@ -1,6 +1,5 @@
 #include "storage/traces/spool.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,9 +24,7 @@ void sort_events(std::vector<RawEvent>& events) {
 
 void check(bool done) {
     if (!done) {
-        throw std::runtime_error(fmt::format(
-            "cannot sort the trace's events in {}: {}; set TMPDIR to a folder with room",
-            fs::temp_directory_path().string(), system_error_text()));
+        fail_in_temporary_folder("sort the trace's events");
     }
 }
 

@@ -8,6 +8,8 @@
 #include <QPushButton>
 #include <QTest>
 
+#include "common/environment.h"
+#include "common/recorder_lock.h"
 #include "engine/formats/onnx.h"
 #include "engine/zoo/builder.h"
 #include "tests/views/fixture.h"
@@ -156,6 +158,18 @@ TEST_F(Window, AStudyRunsFromTheStartPageAndOpensOnItsTables) {
     EXPECT_EQ(label("studyTitle"), "Does a reshape cost nothing?");
     click_row("studyTable", 0);
     EXPECT_TRUE(column("operators", 0).join(' ').contains("eshape"));
+}
+
+TEST_F(Window, AStudySparesTheFileThatAnotherRecorderIsWriting) {
+    const fs::path partial =
+        environment("XDG_CACHE_HOME") + "/opscope/study-dynamic-batch.opscope.partial";
+    fs::create_directories(partial.parent_path());
+    write_file(partial, "finished trials", false);
+    const RecorderLock other_recorder(partial);
+    shortcut(Qt::Key_W);
+    click("dynamic-batch");
+    EXPECT_EQ(read_file(partial), "finished trials");
+    EXPECT_TRUE(child<QMessageBox>()->text().contains("another command is still recording"));
 }
 
 TEST_F(Window, ExportsThePairThatShows) {
