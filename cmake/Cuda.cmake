@@ -38,16 +38,20 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)  # such as Debian 12's, which does not know nvcc's flag
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 
 add_library(opscope-cuda MODULE ${OPSCOPE_CUDA_SOURCES})
 set_target_properties(opscope-cuda PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib  CUDA_RUNTIME_LIBRARY Shared
+    CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
     EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy reads the same sources as the double compiles them
 target_include_directories(opscope-cuda PRIVATE ${OPSCOPE_ROOT})
-# CMake knows the dialect only from 3.25.2 on.
 target_compile_options(opscope-cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=--warn-on-spills>")
 if(OPSCOPE_WERROR)
     target_compile_options(opscope-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()

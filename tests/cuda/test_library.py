@@ -63,6 +63,16 @@ def test_only_the_library_links_cuda():
         assert name not in needed(harness.OPSCOPE)
 
 
+@pytest.mark.skipif(not Path("/usr/bin/cmake").exists(), reason="the system has no CMake")
+def test_the_systems_cmake_gives_nvcc_the_dialect(tmp_path):
+    cache = (LIBRARY.parents[1] / "CMakeCache.txt").read_text()
+    tools = re.findall("^CMAKE_(?:C(?:XX)?_COMPILER|MAKE_PROGRAM|PREFIX_PATH):.*", cache, re.M)
+    options = ("-GNinja", "-DOPSCOPE_GUI=OFF", *(f"-D{tool}" for tool in tools))
+    subprocess.run(["/usr/bin/cmake", "-S", harness.ROOT, "-B", tmp_path, *options], check=True)
+    flags = re.findall("FLAGS = .*--generate-code.*", (tmp_path / "build.ninja").read_text())
+    assert {tuple(re.findall(r"-std=\S+", line)) for line in flags} == {("-std=c++20",)}
+
+
 @pytest.mark.skipif(Path("/proc/driver/nvidia").exists(), reason="this machine has a driver")
 def test_with_no_driver_it_loads_and_says_so(model, tmp_path, monkeypatch):
     monkeypatch.delenv("OPSCOPE_CUDA_LIBRARY")
