@@ -144,4 +144,14 @@ std::string shape_text(std::span<const int64_t> shape) {
     return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x"));
 }
 
+std::string bytes_words(double bytes) {
+    for (const char* unit : {"B", "KiB", "MiB"}) {
+        if (bytes < 1023.5) {
+            return fmt::format("{:.{}f} {}", bytes, bytes < 10 && *unit != 'B' ? 1 : 0, unit);
+        }
+        bytes /= 1024;
+    }
+    return fmt::format("{:.2f} GiB", bytes);
+}
+
 }  // namespace opscope

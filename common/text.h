@@ -34,4 +34,7 @@ std::string to_utf8(std::u32string_view letters);
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 
+/// "512 B", "1.5 MiB".
+std::string bytes_words(double bytes);
+
 }  // namespace opscope

@@ -6,17 +6,18 @@
 #include "app/cli/operator_list.h"
 #include "app/cli/training_run.h"
 #include "common/text.h"
-#include "engine/backends/backend.h"
+#include "engine/cpu/backend.h"
 #include "engine/formats/onnx.h"
+#include "engine/load_model.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/extraction.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
+#include "profiler/protocol/protocol.h"
 #include "profiler/recording/machine.h"
-#include "profiler/workers/protocol.h"
-#include "storage/schema.h"
+#include "storage/database/schema.h"
 
 namespace opscope::cli {
 namespace {

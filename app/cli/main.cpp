@@ -6,8 +6,8 @@
 #include "app/cli/reference.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "profiler/workers/protocol.h"
-#include "profiler/workers/serve.h"
+#include "profiler/protocol/protocol.h"
+#include "profiler/worker/serve.h"
 
 namespace opscope::cli {
 namespace {

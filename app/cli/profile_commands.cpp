@@ -10,10 +10,10 @@
 #include "common/environment.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "profiler/recording/cache_output.h"
-#include "profiler/recording/demo.h"
 #include "profiler/report/export.h"
 #include "profiler/report/gates.h"
+#include "profiler/request/cache_output.h"
+#include "profiler/request/demo.h"
 #include "profiler/study/study.h"
 
 namespace opscope::cli {

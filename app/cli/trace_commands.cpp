@@ -5,8 +5,8 @@
 #include "app/cli/console.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "profiler/recording/request.h"
 #include "profiler/report/export.h"
+#include "profiler/request/request.h"
 #include "storage/traces/import.h"
 
 namespace opscope::cli {

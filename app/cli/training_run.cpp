@@ -9,8 +9,8 @@
 #include "engine/formats/npy.h"
 #include "engine/formats/onnx.h"
 #include "engine/runtime/session.h"
-#include "engine/training/training.h"
-#include "profiler/recording/request.h"
+#include "engine/runtime/training.h"
+#include "profiler/request/request.h"
 
 namespace opscope::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "common/error.h"
 #include "profiler/report/export.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
 
 namespace opscope::gui {
 

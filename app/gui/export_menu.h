@@ -3,8 +3,8 @@
 
 #include <QMenu>
 
-#include "views/shared/dialogs.h"
-#include "views/shared/workspace.h"
+#include "views/widgets/dialogs.h"
+#include "views/workspace/workspace.h"
 
 namespace opscope::gui {
 

@@ -9,7 +9,7 @@
 #include "app/gui/main_window.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "views/shared/theme.h"
+#include "views/style/theme.h"
 #include "views/window/profile_page.h"
 
 namespace opscope::gui {

@@ -17,9 +17,9 @@
 
 #include "app/gui/export_menu.h"
 #include "app/gui/recordings.h"
-#include "views/shared/dialogs.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
+#include "views/widgets/dialogs.h"
 #include "views/window/icon.h"
 #include "views/window/profile_page.h"
 #include "views/window/start_page.h"

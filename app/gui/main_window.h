@@ -4,7 +4,7 @@
 #include <QMainWindow>
 #include <memory>
 
-#include "views/shared/workspace.h"
+#include "views/workspace/workspace.h"
 
 class QLabel;
 class QSettings;

@@ -2,11 +2,11 @@
 
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
-#include "profiler/recording/cache_output.h"
-#include "profiler/recording/demo.h"
+#include "profiler/request/cache_output.h"
+#include "profiler/request/demo.h"
 #include "profiler/study/study.h"
 #include "views/record/record_form.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
 
 namespace opscope::gui {
 

@@ -1,7 +1,7 @@
 // What a large f32 product and a large copy reach on the GPU.
 #pragma once
 
-#include "engine/backends/ceilings.h"
+#include "engine/cpu/ceilings.h"
 
 namespace opscope::engine {
 

@@ -62,7 +62,7 @@ void quantize(const Context& context, Recipe& recipe) {
             1);
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
+constexpr auto kGpuElementOperators = std::to_array<GpuOperator>({
     {"Abs", any_numbers<Function::Abs>},
     {"Add", any_numbers<Function::Add>},
     {"And", any_numbers<Function::And>},
@@ -115,7 +115,7 @@ constexpr auto kRows = std::to_array<GpuOperator>({
 }  // namespace
 
 std::span<const GpuOperator> gpu_element_operators() {
-    return kRows;
+    return kGpuElementOperators;
 }
 
 }  // namespace opscope::engine

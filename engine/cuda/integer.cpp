@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/cpu/movement/strided.h"
 #include "engine/cuda/recipe.h"
-#include "engine/kernels/strided.h"
 #include "engine/ops/fused.h"
-#include "engine/ops/windows.h"
+#include "engine/ops/layers/windows.h"
 
 namespace opscope::engine {
 namespace {
@@ -107,13 +107,13 @@ void multiply(const Context& context, Recipe& recipe, gpu::Requantize layer, gpu
                        : Slot());
 }
 
-void dense(const Context& context, Recipe& recipe) {
+void integer_dense(const Context& context, Recipe& recipe) {
     const gpu::Requantize layer = finishing(context, false);
     multiply(context, recipe, layer, {{layer.parts * layer.rows, context.in(kWeights).shape[1]}},
              false);
 }
 
-void convolve(const Context& context, Recipe& recipe) {
+void integer_convolution(const Context& context, Recipe& recipe) {
     const Convolution conv =
         read_convolution(context.attributes(), context.in(kData),
                          context.attributes().get<Shape>("weight_shape"), context.index());
@@ -129,15 +129,15 @@ void convolve(const Context& context, Recipe& recipe) {
     add_finish(context, recipe, layer, sums, {});
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
-    {kIntegerConv, convolve},
-    {kIntegerDense, dense},
+constexpr auto kGpuIntegerOperators = std::to_array<GpuOperator>({
+    {kIntegerConv, integer_convolution},
+    {kIntegerDense, integer_dense},
 });
 
 }  // namespace
 
 std::span<const GpuOperator> gpu_integer_operators() {
-    return kRows;
+    return kGpuIntegerOperators;
 }
 
 }  // namespace opscope::engine

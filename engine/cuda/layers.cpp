@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include "engine/cuda/recipe.h"
-#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/layers/windows.h"
 #include "engine/ops/problems.h"
-#include "engine/ops/windows.h"
+#include "engine/ops/training/backward.h"
 
 namespace opscope::engine {
 namespace {
@@ -259,7 +259,7 @@ void pool(const Context& context, Recipe& recipe) {
     recipe.add(problem, {recipe.input(0), recipe.input(1)}, {Recipe::output()});
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
+constexpr auto kGpuLayerOperators = std::to_array<GpuOperator>({
     {"AveragePool", pool<gpu::Pool::Average>},
     {kAveragePoolGrad, pool<gpu::Pool::Average, true>},
     {"Conv", convolve},
@@ -278,7 +278,7 @@ constexpr auto kRows = std::to_array<GpuOperator>({
 }  // namespace
 
 std::span<const GpuOperator> gpu_layer_operators() {
-    return kRows;
+    return kGpuLayerOperators;
 }
 
 }  // namespace opscope::engine

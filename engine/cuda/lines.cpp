@@ -60,7 +60,7 @@ void batch_norm(const Context& context, Recipe& recipe) {
     recipe.add(problem, inputs, {Recipe::output(0), Recipe::output(1), Recipe::output(2)});
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
+constexpr auto kGpuLineOperators = std::to_array<GpuOperator>({
     {"BatchNormalization", batch_norm},
     {"FrozenBatchNorm", batch_norm},
     {"FrozenBatchNormGrad", batch_norm},
@@ -78,7 +78,7 @@ constexpr auto kRows = std::to_array<GpuOperator>({
 }  // namespace
 
 std::span<const GpuOperator> gpu_line_operators() {
-    return kRows;
+    return kGpuLineOperators;
 }
 
 }  // namespace opscope::engine

@@ -1,8 +1,8 @@
 // The GPU's operators that move elements.
 #include "engine/cuda/recipe.h"
-#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/problems.h"
+#include "engine/ops/training/backward.h"
 
 namespace opscope::engine {
 namespace {
@@ -136,7 +136,7 @@ void resample(const Context& context, Recipe& recipe) {
                {Recipe::output()});
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
+constexpr auto kGpuMovementOperators = std::to_array<GpuOperator>({
     {"Border", pad},
     {"Concat", concatenate},
     {kConcatGrad, stretch},
@@ -159,7 +159,7 @@ constexpr auto kRows = std::to_array<GpuOperator>({
 }  // namespace
 
 std::span<const GpuOperator> gpu_movement_operators() {
-    return kRows;
+    return kGpuMovementOperators;
 }
 
 }  // namespace opscope::engine

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "engine/kernels/activation.h"
-#include "engine/kernels/window_axis.h"
+#include "engine/cpu/elementwise/activation.h"
+#include "engine/cpu/window_axis.h"
 
 namespace opscope::gpu {
 

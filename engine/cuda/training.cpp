@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "engine/cuda/recipe.h"
-#include "engine/ops/backward.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
-#include "engine/ops/recurrent.h"
+#include "engine/ops/layers/recurrent.h"
+#include "engine/ops/training/backward.h"
 
 namespace opscope::engine {
 namespace {
@@ -38,7 +38,7 @@ void average(const Context& context, Recipe& recipe) {
 }
 
 // The statistics, and then the kernel for stored ones.
-void batch_norm(const Context& context, Recipe& recipe) {
+void batch_norm_training(const Context& context, Recipe& recipe) {
     const int64_t channels = context.in(0).shape[1];
     const int64_t rows = context.in(0).count() / channels;
     const Slot data = recipe.input(0);
@@ -149,12 +149,12 @@ void recur(const Context& context, Recipe& recipe) {
     }
 }
 
-constexpr auto kRows = std::to_array<GpuOperator>({
+constexpr auto kGpuTrainingOperators = std::to_array<GpuOperator>({
     {kActivationGrad, activation},
     {kAdamUpdate, update},
     {kAverageUpdate, average},
     {kBatchNormGrad, batch_norm_gradient},
-    {kBatchNormTraining, batch_norm},
+    {kBatchNormTraining, batch_norm_training},
     {kDrop, drop},
     {kLayerNormGrad, layer_norm_gradient},
     {kSgdUpdate, update},
@@ -166,7 +166,7 @@ constexpr auto kRows = std::to_array<GpuOperator>({
 }  // namespace
 
 std::span<const GpuOperator> gpu_training_operators() {
-    return kRows;
+    return kGpuTrainingOperators;
 }
 
 }  // namespace opscope::engine

@@ -1,7 +1,7 @@
 // The families of the operator table, and the pieces that several of them share.
 #pragma once
 
-#include "engine/kernels/strided.h"
+#include "engine/cpu/movement/strided.h"
 #include "engine/ops/expansion.h"
 
 namespace opscope::engine {

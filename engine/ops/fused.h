@@ -1,7 +1,7 @@
 // The internal operators that passes make, and how a node carries its epilogue.
 #pragma once
 
-#include "engine/backends/backend.h"
+#include "engine/cpu/backend.h"
 #include "engine/ops/operator.h"
 
 namespace opscope::engine {

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
-#include "engine/ops/windows.h"
+#include "engine/ops/layers/windows.h"
 
 namespace opscope::engine {
 namespace {
@@ -136,7 +136,7 @@ Cost layers_cost(const Context& context) {
     return {flops, touched_bytes(context)};
 }
 
-constexpr auto kRows = std::to_array<Operator>({
+constexpr auto kJoinedOperators = std::to_array<Operator>({
     Operator{kAttention, 3, 4, "", infer_attention, prepare_attention, attention_cost}.hidden(),
     Operator{kBands, 1, kAnyNumber, "", infer_layers, prepare_bands, layers_cost}.hidden(),
     Operator{kSideBySide, 1, kAnyNumber, "", infer_layers, prepare_side_by_side, layers_cost}
@@ -219,7 +219,7 @@ own::Attention attention_of(const Node& node) {
 }
 
 std::span<const Operator> joined_operators() {
-    return kRows;
+    return kJoinedOperators;
 }
 
 }  // namespace opscope::engine

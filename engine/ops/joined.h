@@ -1,7 +1,7 @@
 // Internal operators that do the work of several nodes on the project's own kernels.
 #pragma once
 
-#include "engine/backends/own/own.h"
+#include "engine/cpu/own.h"
 #include "engine/ops/operator.h"
 
 namespace opscope::engine {

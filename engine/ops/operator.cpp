@@ -4,12 +4,12 @@
 #include <map>
 
 #include "common/text.h"
-#include "engine/gradients/rule.h"
-#include "engine/mxnet/mxnet.h"
-#include "engine/ops/backward.h"
 #include "engine/ops/expansion.h"
 #include "engine/ops/families.h"
+#include "engine/ops/gradients/rule.h"
 #include "engine/ops/joined.h"
+#include "engine/ops/mxnet/operators.h"
+#include "engine/ops/training/backward.h"
 
 namespace opscope::engine {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "engine/core/options.h"
+#include "engine/cpu/elementwise/activation.h"
+#include "engine/cpu/kernel.h"
 #include "engine/graph/graph.h"
-#include "engine/kernels/activation.h"
-#include "engine/kernels/kernel.h"
 
 namespace opscope::engine {
 
@@ -136,7 +136,7 @@ struct Operator {
     /// For those two, whether the first result is an image.
     bool gives_image = true;
     /// The gradients of the inputs, from those of the results. A composite without a rule is
-    /// differentiated through its expansion. See engine/gradients/rule.h.
+    /// differentiated through its expansion. See engine/ops/gradients/rule.h.
     std::vector<Symbol> (*gradient)(const Backward&) = nullptr;
     /// What the node does in a training step, or nothing where that is what it always does.
     std::vector<Symbol> (*in_training)(const Expansion&, Tape&) = nullptr;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "engine/backends/backend.h"
+#include "engine/cpu/backend.h"
 #include "engine/ops/families.h"
 
 namespace opscope::engine {

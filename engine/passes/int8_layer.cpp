@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/kernels/simd.h"
+#include "engine/cpu/simd/simd.h"
 
 namespace opscope::engine {
 namespace {

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "engine/core/conversion.h"
-#include "engine/ops/backward.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/training/backward.h"
 #include "engine/passes/passes.h"
 
 namespace opscope::engine {

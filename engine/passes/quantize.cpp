@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "engine/core/conversion.h"
-#include "engine/kernels/strided.h"
+#include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/int8_layer.h"
 #include "engine/passes/passes.h"

@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "engine/ops/expansion.h"
+#include "engine/ops/training/tape.h"
 #include "engine/passes/fold.h"
-#include "engine/training/tape.h"
 
 namespace opscope::engine {
 namespace {

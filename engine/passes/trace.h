@@ -19,7 +19,7 @@ using Cut = std::function<Tensor(ValueId value)>;
 /// of the inputs, expands composite operators, takes the branches that these inputs take, unrolls
 /// loops and dissolves sequences. Where any of that depends on computed elements, it calls `cut`.
 /// Under `index=32`, it refuses a tensor that is too large before allocating it.
-/// A graph that is marked for training becomes one step; see engine/training/tape.h.
+/// A graph that is marked for training becomes one step; see engine/ops/training/tape.h.
 SourceShapes trace(Graph& graph, const Options& options, const Tensors& inputs,
                    DerivedConstants& derived, const Cut& cut);
 

@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "engine/kernels/kernel.h"
+#include "engine/cpu/kernel.h"
 
 namespace opscope::engine {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engine/core/conversion.h"
-#include "engine/kernels/simd.h"
-#include "engine/kernels/strided.h"
+#include "engine/cpu/movement/strided.h"
+#include "engine/cpu/simd/simd.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/joined.h"
 

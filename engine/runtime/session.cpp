@@ -4,12 +4,9 @@
 
 #include "common/text.h"
 #include "engine/core/parallel.h"
-#include "engine/formats/onnx.h"
-#include "engine/kernels/strided.h"
-#include "engine/mxnet/mxnet.h"
+#include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/trace.h"
-#include "engine/zoo/zoo.h"
 
 namespace opscope::engine {
 namespace {
@@ -67,18 +64,6 @@ std::vector<SourceNode> source_nodes(const Graph& graph) {
     std::vector<SourceNode> sources;
     list_sources(graph, graph.nodes, sources);
     return sources;
-}
-
-Graph load_model(const std::string& model, bool for_others) {
-    if (model.starts_with(kZooPrefix)) {
-        return zoo_model(model.substr(kZooPrefix.size()));
-    }
-    const std::string extension = to_lower(fs::path(model).extension().string());
-    if (extension != ".json" && extension != ".params") {
-        return read_onnx(model, for_others);
-    }
-    require(!for_others, "{}: is an MXNet model, and other runtimes take only ONNX", model);
-    return read_mxnet(model);
 }
 
 Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges,

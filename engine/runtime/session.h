@@ -9,10 +9,6 @@
 
 namespace opscope::engine {
 
-/// `model` is the path of an ONNX file or an MXNet symbol, or `zoo:NAME`.
-/// A model that is read `for_others` to run must be ONNX, and may have any operators.
-Graph load_model(const std::string& model, bool for_others = false);
-
 /// By the positions that `Node::sources` holds. Their shapes are not known yet.
 std::vector<SourceNode> source_nodes(const Graph& graph);
 

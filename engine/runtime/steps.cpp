@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/backends/backend.h"
-#include "engine/kernels/strided.h"
+#include "engine/cpu/backend.h"
+#include "engine/cpu/movement/strided.h"
 
 namespace opscope::engine {
 namespace {

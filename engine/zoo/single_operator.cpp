@@ -6,7 +6,7 @@
 #include "common/sizes.h"
 #include "engine/core/conversion.h"
 #include "engine/core/random.h"
-#include "engine/mxnet/families.h"
+#include "engine/ops/mxnet/families.h"
 #include "engine/zoo/operator_inputs.h"
 
 namespace opscope::engine {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "profiler/analysis/matching.h"
-#include "profiler/analysis/scores.h"
-#include "profiler/analysis/statistics.h"
-#include "profiler/analysis/timings.h"
+#include "profiler/statistics/scores.h"
+#include "profiler/statistics/statistics.h"
+#include "profiler/statistics/timings.h"
 
 namespace opscope::profiler {
 

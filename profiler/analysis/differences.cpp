@@ -8,7 +8,6 @@
 #include <set>
 
 #include "common/text.h"
-#include "profiler/report/wording.h"
 
 namespace opscope::profiler {
 namespace {

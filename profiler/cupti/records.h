@@ -6,7 +6,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "profiler/workers/collector.h"
+#include "profiler/worker/collector.h"
 
 namespace opscope::gpu {
 

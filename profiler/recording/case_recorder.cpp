@@ -8,11 +8,11 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "profiler/analysis/timings.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/rehearsal.h"
 #include "profiler/recording/resuming.h"
 #include "profiler/recording/schedule.h"
+#include "profiler/statistics/timings.h"
 
 namespace opscope::profiler {
 namespace {
@@ -22,7 +22,7 @@ public:
     CaseRecorder(RecordingState& shared, const Workload& workload)
         : shared_(&shared), workload_(&workload) {
         for (const BuildSpec& spec : experiment().builds) {
-            contestants_.emplace_back(*shared.request, workload, spec, *shared.cancel);
+            runners_.emplace_back(*shared.request, workload, spec, *shared.cancel);
         }
     }
 
@@ -39,7 +39,7 @@ public:
         on_progress_ = &on_progress;
         const int id = workload_->header.id;
         const storage::Case* earlier = file().earlier(id);
-        standing_ = earlier == nullptr ? Standing{id, kPilotTrials} : *file().interrupted();
+        checkpoint_ = earlier == nullptr ? Checkpoint{id, kPilotTrials} : *file().interrupted();
         earlier == nullptr ? rehearse() : rehearse_again(*earlier);
         run_trials(earlier);
     }
@@ -49,8 +49,8 @@ private:
 
     storage::Case present_case() {
         storage::Case model_case = workload_->header;
-        for (Contestant& contestant : contestants_) {
-            model_case.builds.push_back(contestant.build());
+        for (BuildRunner& runner : runners_) {
+            model_case.builds.push_back(runner.build());
         }
         return model_case;
     }
@@ -62,28 +62,28 @@ private:
 
     [[nodiscard]] const Experiment& experiment() const { return *workload_->experiment; }
 
-    // Does `work` for each build that is still in the race, in random order.
+    // Does `work` for each build that has not failed, in random order.
     template <typename Work>
-    void for_each_contestant(const Work& work) {
-        std::vector<Contestant*> order;
-        for (Contestant& contestant : contestants_) {
-            if (!contestant.has_failed()) {
-                order.push_back(&contestant);
+    void for_each_runner(const Work& work) {
+        std::vector<BuildRunner*> order;
+        for (BuildRunner& runner : runners_) {
+            if (!runner.has_failed()) {
+                order.push_back(&runner);
             }
         }
         std::ranges::shuffle(order, random_);
-        for (Contestant* contestant : order) {
-            attempt(*contestant, work);
+        for (BuildRunner* runner : order) {
+            attempt(*runner, work);
         }
     }
 
     template <typename Work>
-    void attempt(Contestant& contestant, const Work& work) {
-        storage::Build& build = contestant.build();
+    void attempt(BuildRunner& runner, const Work& work) {
+        storage::Build& build = runner.build();
         try {
-            reading_replies([&] { work(contestant); });
+            reading_replies([&] { work(runner); });
         } catch (const WorkerFailure& failure) {
-            contestant.end_worker();
+            runner.end_worker();
             build.failure = failure.cause();
             note_failure(build, failure.what());
         } catch (const InputError& error) {
@@ -107,53 +107,52 @@ private:
         return shared_->ceilings[options];
     }
 
-    // Does `work(contestant, its rehearsal)` for each build that is still in the race, in order.
+    // Does `work(runner, its rehearsal)` for each build that has not failed, in order.
     template <typename Work>
     void for_each_rehearsal(std::deque<Rehearsal>& rehearsals, const Work& work) {
-        for (size_t i = 0; i < contestants_.size(); ++i) {
-            if (!contestants_[i].has_failed()) {
-                attempt(contestants_[i],
-                        [&](Contestant& contestant) { work(contestant, rehearsals[i]); });
+        for (size_t i = 0; i < runners_.size(); ++i) {
+            if (!runners_[i].has_failed()) {
+                attempt(runners_[i], [&](BuildRunner& runner) { work(runner, rehearsals[i]); });
             }
         }
     }
 
     void measure_accuracy(std::deque<Rehearsal>& rehearsals) {
-        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
-            for (size_t i = 0; i < contestants_.size(); ++i) {
-                if (&rehearsals[i] != &own && !contestants_[i].has_failed()) {
+        for_each_rehearsal(rehearsals, [&](BuildRunner& runner, Rehearsal& own) {
+            for (size_t i = 0; i < runners_.size(); ++i) {
+                if (&rehearsals[i] != &own && !runners_[i].has_failed()) {
                     own.judge(rehearsals[i]);
                 }
             }
-            contestant.end_worker();
+            runner.end_worker();
         });
         if (const auto labels = workload_->labels) {
-            for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& own) {
+            for_each_rehearsal(rehearsals, [&](BuildRunner& runner, Rehearsal& own) {
                 own.score([&](int64_t done) {
                     report(0,
-                           fmt::format("scoring {}: sample {} of {}", contestant.spec().name,
-                                       done + 1, labels->count()),
+                           fmt::format("scoring {}: sample {} of {}", runner.spec().name, done + 1,
+                                       labels->count()),
                            /*is_lengthy=*/true);
                 });
             });
         }
     }
 
-    // Runs each build that is still in the race, to learn its operators and what a trial costs.
+    // Runs each build that has not failed, to learn its operators and what a trial costs.
     std::deque<Rehearsal> run_rehearsals() {
         std::deque<Rehearsal> rehearsals;
-        for (Contestant& contestant : contestants_) {
-            rehearsals.emplace_back(contestant);
+        for (BuildRunner& runner : runners_) {
+            rehearsals.emplace_back(runner);
         }
         costs_ = {};
-        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
-            report(0, fmt::format("preparing {}", contestant.spec().name));
+        for_each_rehearsal(rehearsals, [&](BuildRunner& runner, Rehearsal& rehearsal) {
+            report(0, fmt::format("preparing {}", runner.spec().name));
             rehearsal.run();
             costs_.startup_seconds += rehearsal.startup_seconds();
             costs_.run_seconds += rehearsal.run_seconds();
             costs_.burst_seconds += rehearsal.burst_seconds();
             costs_.most_operators =
-                std::max(costs_.most_operators, contestant.build().operators.size());
+                std::max(costs_.most_operators, runner.build().operators.size());
         });
         return rehearsals;
     }
@@ -161,9 +160,9 @@ private:
     void rehearse() {
         std::deque<Rehearsal> rehearsals = run_rehearsals();
         std::vector<std::string> warnings = workload_->warnings;
-        for_each_rehearsal(rehearsals, [&](Contestant& contestant, Rehearsal& rehearsal) {
-            const BuildSpec& spec = contestant.spec();
-            storage::Build& build = contestant.build();
+        for_each_rehearsal(rehearsals, [&](BuildRunner& runner, Rehearsal& rehearsal) {
+            const BuildSpec& spec = runner.spec();
+            storage::Build& build = runner.build();
             if (!build.operators.empty()) {
                 const storage::Figures& ceilings = ceilings_of(spec);
                 build.figures.insert(ceilings.begin(), ceilings.end());
@@ -184,7 +183,7 @@ private:
         });
         measure_accuracy(rehearsals);
 
-        file().begin_case(present_case(), standing_);
+        file().begin_case(present_case(), checkpoint_);
         const std::string model = shared_->has_many_models() ? workload_->header.model + ": " : "";
         for (const std::string& warning : warnings) {
             file().writer().add_warning(model + warning);
@@ -193,8 +192,8 @@ private:
 
     // A build that fails now stops the command, since its earlier trials showed that it can run.
     void rehearse_again(const storage::Case& earlier) {
-        for (size_t i = 0; i < contestants_.size(); ++i) {
-            contestants_[i].build().failure = earlier.builds[i].failure;
+        for (size_t i = 0; i < runners_.size(); ++i) {
+            runners_[i].build().failure = earlier.builds[i].failure;
         }
         const size_t known = shared_->failures.size();
         run_rehearsals();
@@ -203,9 +202,9 @@ private:
                                                  file().path().string()));
         }
         require_same_case(file().path(), earlier, present_case());
-        for (size_t i = 0; i < contestants_.size(); ++i) {
-            contestants_[i].end_worker();
-            contestants_[i].build().trials = earlier.builds[i].trials;
+        for (size_t i = 0; i < runners_.size(); ++i) {
+            runners_[i].end_worker();
+            runners_[i].build().trials = earlier.builds[i].trials;
         }
     }
 
@@ -223,23 +222,22 @@ private:
 
     void run_trials(const storage::Case* earlier) {
         const TrialShape shape = trial_shape();
-        for (Contestant& contestant : contestants_) {
-            contestant.set_patience(
-                std::ceil(60 + 50 * (costs_.startup_seconds + costs_.burst_seconds +
-                                     (shape.runs + 1) * costs_.run_seconds)));
+        for (BuildRunner& runner : runners_) {
+            runner.set_patience(std::ceil(60 + 50 * (costs_.startup_seconds + costs_.burst_seconds +
+                                                     (shape.runs + 1) * costs_.run_seconds)));
         }
         const ConditionsMeter meter;
         const double budget = experiment().seconds;
         for (int done = earlier == nullptr ? 0 : static_cast<int>(earlier->conditions.size());
-             done < standing_.planned && !survivors().empty(); ++done) {
+             done < checkpoint_.planned && !survivors().empty(); ++done) {
             if (done < kPilotTrials) {
-                report(std::min(standing_.seconds / budget, done / double{kPilotTrials}),
-                       fmt::format("pilot trial {} of {}", done + 1, standing_.planned));
-            } else if (standing_.seconds * (done + 1) / done > budget) {
+                report(std::min(checkpoint_.seconds / budget, done / double{kPilotTrials}),
+                       fmt::format("pilot trial {} of {}", done + 1, checkpoint_.planned));
+            } else if (checkpoint_.seconds * (done + 1) / done > budget) {
                 break;  // Only the clock may cut the count short. The results so far never do.
             } else {
-                report(done / static_cast<double>(standing_.planned),
-                       fmt::format("trial {} of {}", done + 1, standing_.planned));
+                report(done / static_cast<double>(checkpoint_.planned),
+                       fmt::format("trial {} of {}", done + 1, checkpoint_.planned));
             }
             run_trial(done, shape);
         }
@@ -254,45 +252,45 @@ private:
     void run_trial(int number, TrialShape shape) {
         const ConditionsMeter meter;
         const int64_t start = now_ns();
-        for_each_contestant([&](Contestant& contestant) { contestant.begin_trial(number); });
+        for_each_runner([&](BuildRunner& runner) { runner.begin_trial(number); });
         // Once CUPTI has attached itself, it slows every launch, recorded or not.
-        const bool plain_first = std::ranges::any_of(contestants_, [](Contestant& contestant) {
-            return contestant.build().versions.contains("gpu timing");
+        const bool plain_first = std::ranges::any_of(runners_, [](BuildRunner& runner) {
+            return runner.build().versions.contains("gpu timing");
         });
         for (int round = 0; round < shape.rounds; ++round) {
             const bool profiled = plain_first ? 2 * round >= shape.rounds : round % 2 == 1;
-            for_each_contestant(
-                [&](Contestant& contestant) { contestant.run_burst(round, profiled, shape.runs); });
+            for_each_runner(
+                [&](BuildRunner& runner) { runner.run_burst(round, profiled, shape.runs); });
         }
         std::vector<storage::TrialRecord> records;
-        for_each_contestant([&](Contestant& contestant) {
-            records.push_back(contestant.end_trial());
-            contestant.build().trials.push_back(records.back().trial);
+        for_each_runner([&](BuildRunner& runner) {
+            records.push_back(runner.end_trial());
+            runner.build().trials.push_back(records.back().trial);
         });
-        standing_.seconds += static_cast<double>(now_ns() - start) / 1e9;
+        checkpoint_.seconds += static_cast<double>(now_ns() - start) / 1e9;
         if (number + 1 == kPilotTrials) {
-            standing_.planned =
+            checkpoint_.planned =
                 affordable_trials(planned_trials(survivors(), shared_->request->tolerance),
-                                  standing_.seconds, experiment().seconds);
+                                  checkpoint_.seconds, experiment().seconds);
         }
         // Failures come first, so that no build that seems sound lacks a trial.
-        for (Contestant& contestant : contestants_) {
-            if (const storage::Build& build = contestant.build(); contestant.has_failed()) {
-                file().writer().set_failure(standing_.case_id, build.name, build.failure);
+        for (BuildRunner& runner : runners_) {
+            if (const storage::Build& build = runner.build(); runner.has_failed()) {
+                file().writer().set_failure(checkpoint_.case_id, build.name, build.failure);
             }
         }
         if (!records.empty()) {
             const int64_t before = now_ns();
-            file().add_trial(number, meter.read(), records, standing_);
-            standing_.seconds += static_cast<double>(now_ns() - before) / 1e9;
+            file().add_trial(number, meter.read(), records, checkpoint_);
+            checkpoint_.seconds += static_cast<double>(now_ns() - before) / 1e9;
         }
     }
 
     std::vector<const storage::Build*> survivors() {
         std::vector<const storage::Build*> builds;
-        for (Contestant& contestant : contestants_) {
-            if (!contestant.has_failed()) {
-                builds.push_back(&contestant.build());
+        for (BuildRunner& runner : runners_) {
+            if (!runner.has_failed()) {
+                builds.push_back(&runner.build());
             }
         }
         return builds;
@@ -317,8 +315,8 @@ private:
     const std::function<void(Progress)>* on_progress_ = nullptr;
     // Not seeded by the request: repeated recordings must not repeat an unlucky order.
     std::mt19937 random_{std::random_device{}()};
-    Standing standing_;
-    std::vector<Contestant> contestants_;
+    Checkpoint checkpoint_;
+    std::vector<BuildRunner> runners_;
     TrialCosts costs_;
 };
 

@@ -10,13 +10,13 @@
 #include "common/text.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/resuming.h"
-#include "profiler/workers/counters.h"
-#include "storage/reader.h"
+#include "profiler/worker/counters.h"
+#include "storage/file/reader.h"
 
 namespace opscope::profiler {
 namespace {
 
-// The key of `Profile::recording` that holds the standing, while a case is being recorded.
+// The key of `Profile::recording` that holds the checkpoint, while a case is being recorded.
 constexpr const char* kStanding = "unfinished case";
 
 storage::Profile header_of(const RecordRequest& request) {
@@ -109,13 +109,13 @@ void ProfileFile::take_up(const storage::Profile& header) {
     recording_ = earlier_.recording;
     has_trials_ = std::ranges::any_of(earlier_.cases, has_any_trial);
     if (recording_.contains(kStanding)) {
-        Standing standing;
+        Checkpoint checkpoint;
         std::istringstream numbers(recording_[kStanding]);
-        numbers >> standing.case_id >> standing.planned >> standing.seconds;
+        numbers >> checkpoint.case_id >> checkpoint.planned >> checkpoint.seconds;
         require(!numbers.fail(), "{}: is damaged (a field is not valid); record it again",
                 path_.string());
-        if (earlier(standing.case_id) != nullptr) {
-            interrupted_ = standing;
+        if (earlier(checkpoint.case_id) != nullptr) {
+            interrupted_ = checkpoint;
         }
     }
 }
@@ -131,30 +131,30 @@ std::string ProfileFile::what_is_kept() const {
                : "";
 }
 
-void ProfileFile::save(const Standing& standing) {
+void ProfileFile::save(const Checkpoint& checkpoint) {
     recording_[kStanding] =
-        fmt::format("{} {} {:.3f}", standing.case_id, standing.planned, standing.seconds);
+        fmt::format("{} {} {:.3f}", checkpoint.case_id, checkpoint.planned, checkpoint.seconds);
     writer_->set_recording(recording_);
 }
 
-void ProfileFile::begin_case(const storage::Case& model_case, const Standing& standing) {
+void ProfileFile::begin_case(const storage::Case& model_case, const Checkpoint& checkpoint) {
     writer_->at_once([&] {
         if (std::ranges::count(earlier_.cases, model_case.id, &storage::Case::id) > 0) {
             writer_->remove_case(model_case.id);
         }
         writer_->set_complete(false);
         writer_->add_case(model_case);
-        save(standing);
+        save(checkpoint);
     });
     begun_case_ = model_case.id;
 }
 
 void ProfileFile::add_trial(int number, storage::Conditions conditions,
                             const std::vector<storage::TrialRecord>& records,
-                            const Standing& standing) {
+                            const Checkpoint& checkpoint) {
     writer_->at_once([&] {
-        writer_->add_trial(standing.case_id, number, conditions, records);
-        save(standing);
+        writer_->add_trial(checkpoint.case_id, number, conditions, records);
+        save(checkpoint);
     });
     has_trials_ = has_new_trials_ = true;
     if (created_) {

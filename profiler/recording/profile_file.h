@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "common/recorder_lock.h"
-#include "profiler/recording/request.h"
-#include "storage/writer.h"
+#include "profiler/request/request.h"
+#include "storage/file/writer.h"
 
 namespace opscope::profiler {
 
 /// How far the trials of a case have come. It is saved with each of them.
-struct Standing {
+struct Checkpoint {
     int case_id = 0;
     int planned = 0;     ///< the count of trials, which the pilot raises once
     double seconds = 0;  ///< of the case's budget that are spent
@@ -28,15 +28,15 @@ public:
     /// The case as an earlier recording left it, if that finished any trial of it.
     [[nodiscard]] const storage::Case* earlier(int case_id) const;
     /// Of the case, among those, that was cut short.
-    [[nodiscard]] const std::optional<Standing>& interrupted() const { return interrupted_; }
+    [[nodiscard]] const std::optional<Checkpoint>& interrupted() const { return interrupted_; }
 
     /// Whether `begin_case` was last called for this case.
     [[nodiscard]] bool has_begun(int case_id) const { return begun_case_ == case_id; }
 
     /// Takes the place of an earlier attempt that had no trial.
-    void begin_case(const storage::Case& model_case, const Standing& standing);
+    void begin_case(const storage::Case& model_case, const Checkpoint& checkpoint);
     void add_trial(int number, storage::Conditions conditions,
-                   const std::vector<storage::TrialRecord>& records, const Standing& standing);
+                   const std::vector<storage::TrialRecord>& records, const Checkpoint& checkpoint);
     void end_case();
     [[nodiscard]] storage::ProfileWriter& writer() { return *writer_; }
 
@@ -45,7 +45,7 @@ public:
 
 private:
     void take_up(const storage::Profile& header);
-    void save(const Standing& standing);
+    void save(const Checkpoint& checkpoint);
 
     fs::path target_;
     fs::path path_;
@@ -54,7 +54,7 @@ private:
     std::optional<storage::ProfileWriter> writer_;
     storage::Profile earlier_;
     storage::Properties recording_;
-    std::optional<Standing> interrupted_;
+    std::optional<Checkpoint> interrupted_;
     int begun_case_ = 0;
     bool has_trials_ = false;
     bool has_new_trials_ = false;

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <utility>
 
-#include "profiler/analysis/statistics.h"
-#include "profiler/workers/worker.h"
+#include "profiler/launch/worker.h"
+#include "profiler/statistics/statistics.h"
 
 namespace opscope::profiler {
 namespace {

@@ -1,8 +1,8 @@
 // A worker's account of one profiled run, checked, and what each operator took in it.
 #pragma once
 
-#include "profiler/workers/protocol.h"
-#include "storage/activity.h"
+#include "profiler/protocol/protocol.h"
+#include "storage/timeline/activity.h"
 
 namespace opscope::profiler {
 

@@ -139,7 +139,7 @@ private:
         }
     }
 
-    // Checks those that the file has. It notes the standing of one case only, so the one that was
+    // Checks those that the file has. It notes the checkpoint of one case only, so the one that was
     // cut short comes first.
     std::vector<size_t> cases_to_record() {
         std::vector<size_t> positions;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "profiler/analysis/statistics.h"
-#include "profiler/recording/request.h"
+#include "profiler/request/request.h"
+#include "profiler/statistics/statistics.h"
 
 namespace opscope::profiler {
 

@@ -18,7 +18,7 @@ std::optional<double> number_at(const Json& object, const char* key) {
 }  // namespace
 
 void Rehearsal::run() {
-    Contestant& own = *contestant_;
+    BuildRunner& own = *runner_;
     const bool quantized = own.spec().is_quantized();
     if (quantized) {
         own.calibrate();
@@ -36,7 +36,7 @@ void Rehearsal::run() {
     results_ = save_results(quantized || own.workload().experiment->builds.size() > 1);
     read_figures();
     if (quantized) {
-        Contestant in_float = own.without_quantization();
+        BuildRunner in_float = own.without_quantization();
         Rehearsal reference(in_float);
         in_float.begin_trial(0);
         reference.set_against(reference.save_results(!results_.tensors.empty()),
@@ -45,16 +45,16 @@ void Rehearsal::run() {
 }
 
 void Rehearsal::describe() {
-    storage::Build& build = contestant_->build();
+    storage::Build& build = runner_->build();
     Json request{{"request", "describe"}};
-    if (!contestant_->spec().other_runtime().empty()) {
-        build.nodes = request["nodes"] = contestant_->source_nodes();
+    if (!runner_->spec().other_runtime().empty()) {
+        build.nodes = request["nodes"] = runner_->source_nodes();
     }
-    const Json reply = contestant_->worker().ask(request);
+    const Json reply = runner_->worker().ask(request);
     for (const auto& [key, value] : reply.value("options", storage::Properties{})) {
         build.options[key] = value;
     }
-    build.versions = contestant_->worker().versions();
+    build.versions = runner_->worker().versions();
     build.versions.merge(reply.value("versions", storage::Properties{}));
     warnings_ = reply.value("warnings", std::vector<std::string>{});
     build.nodes = reply.value("nodes", build.nodes);
@@ -71,11 +71,11 @@ void Rehearsal::describe() {
 }
 
 void Rehearsal::read_figures() {
-    if (!contestant_->worker().offers("figures")) {
+    if (!runner_->worker().offers("figures")) {
         return;
     }
-    storage::Build& build = contestant_->build();
-    const Json reply = contestant_->worker().ask({{"request", "figures"}});
+    storage::Build& build = runner_->build();
+    const Json reply = runner_->worker().ask({{"request", "figures"}});
     build.figures = reply.value("build", storage::Figures{});
     const auto figures = reply.value("operators", std::vector<storage::Figures>{});
     for (size_t i = 0; i < std::min(figures.size(), build.operators.size()); ++i) {
@@ -86,8 +86,7 @@ void Rehearsal::read_figures() {
 }
 
 std::vector<SavedOutput> Rehearsal::save_outputs(const fs::path& folder) {
-    const Json reply =
-        contestant_->worker().ask({{"request", "outputs"}, {"folder", folder.string()}});
+    const Json reply = runner_->worker().ask({{"request", "outputs"}, {"folder", folder.string()}});
     std::vector<SavedOutput> outputs;
     for (const Json& file : reply.at("outputs")) {
         outputs.push_back({file.at("name"), file.at("path").get<std::string>()});
@@ -97,9 +96,9 @@ std::vector<SavedOutput> Rehearsal::save_outputs(const fs::path& folder) {
 
 Rehearsal::Results Rehearsal::save_results(bool of_operators) {
     Results results{save_outputs(new_folder(scratch_.path()))};
-    if (of_operators && contestant_->worker().offers("tensors")) {
+    if (of_operators && runner_->worker().offers("tensors")) {
         constexpr uintmax_t kMostBytes = uintmax_t{2} << 30;
-        const Json reply = contestant_->worker().ask(
+        const Json reply = runner_->worker().ask(
             {{"request", "tensors"},
              {"folder", new_folder(scratch_.path()).string()},
              {"most_bytes", std::min(kMostBytes, fs::space(scratch_.path()).available / 4)}});
@@ -107,7 +106,7 @@ Rehearsal::Results Rehearsal::save_results(bool of_operators) {
         std::ranges::copy(reply.value("warnings", std::vector<std::string>{}),
                           std::back_inserter(warnings_));
         for (const Json& tensor : results.tensors) {
-            const size_t operators = contestant_->build().operators.size();
+            const size_t operators = runner_->build().operators.size();
             expect_of_worker(operators == 0 || tensor.at("op").get<size_t>() < operators,
                              "a tensor names an unknown operator");
         }
@@ -116,13 +115,13 @@ Rehearsal::Results Rehearsal::save_results(bool of_operators) {
 }
 
 void Rehearsal::set_against(const Results& reference, const std::string& name, Rehearsal& judged) {
-    storage::Build& build = judged.contestant_->build();
+    storage::Build& build = judged.runner_->build();
     build.errors[name] = compare_outputs(reference.outputs, judged.results_.outputs);
     if (reference.tensors.empty() || judged.results_.tensors.empty() ||
-        !contestant_->worker().offers("replay")) {
+        !runner_->worker().offers("replay")) {
         return;
     }
-    const Json reply = contestant_->worker().ask(
+    const Json reply = runner_->worker().ask(
         {{"request", "replay"}, {"own", reference.tensors}, {"other", judged.results_.tensors}});
     std::vector<storage::TensorError> errors;
     for (const Json& entry : reply.at("errors")) {
@@ -139,18 +138,18 @@ void Rehearsal::set_against(const Results& reference, const std::string& name, R
 }
 
 void Rehearsal::judge(Rehearsal& other) {
-    set_against(results_, contestant_->build().name, other);
+    set_against(results_, runner_->build().name, other);
 }
 
 void Rehearsal::score(const std::function<void(int64_t)>& on_progress) {
-    const Workload& workload = contestant_->workload();
-    contestant_->begin_trial(0, /*keep_weights=*/true);
+    const Workload& workload = runner_->workload();
+    runner_->begin_trial(0, /*keep_weights=*/true);
     Scores scores;
     int64_t done = 0;
     for (const Json& batch : workload.labelled_batches) {
         on_progress(done);
-        contestant_->feed(batch.at("inputs"));
-        contestant_->run(1);
+        runner_->feed(batch.at("inputs"));
+        runner_->run(1);
         const TemporaryFolder folder;
         std::vector<engine::Tensor> outputs;
         for (const SavedOutput& output : save_outputs(folder.path())) {
@@ -159,8 +158,8 @@ void Rehearsal::score(const std::function<void(int64_t)>& on_progress) {
         workload.labels->score(outputs, batch.at("samples"), scores);
         done += batch.at("samples").get<int64_t>();
     }
-    contestant_->end_worker();
-    contestant_->build().scores = std::move(scores);
+    runner_->end_worker();
+    runner_->build().scores = std::move(scores);
 }
 
 }  // namespace opscope::profiler

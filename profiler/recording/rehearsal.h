@@ -4,14 +4,14 @@
 #include <functional>
 
 #include "profiler/analysis/error.h"
-#include "profiler/recording/contestant.h"
+#include "profiler/recording/build_runner.h"
 
 namespace opscope::profiler {
 
-/// Fills in the contestant's build. Its tensors stay on disk while this lives.
+/// Fills in the runner's build. Its tensors stay on disk while this lives.
 class Rehearsal {
 public:
-    explicit Rehearsal(Contestant& contestant) : contestant_(&contestant) {}
+    explicit Rehearsal(BuildRunner& runner) : runner_(&runner) {}
 
     /// Calibrates, loads and runs. A quantized build is also set against itself in f32. The worker
     /// stays, for `judge`.
@@ -43,7 +43,7 @@ private:
     /// `reference` is what the present worker has saved.
     void set_against(const Results& reference, const std::string& name, Rehearsal& judged);
 
-    Contestant* contestant_;
+    BuildRunner* runner_;
     TemporaryFolder scratch_;
     Results results_;
     std::vector<std::string> warnings_;

@@ -1,7 +1,7 @@
 // Whether a profile was recorded by the same request, so that trials may be added to it.
 #pragma once
 
-#include "profiler/recording/request.h"
+#include "profiler/request/request.h"
 
 namespace opscope::profiler {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "profiler/analysis/statistics.h"
+#include "profiler/statistics/statistics.h"
 
 namespace opscope::profiler {
 

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <memory>
 
-#include "profiler/recording/labels.h"
-#include "profiler/recording/request.h"
-#include "profiler/workers/worker.h"
+#include "profiler/launch/worker.h"
+#include "profiler/request/labels.h"
+#include "profiler/request/request.h"
 
 namespace opscope::profiler {
 

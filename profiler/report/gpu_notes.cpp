@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/text.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {

@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/report/wording.h"
-#include "storage/reader.h"
+#include "storage/file/reader.h"
 
 namespace opscope::profiler {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "common/files.h"
 #include "profiler/analysis/comparison.h"
-#include "profiler/study/study_report.h"
+#include "profiler/report/study_report.h"
 #include "storage/traces/import.h"
 
 namespace opscope::profiler {

@@ -7,7 +7,7 @@
 #include "profiler/report/report_tables.h"
 #include "profiler/report/wording.h"
 #include "profiler/resources.h"
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 
 namespace opscope::profiler {
 namespace {
@@ -31,7 +31,7 @@ json phases_json(const Comparison& comparison) {
     return comparison.phases.empty() ? json() : table_json(phases_table(comparison));
 }
 
-json change_json(const Estimate& change) {
+json change_data(const Estimate& change) {
     return {
         {"verdict", name_of(change.verdict)},
         {"ratio", number(change.ratio)},
@@ -105,7 +105,7 @@ json overview(const Side& side, const std::vector<OpenProfile>& files) {
 json rows_json(std::span<const OperatorRow> rows) {
     json list = json::array();
     for (const OperatorRow& row : rows) {
-        json entry = change_json(row.change);
+        json entry = change_data(row.change);
         entry["name"] = row.name;
         entry["type"] = row.type;
         entry["ms"] = {row.baseline_ms.value_or(0), row.candidate_ms.value_or(0)};
@@ -167,7 +167,7 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
     for (const Comparison& comparison : entry.comparisons) {
         sections.push_back(
             {{"sentence", verdict_sentence(comparison)},
-             {"total", change_json(comparison.total)},
+             {"total", change_data(comparison.total)},
              {"words", change_words(comparison.total)},
              {"notes", comparison_notes(comparison)},
              {"phases", phases_json(comparison)},
@@ -183,7 +183,7 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
             {"sections", sections}};
 }
 
-json study_json(const StudyReport& study) {
+json study_data(const StudyReport& study) {
     json tables = json::array();
     for (const StudyTable& table : study.tables) {
         tables.push_back({{"title", table.title},
@@ -209,7 +209,7 @@ std::string report_html(const Report& report, const std::vector<OpenProfile>& fi
         data["cases"].push_back(case_json(entry, files));
     }
     if (report.study) {
-        data["study"] = study_json(*report.study);
+        data["study"] = study_data(*report.study);
     }
     // With no "<" in it, no name can end the element that holds the data.
     std::string text;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {

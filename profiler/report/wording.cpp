@@ -265,16 +265,6 @@ std::string time_change_words(double ms) {
     return time_words(std::abs(ms)) + (ms < 0 ? " less" : " more");
 }
 
-std::string bytes_words(double bytes) {
-    for (const char* unit : {"B", "KiB", "MiB"}) {
-        if (bytes < 1023.5) {
-            return fmt::format("{:.{}f} {}", bytes, bytes < 10 && *unit != 'B' ? 1 : 0, unit);
-        }
-        bytes /= 1024;
-    }
-    return fmt::format("{:.2f} GiB", bytes);
-}
-
 std::string tensor_words(const storage::TensorInfo& tensor) {
     return fmt::format("{} {}{}", tensor.dtype, shape_text(tensor.shape),
                        tensor.layout == "plain" ? "" : " " + tensor.layout);

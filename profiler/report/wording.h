@@ -42,7 +42,6 @@ std::string preparation_words(const storage::Build& build, const std::string& oc
 std::string time_words(std::optional<double> ms);
 /// "1.2 ms more", "40 µs less".
 std::string time_change_words(double ms);
-std::string bytes_words(double bytes);
 /// "f32 1x64x56x56 channels-last"
 std::string tensor_words(const storage::TensorInfo& tensor);
 /// "model.onnx, images 1x3x224x224"

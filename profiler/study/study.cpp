@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
-#include "profiler/recording/json_file.h"
+#include "profiler/request/json_file.h"
 #include "profiler/resources.h"
 #include "profiler/study/outline.h"
 #include "storage/profile_json.h"

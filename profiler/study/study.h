@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "profiler/recording/request.h"
+#include "profiler/request/request.h"
 
 namespace opscope::profiler {
 

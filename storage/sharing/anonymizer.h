@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 
 namespace opscope::storage {
 

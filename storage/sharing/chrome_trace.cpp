@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "storage/file/reader.h"
 #include "storage/profile_json.h"
-#include "storage/reader.h"
 #include "storage/sharing/sharing.h"
 #include "storage/traces/dialects.h"
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "storage/reader.h"
+#include "storage/file/reader.h"
+#include "storage/file/writer.h"
 #include "storage/sharing/sharing.h"
-#include "storage/timeline_writer.h"
+#include "storage/timeline/writer.h"
 #include "storage/traces/import.h"
-#include "storage/writer.h"
 
 namespace opscope::storage {
 namespace {

@@ -1,7 +1,7 @@
 // The one pass that gives each event of a trace its operator, its launcher and its iteration.
 #pragma once
 
-#include "storage/timeline_writer.h"
+#include "storage/timeline/writer.h"
 #include "storage/traces/import.h"
 #include "storage/traces/trace.h"
 

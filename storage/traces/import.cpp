@@ -7,10 +7,10 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "storage/schema.h"
+#include "storage/database/schema.h"
+#include "storage/file/writer.h"
 #include "storage/traces/attribution.h"
 #include "storage/traces/readers.h"
-#include "storage/writer.h"
 
 namespace opscope::storage {
 namespace {

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "common/text.h"
-#include "storage/database.h"
+#include "storage/database/database.h"
 #include "storage/traces/dialects.h"
 #include "storage/traces/readers.h"
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 #include "storage/traces/privacy.h"
 #include "storage/traces/spool.h"
 

@@ -9,7 +9,7 @@
 #include "engine/runtime/model.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
-#include "profiler/analysis/statistics.h"
+#include "profiler/statistics/statistics.h"
 
 namespace opscope::engine {
 namespace {

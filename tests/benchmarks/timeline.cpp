@@ -13,9 +13,9 @@
 
 #include "app/gui/main_window.h"
 #include "common/clock.h"
-#include "storage/timeline_writer.h"
-#include "storage/writer.h"
-#include "views/shared/theme.h"
+#include "storage/file/writer.h"
+#include "storage/timeline/writer.h"
+#include "views/style/theme.h"
 #include "views/timeline/timeline_canvas.h"
 #include "views/window/profile_page.h"
 

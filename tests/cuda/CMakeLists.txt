@@ -15,7 +15,7 @@ target_link_libraries(opscope-cuda-double PRIVATE CUDA::cupti cuDNN)
 target_link_options(opscope-cuda-double PRIVATE LINKER:-Bsymbolic LINKER:--allow-shlib-undefined)
 
 file(GLOB checks CONFIGURE_DEPENDS ../gpu/*.cpp)
-add_executable(gpu_check ${checks} ${PROJECT_SOURCE_DIR}/engine/kernels/activation.cpp)
+add_executable(gpu_check ${checks} ${PROJECT_SOURCE_DIR}/engine/cpu/elementwise/activation.cpp)
 target_include_directories(gpu_check PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(gpu_check PRIVATE -O1)
 target_link_libraries(gpu_check PRIVATE ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/core/conversion.h"
+#include "engine/load_model.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/model.h"
 #include "tests/cuda/on_the_double.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <random>
 
-#include "engine/training/training.h"
+#include "engine/runtime/training.h"
 
 namespace opscope::engine {
 

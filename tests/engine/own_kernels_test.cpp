@@ -1,10 +1,10 @@
 // The project's own products and convolutions against their definitions, on every instruction set.
 #include <set>
 
-#include "engine/backends/own/depthwise.h"
-#include "engine/backends/own/integer_tiles.h"
-#include "engine/backends/own/own.h"
-#include "engine/backends/own/winograd.h"
+#include "engine/cpu/convolutions/depthwise.h"
+#include "engine/cpu/convolutions/winograd.h"
+#include "engine/cpu/own.h"
+#include "engine/cpu/products/integer_tiles.h"
 #include "tests/engine/support.h"
 #include "tests/engine/targets.h"
 

@@ -1,4 +1,4 @@
-#include "engine/backends/backend.h"
+#include "engine/cpu/backend.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/inspection.h"
 #include "engine/runtime/model.h"

@@ -1,5 +1,5 @@
 // The vectorised routines against plain arithmetic, on every instruction set of this processor.
-#include "engine/kernels/simd.h"
+#include "engine/cpu/simd/simd.h"
 
 #include <numbers>
 

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-#include "engine/kernels/simd.h"
+#include "engine/cpu/simd/simd.h"
 
 namespace opscope::engine {
 

@@ -1,9 +1,9 @@
 // The optimisers' states over many steps, and the steps of a recording.
-#include "engine/kernels/updates.h"
+#include "engine/cpu/training/updates.h"
 
 #include <cmath>
 
-#include "engine/training/training.h"
+#include "engine/runtime/training.h"
 #include "tests/engine/support.h"
 
 namespace opscope::engine {

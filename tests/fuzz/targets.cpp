@@ -7,15 +7,16 @@
 #include <map>
 
 #include "common/error.h"
+#include "engine/formats/mxnet/params_file.h"
 #include "engine/formats/npy.h"
 #include "engine/formats/onnx.h"
-#include "engine/mxnet/params_file.h"
+#include "engine/load_model.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
-#include "profiler/recording/labels.h"
 #include "profiler/report/export.h"
+#include "profiler/request/labels.h"
 #include "profiler/study/study.h"
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 
 namespace {
 

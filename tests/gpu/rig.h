@@ -4,7 +4,7 @@
 #include <random>
 
 #include "engine/cuda/device.h"
-#include "profiler/workers/collector.h"
+#include "profiler/worker/collector.h"
 
 namespace opscope::gpu {
 

@@ -110,7 +110,7 @@ void check_norms(Rig& rig, int64_t rows, int64_t length) {
         {dx}, 1e-5, {frozen});
 }
 
-void check_softmax(Rig& rig, const Extent& extent) {
+void check_softmax_gradient(Rig& rig, const Extent& extent) {
     const int64_t count = extent.outer * extent.length * extent.inner;
     const Forward forward = [&](const Arrays& in) {
         const auto line = [&](int64_t i) {
@@ -129,7 +129,7 @@ void check_softmax(Rig& rig, const Extent& extent) {
                {gradient_of(forward, {x}, 0, dy.values)}, 1e-5);
 }
 
-void check_pooling(Rig& rig, int turn) {
+void check_pooling_gradient(Rig& rig, int turn) {
     const Pooling pooling{some_images(rig, rig.between(1, 2), false), static_cast<Pool>(turn % 4),
                           true};
     const Images& images = pooling.images;
@@ -289,10 +289,10 @@ void check_training(Rig& rig) {
     check_norms(rig, 2, rig.small ? 70 : 2051);
     for (const Extent extent :
          std::initializer_list<Extent>{{9, 5, 1}, {3, 37, 1}, {2, 5, 7}, {1, 2051, 1}}) {
-        check_softmax(rig, extent);
+        check_softmax_gradient(rig, extent);
     }
     for (int turn = 0; turn < 12; ++turn) {
-        check_pooling(rig, turn);
+        check_pooling_gradient(rig, turn);
         check_recurrence(rig, turn);
     }
     check_scatter(rig, false);

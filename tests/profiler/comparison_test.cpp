@@ -1,5 +1,6 @@
 #include "profiler/analysis/comparison.h"
 
+#include "common/text.h"
 #include "profiler/analysis/error.h"
 #include "profiler/report/wording.h"
 #include "tests/profiler/synthetic.h"

@@ -1,4 +1,4 @@
-#include "profiler/workers/counters.h"
+#include "profiler/worker/counters.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "profiler/recording/profiled_run.h"
 
-#include "profiler/workers/worker.h"
+#include "profiler/launch/worker.h"
 #include "tests/support.h"
 
 namespace opscope::profiler {

@@ -1,7 +1,7 @@
 #include "engine/formats/onnx.h"
+#include "profiler/launch/worker.h"
 #include "profiler/recording/recorder.h"
-#include "profiler/workers/worker.h"
-#include "storage/reader.h"
+#include "storage/file/reader.h"
 #include "tests/engine/support.h"
 
 namespace opscope::profiler {

@@ -1,9 +1,9 @@
-#include "profiler/analysis/statistics.h"
+#include "profiler/statistics/statistics.h"
 
 #include <iostream>
 
-#include "profiler/analysis/timings.h"
 #include "profiler/recording/schedule.h"
+#include "profiler/statistics/timings.h"
 #include "tests/support.h"
 
 namespace opscope::profiler {

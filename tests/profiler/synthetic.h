@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "storage/writer.h"
+#include "storage/file/writer.h"
 
 namespace opscope::profiler {
 

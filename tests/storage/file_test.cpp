@@ -1,6 +1,6 @@
 #include <SQLiteCpp/SQLiteCpp.h>
 
-#include "storage/reader.h"
+#include "storage/file/reader.h"
 #include "tests/profiler/synthetic.h"
 #include "tests/support.h"
 

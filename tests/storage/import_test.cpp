@@ -1,9 +1,9 @@
 // Spoiled traces, for the sanitizers. tests/traces checks what sound ones mean.
 #include "storage/traces/import.h"
 
-#include "storage/reader.h"
+#include "storage/file/reader.h"
 #include "storage/sharing/sharing.h"
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 #include "tests/support.h"
 
 namespace opscope::storage {

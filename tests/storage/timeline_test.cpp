@@ -1,11 +1,11 @@
-#include "storage/timeline.h"
+#include "storage/timeline/timeline.h"
 
 #include <SQLiteCpp/SQLiteCpp.h>
 
 #include <future>
 
-#include "storage/reader.h"
-#include "storage/timeline_writer.h"
+#include "storage/file/reader.h"
+#include "storage/timeline/writer.h"
 #include "tests/profiler/synthetic.h"
 #include "tests/support.h"
 

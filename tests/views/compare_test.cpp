@@ -11,7 +11,7 @@
 #include <QXmlStreamReader>
 
 #include "tests/views/fixture.h"
-#include "views/shared/theme.h"
+#include "views/style/theme.h"
 #include "views/window/profile_page.h"
 
 namespace opscope::views {

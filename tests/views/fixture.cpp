@@ -13,8 +13,8 @@
 #include <QTest>
 
 #include "tests/profiler/synthetic.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 #include "views/window/profile_page.h"
 
 void PrintTo(const QString& text, std::ostream* out) {

@@ -8,7 +8,7 @@
 
 #include "app/gui/main_window.h"
 #include "views/plot/plot.h"
-#include "views/shared/table.h"
+#include "views/table/table.h"
 
 /// For the messages of failed checks. GoogleTest fixes the name.
 void PrintTo(const QString& text, std::ostream* out);

@@ -5,7 +5,7 @@
 #include "tests/profiler/synthetic.h"
 #include "tests/views/fixture.h"
 #include "views/graph/canvas.h"
-#include "views/shared/theme.h"
+#include "views/style/theme.h"
 #include "views/window/profile_page.h"
 
 namespace opscope::views {

@@ -1,8 +1,8 @@
 // The timeline, on a recording and on a trace.
 #include <QTest>
 
-#include "storage/timeline_writer.h"
-#include "storage/writer.h"
+#include "storage/file/writer.h"
+#include "storage/timeline/writer.h"
 #include "tests/views/fixture.h"
 #include "views/timeline/timeline_canvas.h"
 

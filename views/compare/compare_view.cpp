@@ -7,10 +7,10 @@
 
 #include "profiler/report/wording.h"
 #include "views/compare/waterfall.h"
-#include "views/shared/notes.h"
-#include "views/shared/panes.h"
-#include "views/shared/table.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/table/table.h"
+#include "views/widgets/notes.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 

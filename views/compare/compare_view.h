@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 class QComboBox;
 class QLineEdit;

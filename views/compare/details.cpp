@@ -13,8 +13,8 @@
 #include "profiler/analysis/phases.h"
 #include "profiler/report/wording.h"
 #include "views/compare/distributions.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {

@@ -1,7 +1,7 @@
 // Everything known about the selection: both sides' times, and what differs between them.
 #pragma once
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 class QTextBrowser;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "views/plot/plot.h"
-#include "views/shared/pairing.h"
+#include "views/workspace/pairing.h"
 
 namespace opscope::views {
 

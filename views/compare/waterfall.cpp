@@ -4,21 +4,20 @@
 
 #include "profiler/report/wording.h"
 #include "views/plot/axes.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {
 
 using profiler::WaterfallStep;
-using Kind = WaterfallStep::Kind;
 
 // From zero, unless the changes would then be too thin to see.
 Axis axis_of(const std::vector<WaterfallStep>& steps) {
     Axis axis;
     for (const WaterfallStep& step : steps) {
         axis.extent.include(step.to_ms);
-        if (step.kind != Kind::Total) {
+        if (step.kind != WaterfallStep::Kind::Total) {
             axis.extent.include(step.from_ms);
         }
     }
@@ -29,7 +28,7 @@ Axis axis_of(const std::vector<WaterfallStep>& steps) {
 }
 
 QColor color_of(const Pairing& pairing, const WaterfallStep& step, bool first) {
-    if (step.kind == Kind::Total) {
+    if (step.kind == WaterfallStep::Kind::Total) {
         return theme().sides[first || pairing.alone() ? 0 : 1];
     }
     if (step.group != nullptr && pairing.alone()) {
@@ -49,7 +48,7 @@ QString name_of(const WaterfallStep& step) {
 
 QString amount_of(const Pairing& pairing, const WaterfallStep& step) {
     const double ms = step.to_ms - step.from_ms;
-    return step.kind == Kind::Total || (pairing.alone() && ms >= 0)
+    return step.kind == WaterfallStep::Kind::Total || (pairing.alone() && ms >= 0)
                ? time_text(ms)
                : qs(profiler::time_change_words(ms));
 }
@@ -59,11 +58,11 @@ QString tooltip_of(const Pairing& pairing, const WaterfallStep& step) {
         return qs(row_words(pairing, step.group->total));
     }
     const QString line = qs(step.name) + ": " + amount_of(pairing, step);
-    if (step.kind == Kind::Total && step.name != pairing.sides[0].label) {
+    if (step.kind == WaterfallStep::Kind::Total && step.name != pairing.sides[0].label) {
         return line +
                QObject::tr("\nThe baseline's median times the ratio, in which drift cancels.");
     }
-    return step.kind != Kind::Remainder
+    return step.kind != WaterfallStep::Kind::Remainder
                ? line
                : line + QObject::tr(
                             "\nWhat the operators do not explain: time between them, and the\n"
@@ -121,8 +120,9 @@ Plot::Draw waterfall_drawing(Workspace& workspace, std::shared_ptr<const Pairing
                 }
             }
             plot.add_mark(std::move(mark));
-            const QColor ink =
-                step.kind == Kind::Total || step.group != nullptr ? theme().text : theme().muted;
+            const QColor ink = step.kind == WaterfallStep::Kind::Total || step.group != nullptr
+                                   ? theme().text
+                                   : theme().muted;
             draw_text(painter, {row.left(), row.top(), names, each}, name_of(step), ink);
             draw_text(painter, {row.left() + names + 8, row.top(), amounts, each},
                       amount_of(*pairing, step), ink, Qt::AlignRight);
@@ -134,7 +134,7 @@ Plot::Draw waterfall_drawing(Workspace& workspace, std::shared_ptr<const Pairing
             }
             draw_bar(painter, {from, row.top() + each * 0.16, width, each * 0.68},
                      color_of(*pairing, step, &step == steps.data()),
-                     step.kind == Kind::Total && axis.extent.low > 0);
+                     step.kind == WaterfallStep::Kind::Total && axis.extent.low > 0);
             row.translate(0, each);
         }
     };

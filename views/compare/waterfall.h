@@ -2,7 +2,7 @@
 #pragma once
 
 #include "views/plot/plot.h"
-#include "views/shared/workspace.h"
+#include "views/workspace/workspace.h"
 
 namespace opscope::views {
 

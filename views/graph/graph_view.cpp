@@ -6,8 +6,8 @@
 #include <QPushButton>
 
 #include "views/graph/canvas.h"
-#include "views/shared/panes.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 namespace {

@@ -1,7 +1,7 @@
 // Where a build's error arises along the model, and what each operator's speed costs in accuracy.
 #pragma once
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 class QComboBox;
 

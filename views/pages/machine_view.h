@@ -1,7 +1,7 @@
 // The hardware, the versions and the options of both builds, with their differences marked.
 #pragma once
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 class QCheckBox;
 

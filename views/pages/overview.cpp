@@ -6,8 +6,8 @@
 #include <QScrollArea>
 
 #include "views/pages/survey.h"
-#include "views/shared/table.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/table/table.h"
 
 namespace opscope::views {
 namespace {

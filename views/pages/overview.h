@@ -1,7 +1,7 @@
 // Every comparison of the open files at once, each of which leads to its operators.
 #pragma once
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 class QScrollArea;
 

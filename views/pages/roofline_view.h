@@ -1,7 +1,7 @@
 // Each operator's rate against its arithmetic intensity, under the machine's measured ceilings.
 #pragma once
 
-#include "views/shared/view.h"
+#include "views/workspace/view.h"
 
 namespace opscope::views {
 

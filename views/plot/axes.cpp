@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "views/shared/theme.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {

@@ -10,9 +10,9 @@
 #include <QToolTip>
 
 #include "common/files.h"
-#include "views/shared/dialogs.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
+#include "views/widgets/dialogs.h"
 
 namespace opscope::views {
 

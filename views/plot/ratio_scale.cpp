@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "views/shared/theme.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {

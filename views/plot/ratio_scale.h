@@ -3,7 +3,7 @@
 
 #include <QRectF>
 
-#include "profiler/analysis/statistics.h"
+#include "profiler/statistics/statistics.h"
 
 class QPainter;
 

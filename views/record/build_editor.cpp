@@ -9,9 +9,9 @@
 #include <QRegularExpression>
 #include <QToolButton>
 
-#include "views/shared/dialogs.h"
-#include "views/shared/panes.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/widgets/dialogs.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 namespace {

@@ -4,8 +4,8 @@
 #include <QLabel>
 #include <QLineEdit>
 
-#include "views/shared/notes.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/widgets/notes.h"
 
 namespace opscope::views {
 namespace {

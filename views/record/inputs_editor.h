@@ -4,8 +4,8 @@
 #include <QWidget>
 #include <map>
 
-#include "profiler/recording/model_inputs.h"
-#include "views/shared/jobs.h"
+#include "profiler/launch/model_inputs.h"
+#include "views/workspace/jobs.h"
 
 class QFormLayout;
 class QLineEdit;

@@ -17,11 +17,11 @@
 #include "views/plot/plot.h"
 #include "views/plot/ratio_scale.h"
 #include "views/record/record_form.h"
-#include "views/shared/dialogs.h"
-#include "views/shared/notes.h"
-#include "views/shared/panes.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
+#include "views/widgets/dialogs.h"
+#include "views/widgets/notes.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 namespace {

@@ -5,7 +5,7 @@
 #include <QDialog>
 
 #include "profiler/recording/recorder.h"
-#include "views/shared/jobs.h"
+#include "views/workspace/jobs.h"
 
 class QPlainTextEdit;
 class QProgressBar;

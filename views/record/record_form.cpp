@@ -10,11 +10,11 @@
 #include <QTimer>
 
 #include "common/error.h"
-#include "profiler/recording/demo.h"
+#include "profiler/request/demo.h"
 #include "views/record/inputs_editor.h"
 #include "views/record/training_editor.h"
-#include "views/shared/dialogs.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/widgets/dialogs.h"
 
 namespace opscope::views {
 namespace {

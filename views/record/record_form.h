@@ -1,7 +1,7 @@
 // Asks what `opscope record` asks, and can say it as a request or as a command line.
 #pragma once
 
-#include "profiler/recording/request.h"
+#include "profiler/request/request.h"
 #include "views/record/build_editor.h"
 
 class QDoubleSpinBox;

@@ -3,7 +3,7 @@
 #include <QBoxLayout>
 #include <QComboBox>
 
-#include "views/shared/panes.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 

@@ -1,6 +1,6 @@
 #include "views/timeline/event_tables.h"
 
-#include "views/shared/text.h"
+#include "views/style/text.h"
 
 namespace opscope::views {
 namespace {

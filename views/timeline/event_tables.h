@@ -2,7 +2,7 @@
 // it reads the file, and belongs on another thread.
 #pragma once
 
-#include "views/shared/table_model.h"
+#include "views/table/table_model.h"
 #include "views/timeline/shown_run.h"
 
 namespace opscope::views {

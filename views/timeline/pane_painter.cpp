@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "views/plot/axes.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "profiler/analysis/dataflow.h"
 #include "profiler/analysis/modules.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {

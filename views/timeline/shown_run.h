@@ -4,8 +4,8 @@
 #include <QString>
 #include <map>
 
-#include "storage/timeline.h"
-#include "views/shared/workspace.h"
+#include "storage/timeline/timeline.h"
+#include "views/workspace/workspace.h"
 
 namespace opscope::views {
 

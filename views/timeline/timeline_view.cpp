@@ -7,10 +7,10 @@
 #include <QShortcut>
 #include <QSpinBox>
 
-#include "views/shared/panes.h"
-#include "views/shared/table.h"
-#include "views/shared/text.h"
+#include "views/style/text.h"
+#include "views/table/table.h"
 #include "views/timeline/timeline_canvas.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 namespace {

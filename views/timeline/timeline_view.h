@@ -1,8 +1,8 @@
 // The timeline with its controls: the choice of run, the search, and the summary below.
 #pragma once
 
-#include "views/shared/view.h"
 #include "views/timeline/event_tables.h"
+#include "views/workspace/view.h"
 
 class QComboBox;
 class QLineEdit;

@@ -21,11 +21,11 @@
 #include "views/pages/memory_view.h"
 #include "views/pages/overview.h"
 #include "views/pages/roofline_view.h"
-#include "views/shared/notes.h"
-#include "views/shared/panes.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 #include "views/timeline/timeline_view.h"
+#include "views/widgets/notes.h"
+#include "views/widgets/panes.h"
 
 namespace opscope::views {
 

@@ -4,7 +4,7 @@
 #include <QWidget>
 #include <array>
 
-#include "views/shared/workspace.h"
+#include "views/workspace/workspace.h"
 
 class QComboBox;
 class QLabel;

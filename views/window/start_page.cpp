@@ -10,8 +10,8 @@
 #include <QScrollArea>
 
 #include "views/plot/axes.h"
-#include "views/shared/text.h"
-#include "views/shared/theme.h"
+#include "views/style/text.h"
+#include "views/style/theme.h"
 #include "views/window/icon.h"
 
 namespace opscope::views {

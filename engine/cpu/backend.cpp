@@ -1,0 +1,89 @@
+#include "engine/cpu/backend.h"
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "engine/cpu/libraries.h"
+#include "engine/cpu/simd/simd.h"
+
+namespace opscope::engine {
+namespace {
+
+bool sums_exactly(BackendKind kind, DType activations, int64_t depth) {
+    constexpr int64_t kSide = 64;
+    constexpr int kWeight = 127;
+    const int value = activations == DType::U8 ? 255 : 127;
+    const Tensor rows({activations, {kSide, depth}});
+    const Tensor weights({DType::I8, {depth, kSide}});
+    std::ranges::fill(rows.span<uint8_t>(), value);
+    std::ranges::fill(weights.span<int8_t>(), kWeight);
+    const Tensor sums = evaluate(backend_of(kind).integer_product({kSide, activations, weights}),
+                                 {rows}, {DType::I32, {kSide, kSide}});
+    return std::ranges::all_of(sums.span<int32_t>(),
+                               [&](int32_t sum) { return sum == depth * value * kWeight; });
+}
+
+}  // namespace
+
+void Epilogue::apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const {
+    for (int64_t row = begin; row < end; ++row) {
+        apply(io, io.out<float>() + row * columns, 0, row * columns, columns);
+    }
+}
+
+void Epilogue::apply(const Buffers& io, float* values, int64_t column, int64_t element,
+                     int64_t count) const {
+    using simd::Arithmetic;
+    if (bias) {
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kBias) + column, 1, values,
+                         count);
+    }
+    if (residual) {
+        simd::arithmetic(Arithmetic::Add, values, 1, io.in<float>(kResidual) + element, 1, values,
+                         count);
+    }
+    if (activation.kind != Activation::Kind::None) {
+        simd::activate(activation, values, values, count);
+    }
+}
+
+const Backend& backend_of([[maybe_unused]] BackendKind kind) {
+#ifdef OPSCOPE_WITH_ONEDNN
+    static constexpr Backend kOneDnn{onednn::product, onednn::convolution, onednn::integer_product,
+                                     onednn::has_type};
+    if (kind == BackendKind::OneDnn) {
+        return kOneDnn;
+    }
+#endif
+    static constexpr Backend kOpenBlas{openblas::product, openblas::convolution,
+                                       panel_integer_product,
+                                       [](DType dtype) { return dtype == DType::F32; }};
+    return kOpenBlas;
+}
+
+bool integer_product_saturates(BackendKind kind, DType activations) {
+    return !sums_exactly(kind, activations, 64);
+}
+
+// At this depth the sums are odd and over 2^24, which shows a detour through f32 too.
+Kernel exact_integer_product(const IntegerProduct& problem, BackendKind kind) {
+    constexpr int64_t kDepth = 1101;
+    static const bool unsigned_exact = sums_exactly(Options{}.backend, DType::U8, kDepth);
+    static const bool signed_exact = sums_exactly(Options{}.backend, DType::I8, kDepth);
+    const bool exact = problem.activations == DType::U8 ? unsigned_exact : signed_exact;
+    return exact ? backend_of(kind).integer_product(problem) : panel_integer_product(problem);
+}
+
+std::map<std::string, std::string> library_versions() {
+    return {
+#ifdef OPSCOPE_WITH_ONEDNN
+        {"onednn", onednn::version()},
+#endif
+        {"openblas", openblas::version()},
+        {"highway",
+         fmt::format("{}.{}.{} ({})", HWY_MAJOR, HWY_MINOR, HWY_PATCH, simd::target_name())},
+    };
+}
+
+}  // namespace opscope::engine

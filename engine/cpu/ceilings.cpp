@@ -1,0 +1,65 @@
+#include "engine/cpu/ceilings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/clock.h"
+#include "engine/core/parallel.h"
+#include "engine/cpu/backend.h"
+
+namespace opscope::engine {
+namespace {
+
+template <typename Work>
+double best_rate(double amount, int runs, const Work& work) {
+    int64_t least = INT64_MAX;
+    for (int run = 0; run < runs; ++run) {
+        const int64_t start = now_ns();
+        work();
+        least = std::min(least, now_ns() - start);
+    }
+    return amount * 1e9 / static_cast<double>(std::max<int64_t>(least, 1));
+}
+
+double product_rate(const Options& options) {
+    constexpr int64_t kSide = 512;
+    const int64_t rows = 192 * int64_t{thread_count()};
+    const Tensor data({DType::F32, {std::max(rows, kSide), kSide}});
+    const Tensor out(data.type());
+    std::ranges::fill(data.span<float>(), 1.0F);
+    const Tensor weights({DType::F32, {kSide, kSide}}, data.memory());
+    const Kernel kernel = product_kernel(
+        {.rows = rows, .depth = kSide, .columns = kSide, .weights = weights}, options);
+    const Memory scratch = allocate(kernel.scratch_bytes);
+    const Buffers buffers{{data.data(), weights.data()}, {out.data()}, scratch.get()};
+    return best_rate(2.0 * static_cast<double>(rows * kSide * kSide), 16,
+                     [&] { kernel.run(buffers); });
+}
+
+double copy_rate() {
+    constexpr int64_t kMiB = 1 << 20;
+    const int64_t blocks = std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / kMiB, 48, 128);
+    const Memory from = allocate(blocks * kMiB);
+    const Memory to = allocate(blocks * kMiB);
+    const auto for_shares = [&](const auto& work) {
+        parallel_for(blocks, kMiB, [&](Share share) {
+            work(share.begin * kMiB, (share.end - share.begin) * kMiB);
+        });
+    };
+    for_shares([&](int64_t at, int64_t bytes) { std::memset(from.get() + at, 1, bytes); });
+    return best_rate(2.0 * static_cast<double>(blocks * kMiB), 4, [&] {
+        for_shares(
+            [&](int64_t at, int64_t bytes) { std::memcpy(to.get() + at, from.get() + at, bytes); });
+    });
+}
+
+}  // namespace
+
+Ceilings measure_ceilings(const Options& options) {
+    configure_threads(options.threads, options.cpus);
+    return {product_rate(options), copy_rate()};
+}
+
+}  // namespace opscope::engine

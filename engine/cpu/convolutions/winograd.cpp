@@ -1,0 +1,260 @@
+#include "engine/cpu/convolutions/winograd.h"
+
+#include <algorithm>
+
+#include "engine/cpu/products/blocks.h"
+
+namespace opscope::engine::own {
+namespace {
+
+constexpr int64_t kMostPoints = 36;
+constexpr int64_t kBlockTiles = 6 * simd::kTileRows;
+// Between the rows of a transformed patch, so that they do not fall on one set of the cache.
+constexpr int64_t kGap = 16;
+
+int64_t tile_count(const Convolution& problem, int64_t side) {
+    return problem.batch * parts_of(problem.window.axes[1].output, side) *
+           parts_of(problem.window.axes[2].output, side);
+}
+
+// What each of three taps gives to each point, in the order of simd_winograd.cpp.
+std::vector<std::array<float, 3>> filter_transform(int64_t side) {
+    if (side == 2) {
+        return {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
+    }
+    const std::array<double, 5> points{0, simd::kNearPoint, -simd::kNearPoint, simd::kFarPoint,
+                                       -simd::kFarPoint};
+    std::vector<std::array<float, 3>> rows;
+    for (const double point : points) {
+        double scale = 1;
+        for (const double other : points) {
+            scale /= other == point ? 1 : point - other;
+        }
+        rows.push_back({static_cast<float>(scale), static_cast<float>(scale * point),
+                        static_cast<float>(scale * point * point)});
+    }
+    rows.push_back({0, 0, 1});
+    return rows;
+}
+
+// Of three blocks that follow each other.
+void mix(std::array<float, 3> factors, const float* from, int64_t size, float* to) {
+    for (int64_t i = 0; i < size; ++i) {
+        to[i] =
+            factors[0] * from[i] + factors[1] * from[size + i] + factors[2] * from[2 * size + i];
+    }
+}
+
+class Winograd {
+public:
+    Winograd(const Convolution& problem, int64_t side, int64_t stride)
+        : rows_(problem.window.axes[1]),
+          columns_(problem.window.axes[2]),
+          in_channels_(problem.in_channels),
+          out_channels_(problem.out_channels),
+          out_stride_(stride),
+          side_(side),
+          points_((side + 2) * (side + 2)),
+          panel_(simd::tile_shape().panel),
+          grid_(tile_count(problem, side), points_ * in_channels_, parts_of(out_channels_, panel_),
+                panel_),
+          block_(std::min(tile_count(problem, side), kBlockTiles)),
+          epilogue_(problem.epilogue, out_channels_),
+          zeros_(in_channels_),
+          packed_(shared_form(problem.derived, fmt::format("winograd {} {}", side, panel_),
+                              problem.weights, [&] { return pack(problem.weights); })) {}
+
+    [[nodiscard]] size_t scratch_bytes() const { return grid_.cells() * slot_bytes(); }
+
+    void operator()(const Buffers& io) const {
+        grid_.run([&](Interval tiles, Interval panels, int slot) {
+            auto* inputs = reinterpret_cast<float*>(io.scratch + slot * slot_bytes());
+            const int64_t blocks = parts_of(tiles.size(), block_);
+            for (int64_t block = 0; block < blocks; ++block) {
+                convolve(io, tiles.part(block, blocks), panels, inputs);
+            }
+        });
+    }
+
+private:
+    struct Corner {
+        int64_t image = 0;
+        int64_t y = 0;
+        int64_t x = 0;
+    };
+
+    [[nodiscard]] int64_t inputs_stride() const { return block_ * in_channels_ + kGap; }
+    [[nodiscard]] int64_t sums_stride() const { return block_ * panel_ + kGap; }
+    [[nodiscard]] size_t slot_bytes() const {
+        return aligned_size(points_ * (inputs_stride() + sums_stride()) * sizeof(float));
+    }
+
+    [[nodiscard]] Interval channels_of(int64_t panel) const {
+        return {panel * panel_, std::min((panel + 1) * panel_, out_channels_)};
+    }
+
+    [[nodiscard]] Corner corner_of(int64_t tile) const {
+        const int64_t across = parts_of(columns_.output, side_);
+        const int64_t down = parts_of(rows_.output, side_);
+        return {tile / across / down, tile / across % down * side_, tile % across * side_};
+    }
+
+    [[nodiscard]] Corner after(Corner corner) const {
+        if (corner.x + side_ < columns_.output) {
+            return {corner.image, corner.y, corner.x + side_};
+        }
+        return corner.y + side_ < rows_.output ? Corner{corner.image, corner.y + side_}
+                                               : Corner{corner.image + 1};
+    }
+
+    // As (panel, point, input channel, column), which is the order of their use.
+    [[nodiscard]] Tensor pack(const Tensor& weights) const {
+        Tensor packed({DType::F32, {out_channels_, points_, in_channels_}});
+        const auto transform = filter_transform(side_);
+        const WeightView view{weights.data<float>(), 9, in_channels_, 9, 9 * in_channels_};
+        const int64_t most = in_channels_ * panel_;
+        const Tensor staging({DType::F32, {thread_count(), 9 + 3, most}});
+        parallel_for(parts_of(out_channels_, panel_), points_ * most, [&](Share share) {
+            float* taps = staging.data<float>() + share.slot * (9 + 3) * most;
+            float* line = taps + 9 * most;
+            for (int64_t panel = share.begin; panel < share.end; ++panel) {
+                const Interval channels = channels_of(panel);
+                const int64_t size = in_channels_ * channels.size();
+                pack_panel(view, channels, channels.size(), taps);
+                float* to = packed.data<float>() + channels.begin * points_ * in_channels_;
+                for (const auto& down : transform) {
+                    mix(down, taps, 3 * size, line);
+                    for (const auto& across : transform) {
+                        mix(across, line, size, to);
+                        to += size;
+                    }
+                }
+            }
+        });
+        return packed;
+    }
+
+    void transform_inputs(const float* data, Interval tiles, float* inputs) const {
+        std::array<const float*, kMostPoints> pixels{};
+        Corner corner = corner_of(tiles.begin);
+        for (int64_t tile = 0; tile < tiles.size(); ++tile, corner = after(corner)) {
+            const float** next = pixels.data();
+            const int64_t top = corner.y - rows_.pad_begin;
+            const int64_t left = corner.x - columns_.pad_begin;
+            for (int64_t y = top; y < top + side_ + 2; ++y) {
+                const int64_t line = (corner.image * rows_.input + y) * columns_.input;
+                for (int64_t x = left; x < left + side_ + 2; ++x) {
+                    const bool inside = y >= 0 && y < rows_.input && x >= 0 && x < columns_.input;
+                    *next++ = inside ? data + (line + x) * in_channels_ : zeros_.data();
+                }
+            }
+            simd::winograd_input(side_, pixels.data(), in_channels_, inputs + tile * in_channels_,
+                                 inputs_stride());
+        }
+    }
+
+    void transform_outputs(const Buffers& io, Interval tiles, Interval channels,
+                           const float* sums) const {
+        Corner corner = corner_of(tiles.begin);
+        for (int64_t tile = 0; tile < tiles.size(); ++tile, corner = after(corner)) {
+            const int64_t pixel =
+                (corner.image * rows_.output + corner.y) * columns_.output + corner.x;
+            const simd::OutputTile output{
+                .side = side_,
+                .sums = sums + tile * panel_,
+                .sums_stride = sums_stride(),
+                .channels = channels.size(),
+                .rows = std::min(side_, rows_.output - corner.y),
+                .columns = std::min(side_, columns_.output - corner.x),
+                .image_width = columns_.output,
+                .out = io.out<float>() + pixel * out_stride_ + channels.begin,
+                .out_stride = out_stride_,
+                .finish = epilogue_.at(io, pixel, channels.begin)};
+            simd::winograd_output(output);
+            for (int64_t y = 0; y < output.rows; ++y) {
+                epilogue_.activate(output.out + y * columns_.output * out_stride_, output.columns,
+                                   output.channels, out_stride_);
+            }
+        }
+    }
+
+    void convolve(const Buffers& io, Interval tiles, Interval panels, float* inputs) const {
+        transform_inputs(io.in<float>(kData), tiles, inputs);
+        float* sums = inputs + points_ * inputs_stride();
+        simd::Strip strip{.rows = tiles.size(),
+                          .stride = in_channels_,
+                          .length = in_channels_,
+                          .out_stride = panel_};
+        const std::span<const float> all = packed_.span<float>();
+        for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+            const Interval channels = channels_of(panel);
+            const auto size = static_cast<size_t>(in_channels_ * channels.size());
+            std::span<const float> rest = all.subspan(channels.begin * points_ * in_channels_);
+            strip.columns = channels.size();
+            for (int64_t point = 0; point < points_; ++point) {
+                strip.data = inputs + point * inputs_stride();
+                strip.panel = rest.data();
+                rest = rest.subspan(size);
+                strip.ahead = rest.first(std::min(size, rest.size()));
+                strip.out = sums + point * sums_stride();
+                simd::multiply_strip(strip);
+            }
+            transform_outputs(io, tiles, channels, sums);
+        }
+    }
+
+    WindowAxis rows_;
+    WindowAxis columns_;
+    int64_t in_channels_;
+    int64_t out_channels_;
+    int64_t out_stride_;
+    int64_t side_;
+    int64_t points_;
+    int64_t panel_;
+    Grid grid_;
+    int64_t block_;  // the most tiles that are transformed at once
+    TileEpilogue epilogue_;
+    std::vector<float> zeros_;
+    Tensor packed_;
+};
+
+}  // namespace
+
+int64_t winograd_side(const Convolution& problem) {
+    const auto is_plain = [](const WindowAxis& axis) {
+        return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    };
+    const int64_t lanes = simd::tile_shape().lanes;
+    if (problem.window.rank != 2 || !is_plain(problem.window.axes[1]) ||
+        !is_plain(problem.window.axes[2]) || problem.groups != 1 ||
+        std::min(problem.in_channels, problem.out_channels) < 16 ||
+        problem.in_channels % lanes != 0 || problem.out_channels % lanes != 0) {
+        return 0;
+    }
+    // Times are in multiplications, for each pair of channels.
+    constexpr int64_t kFetchingAWeight = 14;
+    constexpr double kTransformingAValue = 8;
+    const double overhead = 1 + kTransformingAValue / static_cast<double>(problem.in_channels) +
+                            kTransformingAValue / static_cast<double>(problem.out_channels);
+    const int64_t pixels = problem.batch * problem.window.output_pixels();
+    // A small gain is not worth the memory and the rounding.
+    double least = 0.8 * 9 * static_cast<double>(std::max(pixels, kFetchingAWeight));
+    int64_t best = 0;
+    for (const int64_t side : {2, 4}) {
+        const int64_t tiles = std::max(tile_count(problem, side), kFetchingAWeight);
+        const double time = overhead * static_cast<double>((side + 2) * (side + 2) * tiles);
+        if (time < least) {
+            least = time;
+            best = side;
+        }
+    }
+    return best;
+}
+
+Kernel winograd_convolution(const Convolution& problem, int64_t side, int64_t stride) {
+    const Winograd winograd(problem, side, stride);
+    return packed_kernel(fmt::format("simd:winograd_{0}x{0}", side), winograd,
+                         winograd.scratch_bytes());
+}
+
+}  // namespace opscope::engine::own

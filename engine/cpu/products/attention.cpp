@@ -1,0 +1,136 @@
+// Attention, a few queries of one head at a time, so that their scores never leave the cache.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/cpu/own.h"
+#include "engine/cpu/products/blocks.h"
+#include "engine/cpu/simd/simd.h"
+
+namespace opscope::engine::own {
+namespace {
+
+enum Input : uint8_t { kQueries, kKeys, kValues, kMask };
+
+constexpr int64_t kBlockQueries = 6 * simd::kTileRows;
+
+class Heads {
+public:
+    explicit Heads(const Attention& problem)
+        : problem_(problem),
+          shape_(simd::tile_shape()),
+          grid_(problem.batch * problem.queries, 2 * problem.keys, problem.heads, problem.depth),
+          keys_size_(aligned_floats(problem.depth * round_up(problem.keys, shape_.lanes))),
+          values_size_(aligned_floats(problem.keys * round_up(problem.columns, shape_.lanes))),
+          slot_size_(keys_size_ + values_size_ + aligned_floats(kBlockQueries * problem.keys)) {}
+
+    [[nodiscard]] size_t scratch_bytes() const {
+        return grid_.cells() * slot_size_ * sizeof(float);
+    }
+
+    void operator()(const Buffers& io) const {
+        grid_.run([&](Interval rows, Interval heads, int slot) {
+            float* scratch = reinterpret_cast<float*>(io.scratch) + slot * slot_size_;
+            for (int64_t item = rows.begin / problem_.queries; item * problem_.queries < rows.end;
+                 ++item) {
+                const int64_t first = item * problem_.queries;
+                const Interval queries{std::max<int64_t>(rows.begin - first, 0),
+                                       std::min(rows.end - first, problem_.queries)};
+                for (int64_t head = heads.begin; head < heads.end; ++head) {
+                    attend(io, item, head, queries, scratch);
+                }
+            }
+        });
+    }
+
+private:
+    static int64_t aligned_floats(int64_t count) { return round_up(count, 16); }
+
+    void pack(const float* matrix, const Attention::Strides& strides, int64_t depth,
+              int64_t columns, float* packed) const {
+        for (int64_t first = 0; first < columns; first += shape_.panel) {
+            const Interval own{first, std::min(first + shape_.panel, columns)};
+            pack_panel({matrix, 1, depth, strides[2], strides[3]}, own,
+                       round_up(own.size(), shape_.lanes), packed + first * depth);
+        }
+    }
+
+    // `whole` is the strip of all the columns.
+    void multiply(const simd::Strip& whole) const {
+        simd::Strip strip = whole;
+        for (int64_t first = 0; first < whole.columns; first += shape_.panel) {
+            strip.panel = whole.panel + first * whole.length;
+            strip.columns = std::min(shape_.panel, whole.columns - first);
+            strip.out = whole.out + first;
+            if (whole.finish.residual != nullptr) {
+                strip.finish.residual = whole.finish.residual + first;
+            }
+            simd::multiply_strip(strip);
+        }
+    }
+
+    void attend(const Buffers& io, int64_t item, int64_t head, Interval queries,
+                float* scratch) const {
+        const Attention& p = problem_;
+        const auto at = [&](auto* data, const Attention::Strides& strides, int64_t row) {
+            return data + item * strides[0] + head * strides[1] + row * strides[2];
+        };
+        float* keys = scratch;
+        float* values = keys + keys_size_;
+        float* scores = values + values_size_;
+        pack(at(io.in<float>(kKeys), p.key_strides, 0), p.key_strides, p.depth, p.keys, keys);
+        simd::arithmetic(simd::Arithmetic::Mul, keys, 1, &p.scale, 0, keys,
+                         p.depth * round_up(p.keys, shape_.lanes));
+        pack(at(io.in<float>(kValues), p.value_strides, 0), p.value_strides, p.keys, p.columns,
+             values);
+        const int64_t blocks = parts_of(queries.size(), kBlockQueries);
+        for (int64_t i = 0; i < blocks; ++i) {
+            const Interval block = queries.part(i, blocks);
+            const auto* mask = io.in<float>(kMask);
+            multiply(
+                {.data = at(io.in<float>(kQueries), p.query_strides, block.begin),
+                 .rows = block.size(),
+                 .stride = p.query_strides[2],
+                 .length = p.depth,
+                 .panel = keys,
+                 .columns = p.keys,
+                 .out = scores,
+                 .out_stride = p.keys,
+                 .finish = {
+                     .residual = mask == nullptr ? nullptr : at(mask, p.mask_strides, block.begin),
+                     .residual_stride = p.mask_strides[2]}});
+            simd::softmax(scores, scores, p.keys, block.size());
+            for (int64_t row = 0; row < block.size() && p.zero_for_nan; ++row) {
+                if (std::isnan(scores[row * p.keys])) {  // then so was the sum, and all are
+                    std::fill_n(scores + row * p.keys, p.keys, 0.0F);
+                }
+            }
+            multiply({.data = scores,
+                      .rows = block.size(),
+                      .stride = p.keys,
+                      .length = p.keys,
+                      .panel = values,
+                      .columns = p.columns,
+                      .out = at(io.out<float>(), p.out_strides, block.begin),
+                      .out_stride = p.out_strides[2]});
+        }
+    }
+
+    Attention problem_;
+    simd::TileShape shape_;
+    Grid grid_;
+    int64_t keys_size_;
+    int64_t values_size_;
+    int64_t slot_size_;
+};
+
+}  // namespace
+
+Kernel attention(const Attention& problem) {
+    const Heads heads(problem);
+    return {.implementation = "simd:attention",
+            .run = heads,
+            .scratch_bytes = heads.scratch_bytes(),
+            .keys = {"backend", "kernels", "precision"}};
+}
+
+}  // namespace opscope::engine::own

@@ -1,0 +1,135 @@
+#include "engine/ops/layers/attention.h"
+
+#include <cmath>
+
+#include "engine/ops/families.h"
+
+namespace opscope::engine {
+namespace {
+
+// What is added to the scores, or nothing.
+Symbol score_bias(const Expansion& node, const Symbol& scores, int64_t past) {
+    const Symbol zero = scores.scalar(0);
+    const Symbol never = scores.scalar(-INFINITY);
+    const int64_t keys = scores.size(3);
+    Symbol bias;
+    if (node.has(3)) {
+        const Symbol& mask = node.in(3);
+        bias = mask.dtype() == DType::Bool ? where(mask, zero, never) : mask.cast(zero.dtype());
+        if (bias.size(-1) != 1) {
+            bias =
+                make("Pad", {bias, node.list({0, keys - bias.size(-1)}), never, node.list({-1})});
+        }
+    }
+    if (node.attributes().flag("is_causal")) {
+        bias = where(causal_mask(scores, scores.size(2), keys, past), zero, never) + bias;
+    }
+    if (node.has(6)) {
+        bias = where(make("Less", {node.list(counting(0, keys)), node.in(6).along(0, 4)}), zero,
+                     never) +
+               bias;
+    }
+    return bias;
+}
+
+Symbols expand_attention(const Expansion& node) {
+    const Attributes& given = node.attributes();
+    const auto with_heads = [&](size_t input, std::string_view count) {
+        const Symbol& x = node.in(input);
+        const Symbol heads = x.rank() == 3 ? split_heads(x, given.get<int64_t>(count)) : x;
+        heads.expect_rank(4);
+        return input > 0 && node.has(input + 3) ? concat({node.in(input + 3), heads}, 2) : heads;
+    };
+    const Symbol queries = with_heads(0, "q_num_heads");
+    const Symbol keys = with_heads(1, "kv_num_heads");
+    const Symbol values = with_heads(2, "kv_num_heads");
+    // Each side takes the root of the scale, so that 16-bit products do not overflow.
+    const double root =
+        std::sqrt(given.get("scale", 1 / std::sqrt(static_cast<float>(queries.size(3)))));
+    const bool narrow = is_narrow_float(queries.dtype());
+
+    Symbols stages{grouped_product(queries * (narrow ? root : root * root),
+                                   (keys * (narrow ? root : 1)).transpose({0, 1, 3, 2}))};
+    stages.push_back(stages[0] + score_bias(node, stages[0], node.has(4) ? node.in(4).size(2) : 0));
+    const double cap = given.get("softcap", 0.0F);
+    stages.push_back(cap > 0 ? (stages[1] / cap).map("Tanh") * cap : stages[1]);
+    stages.push_back(stages[2]
+                         .cast(node.dtype("softmax_precision", queries.dtype()))
+                         .map("Softmax")
+                         .cast(queries.dtype()));
+    const Symbol mixed =
+        grouped_product(stages[3].cast(values.dtype()), values).cast(queries.dtype());
+    const int64_t shown = given.integer("qk_matmul_output_mode", 0);
+    require(shown >= 0 && shown < 4, "qk_matmul_output_mode={} is not valid", shown);
+    return {node.in(0).rank() == 3 ? join_heads(mixed) : mixed, keys, values, stages[shown]};
+}
+
+Symbols expand_rotary(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    const Symbol heads =
+        x.rank() == 3 ? split_heads(x, node.attributes().get<int64_t>("num_heads")) : x;
+    heads.expect_rank(4);
+    const int64_t turned = node.attributes().integer("rotary_embedding_dim", 0);
+    const auto angles = [&](const Symbol& cache) {
+        return (node.has(3) ? cache.gather(0, node.in(3)) : cache)
+            .slice(-1, 0, (turned == 0 ? heads.size(3) : turned) / 2)
+            .unsqueeze(1);
+    };
+    const Symbol result = rotated(heads, angles(node.in(1)), angles(node.in(2)),
+                                  node.attributes().flag("interleaved"));
+    return {x.rank() == 3 ? join_heads(result) : result};
+}
+
+constexpr auto kAttentionOperators = std::to_array<Operator>({
+    composite("Attention", 3, 7,
+              "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
+              "softmax_precision",
+              expand_attention),
+    composite("RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", expand_rotary,
+              Takes::WideTypes),
+});
+
+}  // namespace
+
+Symbol split_heads(const Symbol& x, int64_t heads) {
+    x.expect_rank(3);
+    require(heads > 0 && x.size(2) % heads == 0, "a width of {} does not make {} heads", x.size(2),
+            heads);
+    return x.reshape({x.size(0), x.size(1), heads, x.size(2) / heads}).transpose({0, 2, 1, 3});
+}
+
+Symbol join_heads(const Symbol& x) {
+    return x.transpose({0, 2, 1, 3}).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)});
+}
+
+Symbol grouped_product(const Symbol& per_query_head, const Symbol& per_group) {
+    const Shape& shape = per_query_head.shape();
+    const int64_t groups = per_group.size(1);
+    require(groups > 0 && shape[1] % groups == 0, "{} query heads do not make {} groups", shape[1],
+            groups);
+    return matmul(
+               per_query_head.reshape({shape[0], groups, shape[1] / groups * shape[2], shape[3]}),
+               per_group)
+        .reshape({shape[0], shape[1], shape[2], per_group.size(3)});
+}
+
+Symbol causal_mask(const Symbol& any, int64_t queries, int64_t keys, int64_t offset) {
+    return make("LessOrEqual", {any.list(counting(0, keys)),
+                                any.list(counting(offset, offset + queries)).unsqueeze(1)});
+}
+
+Symbol rotated(const Symbol& x, const Symbol& cosines, const Symbol& sines, bool interleaved) {
+    const int64_t half = cosines.size(-1);
+    const Symbol a = interleaved ? x.slice(3, 0, 2 * half, 2) : x.slice(3, 0, half);
+    const Symbol b = interleaved ? x.slice(3, 1, 2 * half, 2) : x.slice(3, half, 2 * half);
+    const Symbols turned{a * cosines - b * sines, a * sines + b * cosines};
+    const Symbol front =
+        stack(turned, interleaved ? 4 : 3).reshape({x.size(0), x.size(1), x.size(2), 2 * half});
+    return 2 * half == x.size(3) ? front : concat({front, x.slice(3, 2 * half, INT64_MAX)}, 3);
+}
+
+std::span<const Operator> attention_operators() {
+    return kAttentionOperators;
+}
+
+}  // namespace opscope::engine

@@ -1,0 +1,187 @@
+// The com.microsoft operators that ONNX Runtime's transformer optimiser writes.
+#include <cmath>
+
+#include "engine/ops/families.h"
+#include "engine/ops/layers/attention.h"
+#include "engine/ops/quantized/integer_layers.h"
+
+namespace opscope::engine {
+namespace {
+
+// A mask comes as each sample's length, as its end and then its start, or as ones and zeros.
+Symbol attended_keys(const Symbol& mask, int64_t batch, int64_t keys) {
+    if (mask.rank() > 1) {
+        require(mask.rank() <= 3, "a mask of {} is not supported", mask.type().text());
+        return mask.reshape({mask.size(0), 1, -1, keys}).cast(DType::Bool);
+    }
+    require(mask.count() == batch || mask.count() == 2 * batch, "a mask of {} is not supported",
+            mask.type().text());
+    const Symbol positions = mask.list(counting(0, keys)).cast(mask.dtype());
+    const Symbol before_end = make("Less", {positions, mask.slice(0, 0, batch).along(0, 4)});
+    return mask.count() == batch
+               ? before_end
+               : make("And",
+                      {before_end, make("GreaterOrEqual",
+                                        {positions, mask.slice(0, batch, 2 * batch).along(0, 4)})});
+}
+
+// Queries, keys and values are (batch, heads, length, width).
+Symbol attend(const Expansion& node, const Symbols& heads, const Symbol& mask, const Symbol& bias) {
+    const Attributes& given = node.attributes();
+    require(!given.flag("do_rotary") && !given.flag("past_present_share_buffer"),
+            "do_rotary and past_present_share_buffer are not supported");
+    const Symbol& queries = heads[0];
+    const float chosen = given.get("scale", 0.0F);
+    const double scale = chosen != 0 ? chosen : 1 / std::sqrt(static_cast<double>(queries.size(3)));
+    Symbol scores = matmul(queries * scale, heads[1].transpose({0, 1, 3, 2})) + bias;
+    const int64_t keys = scores.size(3);
+    if (mask) {
+        scores = scores + where(attended_keys(mask, scores.size(0), keys), scores.scalar(0),
+                                scores.scalar(given.get("mask_filter_value", -10000.0F)));
+    }
+    if (given.flag("unidirectional")) {
+        scores = scores + where(causal_mask(scores, scores.size(2), keys, keys - scores.size(2)),
+                                scores.scalar(0), scores.scalar(-INFINITY));
+    }
+    return join_heads(matmul(scores.map("Softmax"), heads[2]));
+}
+
+// `past` holds the keys and then the values.
+Symbols attend_packed(const Expansion& node, const Symbol& packed, const Symbol& mask,
+                      const Symbol& past, const Symbol& bias) {
+    const Shape sizes = node.attributes().get("qkv_hidden_sizes", Shape(3, packed.size(-1) / 3));
+    Symbols heads = make_all("Split", {packed}, {{"axis", -1}, {"split", sizes}}, 3);
+    for (int i = 0; i < 3; ++i) {
+        heads[i] = split_heads(heads[i], node.attributes().get<int64_t>("num_heads"));
+        heads[i] = i > 0 && past ? concat({past.pick(0, i - 1), heads[i]}, 2) : heads[i];
+    }
+    return {attend(node, heads, mask, bias),
+            node.wants(1) ? stack({heads[1], heads[2]}, 0) : Symbol()};
+}
+
+Symbols expand_attention(const Expansion& node) {
+    return attend_packed(node, matmul(node.in(0), node.in(1)) + node.optional(2), node.optional(3),
+                         node.optional(4), node.optional(5));
+}
+
+Symbols expand_quantized_attention(const Expansion& node) {
+    const Symbol packed = integer_matmul({node.in(0), node.in(3), node.optional(6)},
+                                         {node.in(1), node.in(4), node.optional(7)}, {});
+    return attend_packed(node, packed + node.in(2), node.optional(5), node.optional(8), {});
+}
+
+Symbols expand_multi_head(const Expansion& node) {
+    Symbols heads;
+    int64_t start = 0;
+    for (size_t i = 0; i < 3; ++i) {
+        Symbol x = node.in(i);
+        if (x.rank() == 3) {
+            const int64_t end = start + x.size(2);
+            x = split_heads(node.has(3) ? x + node.in(3).slice(0, start, end) : x,
+                            node.attributes().get<int64_t>("num_heads"));
+            start = end;
+        }
+        x.expect_rank(4);
+        heads.push_back(i > 0 && node.has(5 + i) ? concat({node.in(5 + i), x}, 2) : x);
+    }
+    return {attend(node, heads, node.optional(4), node.optional(5)), heads[1], heads[2]};
+}
+
+AttributeMap epsilon_of(const Expansion& node) {
+    return {{"epsilon", node.attributes().get("epsilon", 1e-12F)}};
+}
+
+Symbols expand_skip_norm(const Expansion& node) {
+    const Symbol sum = node.in(0) + node.optional(4) + node.in(1);
+    Symbols results =
+        make_all("LayerNormalization", {sum, node.in(2), node.optional(3)}, epsilon_of(node), 3);
+    results.push_back(sum);
+    return results;
+}
+
+Symbols expand_skip_rms_norm(const Expansion& node) {
+    const Symbol sum = node.in(0) + node.optional(3) + node.in(1);
+    const Symbols results = make_all("RMSNormalization", {sum, node.in(2)}, epsilon_of(node), 2);
+    return {results[0], {}, results[1], sum};
+}
+
+Symbols expand_embedding(const Expansion& node) {
+    const Symbol& ids = node.in(0);
+    const Symbol positions = node.has(8) ? node.in(8) : node.list(counting(0, ids.size(1)));
+    Symbol sum = node.in(2).gather(0, ids) + node.in(3).gather(0, positions);
+    if (node.has(1) && node.has(4)) {
+        sum = sum + node.in(4).gather(0, node.in(1));
+    }
+    const Symbol lengths = node.has(7) ? node.in(7).reduce("ReduceSum", {1}, false)
+                                       : ids.scalar(0).expand({ids.size(0)});
+    return {make("LayerNormalization", {sum, node.in(5), node.in(6)}, epsilon_of(node)), lengths,
+            sum};
+}
+
+// Positions come for each token, or as the first token's alone.
+Symbols expand_rotary(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    Symbol positions = node.in(1);
+    if (positions.count() == 1) {
+        positions = (positions.reshape({}) + node.list(counting(0, x.size(-2)))).unsqueeze(0);
+    }
+    AttributeMap attributes = node.some("interleaved num_heads rotary_embedding_dim");
+    if (node.attributes().integer("num_heads", 0) == 0) {
+        attributes["num_heads"] = x.size(-1) / std::max<int64_t>(2 * node.in(2).size(1), 1);
+    }
+    return {make("RotaryEmbedding", {x, node.in(2), node.in(3), positions}, attributes)};
+}
+
+Symbols expand_fused_matmul(const Expansion& node) {
+    const auto operand = [&](size_t i, const std::string& letter) {
+        const Symbol x = node.attributes().flag("transBatch" + letter) ? node.in(i).move_axis(0, -2)
+                                                                       : node.in(i);
+        return node.attributes().flag("trans" + letter) && x.rank() > 1 ? x.move_axis(-1, -2) : x;
+    };
+    return {matmul(operand(0, "A"), operand(1, "B")) * node.attributes().get("alpha", 1.0F)};
+}
+
+Symbols expand_gelu(const Expansion& node) {
+    const char* form = node.op().ends_with("FastGelu") ? "tanh" : "none";
+    return {(node.in(0) + node.optional(1)).map("Gelu", {{"approximate", form}})};
+}
+
+Symbols expand_quick_gelu(const Expansion& node) {
+    return {node.in(0).map("Swish", {{"alpha", node.attributes().get("alpha", 1.702F)}})};
+}
+
+constexpr Operator row(std::string_view name, int min_inputs, int max_inputs,
+                       std::string_view attributes, decltype(Operator::expand) expand) {
+    return composite(name, min_inputs, max_inputs, attributes, expand, Takes::WideTypes);
+}
+
+constexpr auto kMicrosoftTransformerOperators = std::to_array<Operator>({
+    row("com.microsoft.Attention", 2, 7,
+        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+        "rotary_embedding_dim scale unidirectional",
+        expand_attention),
+    row("com.microsoft.BiasGelu", 2, 2, "", expand_gelu),
+    row("com.microsoft.EmbedLayerNormalization", 7, 9, "epsilon mask_index_type", expand_embedding),
+    row("com.microsoft.FastGelu", 1, 2, "", expand_gelu),
+    row("com.microsoft.FusedMatMul", 2, 2, "alpha transA transB transBatchA transBatchB",
+        expand_fused_matmul),
+    row("com.microsoft.Gelu", 1, 1, "", expand_gelu),
+    row("com.microsoft.MultiHeadAttention", 3, 8,
+        "mask_filter_value num_heads scale unidirectional", expand_multi_head),
+    row("com.microsoft.QAttention", 5, 9,
+        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+        expand_quantized_attention),
+    row("com.microsoft.QuickGelu", 1, 1, "alpha", expand_quick_gelu),
+    row("com.microsoft.RotaryEmbedding", 4, 4, "interleaved num_heads rotary_embedding_dim",
+        expand_rotary),
+    row("com.microsoft.SkipLayerNormalization", 3, 5, "epsilon", expand_skip_norm),
+    row("com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", expand_skip_rms_norm),
+});
+
+}  // namespace
+
+std::span<const Operator> microsoft_transformer_operators() {
+    return kMicrosoftTransformerOperators;
+}
+
+}  // namespace opscope::engine

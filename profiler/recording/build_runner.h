@@ -1,0 +1,65 @@
+// One build of one case, as the recorder drives it through the trials.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "profiler/recording/profiled_run.h"
+#include "profiler/recording/workload.h"
+#include "storage/file/writer.h"
+
+namespace opscope::profiler {
+
+class BuildRunner {
+public:
+    BuildRunner(const RecordRequest& request, const Workload& workload, const BuildSpec& spec,
+                const std::atomic<bool>& cancel);
+
+    [[nodiscard]] storage::Build& build() { return build_; }
+    [[nodiscard]] const BuildSpec& spec() const { return *spec_; }
+    [[nodiscard]] const Workload& workload() const { return *workload_; }
+    [[nodiscard]] bool has_failed() const { return !build_.failure.empty(); }
+    /// The same build with `quant=none`, and no worker yet.
+    [[nodiscard]] BuildRunner without_quantization() const;
+
+    /// The nodes of its model, with their inputs and outputs, as the built-in worker reads them.
+    [[nodiscard]] Json source_nodes() const;
+    /// From now on a worker counts as hung after this many seconds, unless the request has a limit.
+    void set_patience(double seconds) { patience_seconds_ = seconds; }
+
+    /// Finds the int8 ranges that every later worker is given.
+    void calibrate();
+
+    /// Starts a fresh worker, and warms it up. `keep_weights` lets it take other inputs later.
+    void begin_trial(int number, bool keep_weights = false);
+    /// Only during a trial.
+    [[nodiscard]] Worker& worker() { return *worker_; }
+    /// Puts other inputs in place, and gives the time that preparing for them took.
+    int64_t feed(const Json& input_files);
+    /// Runs that belong to no burst.
+    std::vector<int64_t> run(int count, bool profiled = false);
+    void run_burst(int round, bool profiled, int runs);
+    /// Ends the worker. The record has the events of the median and the slowest profiled run.
+    storage::TrialRecord end_trial();
+    void end_worker() { worker_.reset(); }
+
+private:
+    void start_worker();
+
+    const RecordRequest* request_;
+    const Workload* workload_;
+    const BuildSpec* spec_;
+    const std::atomic<bool>* cancel_;
+    Json load_;  ///< the request that loads this build
+    storage::Build build_;
+    std::unique_ptr<Worker> worker_;
+    double patience_seconds_ = Worker::kUsualPatience;
+    storage::Trial trial_;
+    int runs_so_far_ = 0;
+    std::vector<ProfiledRun> profiled_runs_;
+    storage::Figures counts_;
+};
+
+}  // namespace opscope::profiler

@@ -1,0 +1,188 @@
+#include "profiler/request/build_spec.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "engine/core/options.h"
+#include "profiler/request/runtimes.h"
+
+namespace opscope::profiler {
+namespace {
+
+constexpr auto kNone = std::string_view::npos;
+
+size_t word_length(std::string_view text) {
+    return std::ranges::find_if_not(text,
+                                    [](char c) {
+                                        return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+                                               (c >= '0' && c <= '9') || c == '_' || c == '-' ||
+                                               c == '.';
+                                    }) -
+           text.begin();
+}
+
+// Whether the text starts with a word, and `mark` follows it.
+bool starts_with_word(std::string_view text, char mark) {
+    text = trim(text);
+    const size_t length = word_length(text);
+    return length > 0 && trim(text.substr(length)).starts_with(mark);
+}
+
+// A comma ends a value only before "word=", and "\," is a comma in any place.
+std::vector<std::string> split_pairs(std::string_view text) {
+    std::vector<std::string> pairs(1);
+    for (size_t i = 0; i < text.size(); ++i) {
+        if (text.substr(i).starts_with("\\,")) {
+            pairs.back() += text[++i];
+        } else if (text[i] == ',' && starts_with_word(text.substr(i + 1), '=')) {
+            pairs.emplace_back();
+        } else {
+            pairs.back() += text[i];
+        }
+    }
+    return pairs;
+}
+
+// Quotes group words. Nothing else is special, since no shell sees the command.
+std::vector<std::string> split_command(std::string_view text) {
+    std::vector<std::string> words;
+    bool in_word = false;
+    char quote = 0;
+    for (const char c : text) {
+        if (quote == 0 && (c == ' ' || c == '\t')) {
+            in_word = false;
+            continue;
+        }
+        if (!std::exchange(in_word, true)) {
+            words.emplace_back();
+        }
+        if (quote == 0 && (c == '"' || c == '\'')) {
+            quote = c;
+        } else if (c == quote) {
+            quote = 0;
+        } else {
+            words.back() += c;
+        }
+    }
+    require(quote == 0, "the worker's command has a quote that is not closed");
+    return words;
+}
+
+void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& seen) {
+    const size_t equals = pair.find('=');
+    const std::string key = to_lower(trim(pair.substr(0, equals)));
+    const std::vector<std::string> keys = build_keys();
+    if (std::ranges::count(keys, key) == 0) {
+        reject("unknown build key '{}'; did you mean '{}'? The keys are: {}", key,
+               nearest(key, keys), join(keys, ", "));
+    }
+    const std::string value(equals == kNone ? "" : trim(pair.substr(equals + 1)));
+    require(!value.empty(), "key '{0}' has no value; write {0}=VALUE", key);
+    require(seen.insert(key).second, "key '{}' is given twice", key);
+    if (key == "model") {
+        spec.model = value;
+    } else if (key == "python") {
+        spec.python = value;
+    } else if (key == "worker") {
+        spec.worker = split_command(value);
+    } else {
+        const auto row = std::ranges::find(engine::option_keys(), key, &engine::OptionKey::name);
+        spec.options[key] =
+            row != engine::option_keys().end() && row->keeps_case ? value : to_lower(value);
+    }
+}
+
+bool is_named(std::string_view text) {
+    return starts_with_word(text, ':');
+}
+
+}  // namespace
+
+std::string public_name(const std::string& model) {
+    return model.substr(model.rfind('/') + 1);
+}
+
+storage::Properties BuildSpec::public_options() const {
+    storage::Properties all = options;
+    if (!model.empty()) {
+        all["model"] = public_name(model);
+    }
+    if (!python.empty()) {
+        all["python"] = public_name(python);
+    }
+    if (!worker.empty()) {
+        std::vector<std::string> words(worker.size());
+        std::ranges::transform(worker, words.begin(), public_name);
+        all["worker"] = join(words, " ");
+    }
+    return all;
+}
+
+std::string BuildSpec::other_runtime() const {
+    return options.contains("runtime") && options.at("runtime") != "opscope" ? options.at("runtime")
+                                                                             : "";
+}
+
+bool BuildSpec::is_quantized() const {
+    return options.contains("quant") && options.at("quant") != "none";
+}
+
+std::vector<std::string> build_keys() {
+    std::vector<std::string> keys;
+    for (const engine::OptionKey& key : engine::option_keys()) {
+        keys.emplace_back(key.name);
+    }
+    keys.insert(keys.end(), {"model", "worker"});
+    std::ranges::copy(runtime_keys(), std::back_inserter(keys));
+    return keys;
+}
+
+BuildSpec parse_build(std::string_view text) try {
+    BuildSpec spec;
+    std::string_view pairs = trim(text);
+    if (is_named(pairs)) {
+        spec.name = trim(pairs.substr(0, pairs.find(':')));
+        pairs = trim(pairs.substr(pairs.find(':') + 1));
+    }
+    const bool is_default = pairs.empty() || to_lower(pairs) == "default";
+    std::set<std::string> seen;
+    for (const std::string& pair : is_default ? std::vector<std::string>{} : split_pairs(pairs)) {
+        add_pair(spec, pair, seen);
+    }
+    engine::parse_options(spec.options);
+    check_runtime(spec);
+    if (spec.name.empty() && (pairs.find('/') == kNone ||
+                              (spec.model.empty() && spec.worker.empty() && spec.python.empty()))) {
+        spec.name = is_default ? "default" : pairs;
+    } else if (spec.name.empty()) {  // the name is saved, so it must hold no path
+        for (const auto& [key, value] : spec.public_options()) {
+            spec.name += fmt::format("{}{}={}", spec.name.empty() ? "" : ",", key, value);
+        }
+    }
+    return spec;
+} catch (const InputError& error) {
+    reject("build '{}': {}", text, error.what());
+}
+
+std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads) {
+    std::vector<BuildSpec> specs;
+    std::set<std::string> names;
+    for (const std::string& text : texts.empty() ? std::vector<std::string>{"default"} : texts) {
+        BuildSpec spec = parse_build(text);
+        const std::string wanted = spec.name;
+        for (int number = 2; !names.insert(spec.name).second; ++number) {
+            require(!is_named(text), "two builds are named '{}'; give each its own name", wanted);
+            spec.name = fmt::format("{}#{}", wanted, number);
+        }
+        if (threads != 0) {
+            spec.options.emplace("threads", std::to_string(threads));
+            engine::parse_options(spec.options);
+        }
+        specs.push_back(std::move(spec));
+    }
+    return specs;
+}
+
+}  // namespace opscope::profiler

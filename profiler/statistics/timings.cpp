@@ -1,0 +1,194 @@
+#include "profiler/statistics/timings.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "profiler/statistics/statistics.h"
+#include "storage/traces/import.h"
+
+namespace opscope::profiler {
+namespace {
+
+constexpr double kNsPerMs = 1e6;
+
+// A coarse clock can read zero, which has no logarithm.
+double log_time(double ns) {
+    return std::log(std::max(ns, 1.0));
+}
+
+double median_latency(const storage::Burst& burst) {
+    return median({burst.latency_ns.begin(), burst.latency_ns.end()});
+}
+
+std::optional<double> median_of(const storage::Build& build, int64_t storage::Trial::* field,
+                                double unit) {
+    std::vector<double> values;
+    for (const storage::Trial& trial : build.trials) {
+        if (trial.*field > 0) {
+            values.push_back(static_cast<double>(trial.*field) / unit);
+        }
+    }
+    return values.empty() ? std::nullopt : std::optional(median(values));
+}
+
+// Each profiled burst is set against the unprofiled one just before it.
+std::optional<double> overhead_of(const storage::Build& build) {
+    std::vector<double> logs;
+    for (const storage::Trial& trial : build.trials) {
+        for (size_t i = 1; i < trial.bursts.size(); ++i) {
+            if (trial.bursts[i].profiled && !trial.bursts[i - 1].profiled) {
+                logs.push_back(log_time(median_latency(trial.bursts[i])) -
+                               log_time(median_latency(trial.bursts[i - 1])));
+            }
+        }
+    }
+    return logs.empty() ? std::nullopt : std::optional(std::exp(median(logs)));
+}
+
+}  // namespace
+
+std::optional<double> latency_of(const storage::Burst& burst) {
+    return burst.profiled ? std::nullopt : std::optional(median_latency(burst));
+}
+
+Measure latency_measure(const storage::Build& build) {
+    return is_imported(build) ? Measure(median_latency) : Measure(latency_of);
+}
+
+Measure operators_of(std::vector<int> ids) {
+    return [ids = std::move(ids)](const storage::Burst& burst) -> std::optional<double> {
+        if (!burst.profiled) {
+            return std::nullopt;
+        }
+        double sum = 0;
+        for (const int id : ids) {
+            sum += static_cast<double>(burst.operator_ns[id]);
+        }
+        return sum;
+    };
+}
+
+std::vector<double> trial_log_times(const storage::Build& build, const Measure& measure) {
+    std::vector<double> result;
+    for (const storage::Trial& trial : build.trials) {
+        std::vector<double> logs;
+        for (const storage::Burst& burst : trial.bursts) {
+            if (const auto time = measure(burst)) {
+                logs.push_back(log_time(*time));
+            }
+        }
+        if (!logs.empty()) {
+            result.push_back(median(logs));
+        }
+    }
+    return result;
+}
+
+std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
+                                     const storage::Build& candidate, const Measure& of_candidate) {
+    std::vector<double> result;
+    for (const storage::Trial& trial : baseline.trials) {
+        const auto other =
+            std::ranges::find(candidate.trials, trial.number, &storage::Trial::number);
+        if (other == candidate.trials.end()) {
+            continue;
+        }
+        std::vector<double> logs;
+        for (size_t i = 0; i < std::min(trial.bursts.size(), other->bursts.size()); ++i) {
+            const auto before = of_baseline(trial.bursts[i]);
+            const auto after = of_candidate(other->bursts[i]);
+            if (before && after) {
+                logs.push_back(log_time(*after) - log_time(*before));
+            }
+        }
+        if (!logs.empty()) {
+            result.push_back(median(logs));
+        }
+    }
+    return result;
+}
+
+std::optional<double> typical_ms(const storage::Build& build, const Measure& measure) {
+    const std::vector<double> logs = trial_log_times(build, measure);
+    return logs.empty() ? std::nullopt : std::optional(std::exp(median(logs)) / kNsPerMs);
+}
+
+int planned_trials(const std::vector<const storage::Build*>& builds, double tolerance) {
+    if (builds.size() == 1) {
+        return trials_needed(trial_log_times(*builds[0], latency_of), tolerance);
+    }
+    int most = kPilotTrials;
+    for (size_t i = 0; i < builds.size(); ++i) {
+        for (size_t j = 0; j < i; ++j) {
+            const auto pilot = trial_log_ratios(*builds[j], latency_of, *builds[i], latency_of);
+            most = std::max(most, trials_needed(pilot, tolerance));
+        }
+    }
+    return most;
+}
+
+std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest) {
+    if (build.sampled_runs.empty()) {
+        return std::nullopt;
+    }
+    if (slowest) {
+        return std::ranges::max(build.sampled_runs, {}, &storage::SampledRun::latency_ns);
+    }
+    const auto profiled = [](const storage::Burst& burst) {
+        return burst.profiled ? std::optional(median_latency(burst)) : std::nullopt;
+    };
+    const double typical = typical_ms(build, profiled).value_or(0) * kNsPerMs;
+    return std::ranges::min(build.sampled_runs, {}, [&](const storage::SampledRun& run) {
+        return std::abs(static_cast<double>(run.latency_ns) - typical);
+    });
+}
+
+std::vector<double> log_prepare_times(const storage::Build& build, const std::string& occasion) {
+    std::vector<double> logs;
+    for (const storage::Trial& trial : build.trials) {
+        if (trial.prepare_ns.contains(occasion)) {
+            logs.push_back(log_time(static_cast<double>(trial.prepare_ns.at(occasion))));
+        }
+    }
+    return logs;
+}
+
+Summary summarize(const storage::Case& model_case, const storage::Build& build) {
+    std::vector<double> latencies;
+    for (const storage::Trial& trial : build.trials) {
+        for (const storage::Burst& burst : trial.bursts) {
+            const bool counts = !burst.profiled || is_imported(build);
+            for (const int64_t ns : counts ? burst.latency_ns : std::vector<int64_t>{}) {
+                latencies.push_back(static_cast<double>(ns) / kNsPerMs);
+            }
+        }
+    }
+    // A percentile needs enough runs for one of them to lie beyond it.
+    const auto percentile = [&](double q, size_t least) {
+        return latencies.size() < least ? std::nullopt : std::optional(quantile(latencies, q));
+    };
+    Summary summary{.trials = static_cast<int>(build.trials.size()),
+                    .runs = static_cast<int>(latencies.size()),
+                    .p50_ms = percentile(0.5, 1),
+                    .p90_ms = percentile(0.9, 10),
+                    .p99_ms = percentile(0.99, 100),
+                    .profiling_overhead = overhead_of(build),
+                    .load_ms = median_of(build, &storage::Trial::load_ns, kNsPerMs),
+                    .first_run_ms = median_of(build, &storage::Trial::first_run_ns, kNsPerMs)};
+    if (const auto peak = median_of(build, &storage::Trial::peak_bytes, 1)) {
+        summary.peak_bytes = std::llround(*peak);
+    }
+    for (const char* occasion : {"first size", "new size", "seen size"}) {
+        if (const std::vector<double> logs = log_prepare_times(build, occasion); !logs.empty()) {
+            summary.prepare_ms[occasion] = std::exp(median(logs)) / kNsPerMs;
+        }
+    }
+    if (summary.p50_ms && *summary.p50_ms > 0) {
+        const bool batched = !model_case.inputs.empty() && model_case.inputs[0].shape.size() > 1;
+        const auto batch = static_cast<double>(batched ? model_case.inputs[0].shape[0] : 1);
+        summary.samples_per_s = batch * 1000 / *summary.p50_ms;
+    }
+    return summary;
+}
+
+}  // namespace opscope::profiler

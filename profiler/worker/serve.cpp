@@ -1,0 +1,177 @@
+#include "profiler/worker/serve.h"
+
+#include <fstream>
+#include <map>
+#include <optional>
+
+#include "common/clock.h"
+#include "engine/cpu/backend.h"
+#include "engine/load_model.h"
+#include "engine/runtime/model.h"
+#include "engine/runtime/training.h"
+#include "profiler/protocol/tensor_files.h"
+#include "profiler/worker/gpu_runs.h"
+#include "profiler/worker/model_requests.h"
+#include "profiler/worker/plan_requests.h"
+
+namespace opscope::profiler {
+namespace {
+
+// Not getrusage, whose peak carries over from the parent across fork and exec.
+int64_t peak_resident_bytes() {
+    std::ifstream status("/proc/self/status");
+    int64_t kibibytes = 0;
+    for (std::string word; status >> word;) {
+        if (word == "VmHWM:") {
+            status >> kibibytes;
+        }
+    }
+    return kibibytes * 1024;
+}
+
+class Server {
+public:
+    Json answer(const Json& request) {
+        const std::string kind = request.at("request");
+        const std::map<std::string_view, std::function<Json(const Json&)>> answers{
+            {"inspect", answer_inspect},
+            {"nodes", answer_nodes},
+            {"inputs", answer_inputs},
+            {"calibrate", answer_calibrate},
+            {"ceilings", answer_ceilings},
+            {"load", [&](const Json&) { return load(request); }},
+            {"feed", [&](const Json&) { return feed(request.at("inputs")); }},
+            {"run",
+             [&](const Json&) {
+                 return run(request.at("count"), request.value("profile", false));
+             }},
+            {"describe", [&](const Json&) { return answer_describe(session()); }},
+            {"figures", [&](const Json&) { return answer_figures(session(), model_.has_value()); }},
+            {"tensors", [&](const Json&) { return answer_tensors(session().plan(), request); }},
+            {"replay", [&](const Json&) { return answer_replay(session().plan(), request); }},
+            {"outputs",
+             [&](const Json&) {
+                 const std::string folder = request.at("folder");
+                 return Json{{"outputs", save_tensors(session().plan().outputs(), folder)}};
+             }},
+            {"memory", [](const Json&) { return Json{{"peak_bytes", peak_resident_bytes()}}; }},
+        };
+        const auto found = answers.find(kind);
+        if (found == answers.end()) {
+            throw std::runtime_error(fmt::format("there is no request '{}'", kind));
+        }
+        return found->second(request);
+    }
+
+private:
+    engine::Session& session() {
+        if (model_ && model_->plan_count() > 0) {
+            return model_->session();
+        }
+        if (!session_) {
+            throw std::runtime_error("no model is loaded");
+        }
+        return *session_;
+    }
+
+    Json load(const Json& request) {
+        const engine::Ranges ranges = ranges_of(request);
+        session_.reset();
+        model_.reset();
+        const int64_t start = now_ns();
+        engine::Graph graph = engine::load_model(request.at("model"));
+        const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
+        if (request.contains("training")) {
+            engine::Training training = engine::parse_training(request["training"]);
+            training.seed = request.value("seed", uint64_t{0});
+            training.repeats = true;
+            graph = engine::for_training(std::move(graph), std::move(training));
+        }
+        const int64_t read = now_ns();
+        if (request.value("keep_weights", false)) {
+            model_.emplace(std::move(graph), options_of(request), ranges).feed(inputs);
+        } else {
+            session_.emplace(std::move(graph), options_of(request), inputs, ranges);
+        }
+        const int64_t end = now_ns();
+        return {{"load_ns", end - start}, {"prepare_ns", end - read}};
+    }
+
+    Json feed(const Json& files) {
+        if (!model_) {
+            throw std::runtime_error("'feed' needs a model that was loaded with keep_weights");
+        }
+        return {{"prepare_ns", model_->feed(load_tensors(model_->graph(), files)).duration_ns}};
+    }
+
+    // Between two runs there is only a copy into memory that has already been touched.
+    Json run(size_t count, bool profile) {
+        engine::Plan& plan = session().plan();
+        if (profile && plan.uses_gpu()) {
+            return answer_gpu_runs(plan, count);
+        }
+        const size_t steps = profile ? plan.steps().size() : 0;
+        engine::EventLog log(steps);
+        std::vector<int64_t> latencies(count);
+        std::vector<std::vector<int64_t>> events(count, std::vector<int64_t>(3 * steps));
+        for (size_t i = 0; i < count; ++i) {
+            const int64_t start = now_ns();
+            profile ? plan.run(log) : plan.run();
+            latencies[i] = now_ns() - start;
+            auto field = events[i].begin();
+            for (const engine::Event& event : log.events()) {
+                *field++ = event.step;
+                *field++ = event.start_ns - start;
+                *field++ = event.end_ns - event.start_ns;
+            }
+        }
+        Json reply{{"latency_ns", latencies}};
+        if (profile) {
+            reply["events"] = events;
+        }
+        return reply;
+    }
+
+    // One or the other: a lone session frees the model's weights as it packs them.
+    std::optional<engine::Session> session_;
+    std::optional<engine::Model> model_;
+};
+
+}  // namespace
+
+void serve(int descriptor) {
+    Channel channel(descriptor);
+    storage::Properties versions = engine::library_versions();
+    versions["opscope"] = OPSCOPE_VERSION;
+    require(channel.send({{"protocol", kProtocolVersion},
+                          {"versions", versions},
+                          {"offers", {"feed", "figures", "tensors", "replay", "training"}}}),
+            "`opscope worker` is started by `opscope record`, which gives it a socket as "
+            "descriptor {}",
+            descriptor);
+    Server server;
+    while (true) {
+        const std::optional<std::string> line = channel.take_line();
+        if (!line) {
+            if (!channel.fill()) {
+                return;
+            }
+            continue;
+        }
+        Json reply;
+        try {
+            reply = server.answer(Json::parse(*line));
+        } catch (const InputError& error) {
+            reply = {{"error", error.what()}, {"bad_input", true}};
+        } catch (const std::bad_alloc&) {
+            reply = {{"error", "out of memory"}};
+        } catch (const std::exception& error) {
+            reply = {{"error", error.what()}};
+        }
+        if (!channel.send(reply)) {
+            return;
+        }
+    }
+}
+
+}  // namespace opscope::profiler
