@@ -19,6 +19,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+include(cmake/Batches.cmake)
 include(cmake/Dependencies.cmake)
 if(OPSCOPE_CUDA)
     include(cmake/Cuda.cmake)  # before the options below, which nvcc does not know
@@ -44,10 +45,12 @@ endif()
 add_link_options(LINKER:--as-needed)
 
 # A layer is a static library of every source file in its folder, but those of the CUDA library.
+# It takes the options of opscope_batches.
 function(opscope_layer name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
     list(FILTER sources EXCLUDE REGEX "/(engine/cuda/library|profiler/cupti)/[^/]*$")
-    add_library(opscope_${name} STATIC ${sources})
+    add_library(opscope_${name} STATIC)
+    opscope_batches(opscope_${name} FILES ${sources} ${ARGN})
     target_include_directories(opscope_${name} PUBLIC ${PROJECT_SOURCE_DIR})
 endfunction()
 

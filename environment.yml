@@ -22,6 +22,9 @@ dependencies:
   - nlohmann_json=3.12
   - libzip=1
   - re2=2025.11
+  - libhwloc=2
+  - libutf8proc=2
+  - xxhash=0.8
   - rapidjson=1.1
   - zlib=1
   - cli11=2.7

@@ -17,6 +17,9 @@ find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRE
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)  # its pkg-config file asks for libxml2's headers
 
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)

@@ -14,8 +14,10 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+/// Not inlined, so that thousands of checks do not each hold the code that words and throws.
 template <typename... Args>
-[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void reject(fmt::format_string<Args...> format,
+                                                   Args&&... args) {
     throw InputError(fmt::format(format, std::forward<Args>(args)...));
 }
 

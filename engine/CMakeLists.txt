@@ -9,11 +9,15 @@ target_compile_options(opscope_onnx_schema PRIVATE -w)
 target_include_directories(opscope_onnx_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opscope_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 
-opscope_layer(engine)
+# Highway compiles a file again for each instruction set, and the libraries' headers are large.
+# The operators that are left alone are templates over every type, and would each double their batch.
+opscope_layer(engine
+    ALONE "cpu/(simd/|training/updates|.*onednn)|ops/(elementwise/arithmetic|tensors/(gather|reductions))"
+    HOT "engine/(core|cpu.*|ops(/(domains|elementwise|layers|microsoft|mxnet|quantized|tensors|training))?|runtime)")
 target_link_libraries(opscope_engine
     PUBLIC opscope_common
     PRIVATE opscope_onnx_schema OpenBLAS64 OpenMP::OpenMP_CXX hwy::hwy PkgConfig::libzip
-            PkgConfig::re2 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+            PkgConfig::re2 ${HWLOC_LIBRARY} nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The instruction sets that the project's own kernels are compiled for, beside the baseline.
 # Each one costs build time, and those left out add nothing that the kernels use.

@@ -1,4 +1,4 @@
-opscope_layer(storage)
+opscope_layer(storage HOT "storage/(timeline|traces)")
 target_link_libraries(opscope_storage
     PUBLIC opscope_common nlohmann_json::nlohmann_json
     PRIVATE SQLiteCpp SQLite::SQLite3 PkgConfig::re2 ZLIB::ZLIB Iconv::Iconv Threads::Threads)

@@ -1,8 +1,8 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS common/*.cpp engine/*.cpp storage/*.cpp profiler/*.cpp)
-add_executable(unit_tests ${unit_sources})
+add_executable(unit_tests)
+opscope_batches(unit_tests FILES ${unit_sources} ALONE timeline_test)
 target_link_libraries(unit_tests PRIVATE opscope_profiler SQLiteCpp SQLite::SQLite3 hwy::hwy
                                          GTest::gmock GTest::gtest_main)
-target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(storage/timeline_test.cpp PROPERTIES
     COMPILE_DEFINITIONS OPSCOPE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(unit_tests opscope)
@@ -10,7 +10,8 @@ add_custom_target(tests DEPENDS unit_tests)
 
 if(OPSCOPE_GUI)
     file(GLOB window_sources CONFIGURE_DEPENDS views/*.cpp)
-    add_executable(window_tests ${window_sources})
+    add_executable(window_tests)
+    opscope_batches(window_tests FILES ${window_sources})
     target_link_libraries(window_tests PRIVATE opscope_window Qt6::Test GTest::gtest)
     add_executable(timeline_benchmark benchmarks/timeline.cpp)
     target_link_libraries(timeline_benchmark PRIVATE opscope_window)
