@@ -97,6 +97,11 @@ struct OutputError {
     std::optional<double> sqnr_db;
     std::optional<double> cosine;
     std::optional<double> max_abs;
+    /// Of an output, and not of a tensor within: the SQNR without the few elements that dwarf the
+    /// others, where it has such, and how many elements are NaN or infinite on each side.
+    std::optional<double> bulk_sqnr_db;
+    int64_t not_finite = 0;
+    int64_t reference_not_finite = 0;
 
     bool operator==(const OutputError&) const = default;
 };
@@ -154,6 +159,9 @@ struct Case {
     std::vector<Conditions> conditions;  ///< by trial
     std::string label;    ///< what tells it from the others, where its model and inputs do not
     Properties training;  ///< the loss, the optimiser and so on
+    bool generated = false;  ///< whether any input was seeded, and not read from the user's data
+    /// The open axes whose sizes neither the user nor the graph gave, by the name that sets each.
+    std::map<std::string, int64_t> guessed_sizes;
 
     bool operator==(const Case&) const = default;
 };
