@@ -1,2 +1,2 @@
 opscope_layer(common)
-target_link_libraries(opscope_common PUBLIC fmt::fmt PRIVATE ZLIB::ZLIB PkgConfig::utf8proc PkgConfig::xxhash)
+target_link_libraries(opscope_common PUBLIC fmt::fmt PRIVATE PkgConfig::utf8proc PkgConfig::xxhash)

@@ -2,17 +2,31 @@
 
 #include <fcntl.h>
 #include <unistd.h>
-#include <zlib.h>
+#include <xxhash.h>
 
 #include <array>
 #include <cerrno>
+#include <memory>
 #include <system_error>
 #include <vector>
 
 #include "common/error.h"
 #include "common/recorder_lock.h"
+#include "common/signals.h"
 
 namespace opscope {
+namespace {
+
+std::string hex_digits(XXH128_hash_t hash) {
+    return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+// SQLite keeps this beside a file that it writes.
+fs::path journal_of(const fs::path& path) {
+    return path.string() + "-journal";
+}
+
+}  // namespace
 
 std::string system_error_text() {
     return std::generic_category().message(errno);
@@ -77,12 +91,20 @@ std::string apparent_kind(const fs::path& path) {
 std::string content_hash(const fs::path& path) {
     std::ifstream file = open_for_reading(path);
     std::vector<char> block(size_t{1} << 20);
-    uLong crc = crc32(0, nullptr, 0);
-    while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
-        crc = crc32(crc, reinterpret_cast<const Bytef*>(block.data()),
-                    static_cast<uInt>(file.gcount()));
+    const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                         XXH3_freeState);
+    if (XXH3_128bits_reset(state.get()) != XXH_OK) {
+        throw std::bad_alloc();
     }
-    return fmt::format("{:08x}-{}", crc, fs::file_size(path));
+    while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+        XXH3_128bits_update(state.get(), block.data(), file.gcount());
+    }
+    require(!file.bad(), "{}: cannot be read: {}", path.string(), system_error_text());
+    return hex_digits(XXH3_128bits_digest(state.get()));
+}
+
+std::string text_hash(std::string_view text) {
+    return hex_digits(XXH3_128bits(text.data(), text.size()));
 }
 
 void require_replaceable(const fs::path& path, bool force) {
@@ -106,6 +128,7 @@ OutputFile::OutputFile(fs::path target, bool force) : target_(std::move(target))
     if (std::error_code ignored; fs::exists(target_, ignored)) {
         path_ = partial_path(target_);
     }
+    Litter litter;
     const int descriptor = open(path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     if (descriptor < 0) {
         require(errno != EEXIST,
@@ -115,17 +138,31 @@ OutputFile::OutputFile(fs::path target, bool force) : target_(std::move(target))
         reject("{}: cannot be created: {}", path_.string(), system_error_text());
     }
     close(descriptor);
+    litter.add(path_);
+    if (std::error_code ignored; !fs::exists(fs::symlink_status(journal_of(path_), ignored))) {
+        litter.add(journal_of(path_));
+    }
 }
 
 OutputFile::~OutputFile() {
     if (!kept_) {
+        Litter litter;
         std::error_code ignored;
         fs::remove(path_, ignored);
+        litter.drop(path_);
+        litter.drop(journal_of(path_));
     }
 }
 
-void OutputFile::finish() {
+void OutputFile::keep() {
+    Litter litter;
+    litter.drop(path_);
+    litter.drop(journal_of(path_));
     kept_ = true;
+}
+
+void OutputFile::finish() {
+    keep();
     if (path_ != target_) {
         fs::rename(path_, target_);
         path_ = target_;
@@ -147,17 +184,20 @@ void write_file(const fs::path& path, std::string_view content, bool force) {
 
 TemporaryFolder::TemporaryFolder() {
     std::string pattern = (fs::absolute(fs::temp_directory_path()) / "opscope-XXXXXX").string();
+    Litter litter;
     if (mkdtemp(pattern.data()) == nullptr) {
         throw std::runtime_error(
             fmt::format("cannot create a folder like {}: {}; set TMPDIR to a writable folder",
                         pattern, system_error_text()));
     }
     path_ = pattern;
+    litter.add(path_);
 }
 
 TemporaryFolder::~TemporaryFolder() {
     std::error_code ignored;
     fs::remove_all(path_, ignored);
+    Litter().drop(path_);
 }
 
 void fail_in_temporary_folder(std::string_view doing) {

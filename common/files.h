@@ -17,8 +17,9 @@ std::string read_file(const fs::path& path);
 /// What a file's first bytes suggest, such as "a zip archive"; empty when they suggest nothing.
 std::string apparent_kind(const fs::path& path);
 
-/// The CRC-32 of the content and its length, which tell two files of one name apart.
+/// XXH3 of 128 bits, as 32 hex digits: what `xxhsum -H2` prints.
 std::string content_hash(const fs::path& path);
+std::string text_hash(std::string_view text);
 
 /// Throws unless `path` is free, or is a file and `force` is set.
 void require_replaceable(const fs::path& path, bool force);
@@ -33,11 +34,12 @@ public:
     OutputFile(fs::path target, bool force);
     OutputFile(const OutputFile&) = delete;
     OutputFile& operator=(const OutputFile&) = delete;
-    /// Removes what was written, unless `keep` or `finish` was called.
+    /// Removes what was written, unless `keep` or `finish` was called. So does a signal that ends
+    /// the process.
     ~OutputFile();
 
     [[nodiscard]] const fs::path& path() const { return path_; }
-    void keep() { kept_ = true; }
+    void keep();
     void finish();
 
 private:
@@ -48,7 +50,8 @@ private:
 
 void write_file(const fs::path& path, std::string_view content, bool force);
 
-/// A private folder that is removed, with its content, at the end of its scope.
+/// A private folder that is removed, with its content, at the end of its scope, or when a signal
+/// ends the process.
 class TemporaryFolder {
 public:
     TemporaryFolder();

@@ -1,4 +1,4 @@
-// Upper and lower case by Unicode's rules for single letters, whatever the user's locale.
+// Case and kinds of single letters by Unicode's rules, whatever the user's locale.
 #pragma once
 
 #include <cstdint>
@@ -9,5 +9,9 @@ namespace opscope {
 enum class LetterCase : uint8_t { Lower, Upper };
 
 std::u32string in_case(std::u32string letters, LetterCase wanted);
+
+/// As Python's `isalnum` and `isspace`.
+bool is_alphanumeric(char32_t letter);
+bool is_white_space(char32_t letter);
 
 }  // namespace opscope

@@ -2,20 +2,20 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
+
+#include "common/letter_case.h"
 
 namespace opscope {
 namespace {
 
 constexpr char32_t kEscapes = 0xDC00;
-
-}  // namespace
-namespace {
 
 template <typename Number>
 std::optional<Number> parse(std::string_view text) {
@@ -43,13 +43,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string to_lower(std::string_view text) {
-    std::string lower(text);
-    for (char& letter : lower) {
-        if (letter >= 'A' && letter <= 'Z') {
-            letter = static_cast<char>(letter - 'A' + 'a');
-        }
-    }
-    return lower;
+    return to_utf8(in_case(from_utf8(text), LetterCase::Lower));
 }
 
 std::string_view trim(std::string_view text) {
@@ -94,32 +88,25 @@ std::string nearest(std::string_view word, std::span<const std::string> choices)
 }
 
 std::string printable(std::string_view text) {
-    std::string safe(text);
-    for (size_t i = 0; i < safe.size(); ++i) {
-        const auto byte = static_cast<unsigned char>(safe[i]);
-        const bool c1_control =
-            byte == 0xC2 && i + 1 < safe.size() && static_cast<unsigned char>(safe[i + 1]) < 0xA0;
-        if (c1_control) {
-            safe.replace(i, 2, "?");
-        } else if (byte < 0x20 || byte == 0x7F) {
-            safe[i] = '?';
-        }
-    }
-    return safe;
+    std::u32string letters = from_utf8(text);
+    std::ranges::replace_if(
+        letters,
+        [](char32_t letter) {
+            return utf8proc_category(static_cast<int32_t>(letter)) == UTF8PROC_CATEGORY_CC;
+        },
+        U'?');
+    return to_utf8(letters);
 }
 
 std::u32string from_utf8(std::string_view text) {
     std::u32string letters;
+    letters.reserve(text.size());
     while (!text.empty()) {
-        const auto first = static_cast<uint8_t>(text[0]);
-        const std::string_view bytes = text.substr(0, std::clamp(std::countl_one(first), 1, 4));
-        char32_t letter = first & (0x7FU >> std::countl_one(first));
-        for (const char next : bytes.substr(1)) {
-            letter = letter << 6U | (static_cast<uint8_t>(next) & 0x3FU);
-        }
-        const bool valid = to_utf8({&letter, 1}) == bytes;
-        letters.push_back(valid ? letter : kEscapes + first);
-        text.remove_prefix(valid ? bytes.size() : 1);
+        const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+        int32_t letter = 0;
+        const auto length = utf8proc_iterate(bytes, std::ssize(text), &letter);
+        letters.push_back(length > 0 ? letter : kEscapes + *bytes);
+        text.remove_prefix(length > 0 ? length : 1);
     }
     return letters;
 }
@@ -127,15 +114,14 @@ std::u32string from_utf8(std::string_view text) {
 std::string to_utf8(std::u32string_view letters) {
     std::string text;
     for (const char32_t letter : letters) {
-        if (letter < 0x80 || letter >> 7U == (kEscapes >> 7U) + 1) {
-            text.push_back(static_cast<char>(letter));
+        if (letter >= kEscapes + 0x80 && letter <= kEscapes + 0xFF) {
+            text.push_back(static_cast<char>(letter - kEscapes));
             continue;
         }
-        const int more = 1 + (letter >= 0x800 ? 1 : 0) + (letter >= 0x10000 ? 1 : 0);
-        text.push_back(static_cast<char>(0xFF80U >> more | letter >> 6 * more));
-        for (int i = more - 1; i >= 0; --i) {
-            text.push_back(static_cast<char>(0x80U | (letter >> 6 * i & 0x3FU)));
-        }
+        std::array<uint8_t, 4> bytes{};
+        const auto length = utf8proc_encode_char(static_cast<int32_t>(letter), bytes.data());
+        text.append(length > 0 ? std::string_view(reinterpret_cast<char*>(bytes.data()), length)
+                               : "\uFFFD");
     }
     return text;
 }

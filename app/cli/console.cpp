@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <iostream>
 #include <utility>
 
@@ -13,20 +12,6 @@
 #include "profiler/report/wording.h"
 
 namespace opscope::cli {
-namespace {
-
-// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a handler has no other way
-std::atomic<bool> interrupted{false};
-
-void handle_signals(void (*handler)(int)) {
-    struct sigaction action{};
-    action.sa_handler = handler;
-    action.sa_flags = static_cast<int>(SA_RESETHAND);
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-}
-
-}  // namespace
 
 void print_error(const std::string& message) {
     std::cerr << "opscope: error: " << printable(message) << '\n';
@@ -81,18 +66,6 @@ void ProgressBar::erase() {
     if (drawn_lines_ > 0) {
         std::cerr << "\r\x1b[" << std::exchange(drawn_lines_, 0) << "A\x1b[J";
     }
-}
-
-InterruptGuard::InterruptGuard() {
-    handle_signals([](int) { interrupted = true; });
-}
-
-InterruptGuard::~InterruptGuard() {
-    handle_signals(SIG_DFL);
-}
-
-const std::atomic<bool>& InterruptGuard::flag() {
-    return interrupted;
 }
 
 }  // namespace opscope::cli

@@ -1,10 +1,10 @@
 // The terminal: messages and progress on standard error, results on standard output.
 #pragma once
 
-#include <atomic>
 #include <string>
 #include <vector>
 
+#include "common/signals.h"
 #include "profiler/recording/recorder.h"
 
 namespace opscope::cli {
@@ -29,17 +29,6 @@ private:
 
     size_t drawn_lines_ = 0;
     int64_t last_line_ns_ = 0;
-};
-
-/// While this lives, Ctrl-C and SIGTERM set a flag. A second one ends the process as usual.
-class InterruptGuard {
-public:
-    InterruptGuard();
-    InterruptGuard(const InterruptGuard&) = delete;
-    InterruptGuard& operator=(const InterruptGuard&) = delete;
-    ~InterruptGuard();
-
-    [[nodiscard]] static const std::atomic<bool>& flag();
 };
 
 }  // namespace opscope::cli

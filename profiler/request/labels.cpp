@@ -78,24 +78,14 @@ std::vector<Sample> read_list(const nlohmann::json& list) {
     return samples;
 }
 
-bool is_space(char32_t c) {
-    return c <= U' ' || c == 0x85 || c == 0xA0 || (c >= 0x2000 && c <= 0x200A) || c == 0x202F ||
-           c == 0x3000;
-}
-
-bool is_letter(char32_t c) {
-    return c < 0x80 ? std::isalnum(static_cast<int>(c)) != 0
-                    : c >= 0xC0 && (c < 0x2000 || c > 0x303F);
-}
-
 // As SQuAD compares answers: in lower case, without ASCII punctuation, and without articles.
 std::vector<std::u32string> words_of(std::u32string text) {
     std::erase_if(text,
                   [](char32_t c) { return c < 0x80 && std::ispunct(static_cast<int>(c)) != 0; });
     text = in_case(std::move(text), LetterCase::Lower);
     for (auto start = text.begin();
-         (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
-        const auto end = std::find_if_not(start, text.end(), is_letter);
+         (start = std::find_if(start, text.end(), is_alphanumeric)) != text.end();) {
+        const auto end = std::find_if_not(start, text.end(), is_alphanumeric);
         if (const std::u32string_view word(start, end);
             word == U"a" || word == U"an" || word == U"the") {
             std::fill(start, end, U' ');
@@ -104,8 +94,8 @@ std::vector<std::u32string> words_of(std::u32string text) {
     }
     std::vector<std::u32string> words;
     for (auto start = text.begin();
-         (start = std::find_if_not(start, text.end(), is_space)) != text.end();) {
-        const auto end = std::find_if(start, text.end(), is_space);
+         (start = std::find_if_not(start, text.end(), is_white_space)) != text.end();) {
+        const auto end = std::find_if(start, text.end(), is_white_space);
         words.emplace_back(start, end);
         start = end;
     }

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <random>
+
 #include "common/files.h"
+#include "common/letter_case.h"
 #include "common/text.h"
 #include "tests/support.h"
 
@@ -36,10 +40,34 @@ TEST(OutputFile, ReplacesOnlyWithForceAndOnlyAtTheEnd) {
     EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
 }
 
-TEST(Files, HashIsTheStandardCrcAndTheLength) {
+// The values are those of the Python package xxhash.
+TEST(Files, HashIsXxh3Of128Bits) {
     const TemporaryFolder folder;
-    write_file(folder.path() / "digits", "123456789", false);
-    EXPECT_EQ(content_hash(folder.path() / "digits"), "cbf43926-9");
+    const std::string several_blocks(3'000'000, 'a');
+    write_file(folder.path() / "long", several_blocks, false);
+    EXPECT_EQ(content_hash(folder.path() / "long"), "9220778898dfe2af488fe7c89469a712");
+    EXPECT_EQ(text_hash(several_blocks), "9220778898dfe2af488fe7c89469a712");
+    EXPECT_EQ(text_hash("123456789"), "33119477ede5dcd5e9716427681d5860");
+}
+
+TEST(Text, AnyBytesComeBackFromLetters) {
+    EXPECT_EQ(from_utf8("aµ层😀"), U"aµ层😀");
+    EXPECT_EQ(from_utf8("\xC0\xAF\xE5"), (std::u32string{0xDCC0, 0xDCAF, 0xDCE5}));
+    std::mt19937 random(0);
+    for (int i = 0; i < 20'000; ++i) {
+        std::string bytes(random() % 7, ' ');
+        std::ranges::generate(bytes, [&] { return static_cast<char>(0x70 + random() % 0x90); });
+        ASSERT_EQ(to_utf8(from_utf8(bytes)), bytes);
+    }
+}
+
+TEST(Text, CaseAndKindsOfLettersAreUnicodes) {
+    EXPECT_EQ(to_lower("ÉCOLE Ж\xFF"), "école ж\xFF");
+    EXPECT_EQ(in_case(U"straße ǆ", LetterCase::Upper), U"STRAßE Ǆ");
+    EXPECT_TRUE(std::ranges::all_of(std::u32string(U"a7ªºµ²层"), is_alphanumeric));
+    EXPECT_TRUE(std::ranges::none_of(std::u32string(U"_×÷，،😀"), is_alphanumeric));
+    EXPECT_TRUE(std::ranges::all_of(std::u32string(U" \t\n\u00A0\u2028\u205F"), is_white_space));
+    EXPECT_TRUE(std::ranges::none_of(std::u32string(U"a\u0001\u200B"), is_white_space));
 }
 
 }  // namespace
