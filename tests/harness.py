@@ -89,7 +89,8 @@ def run(model, inputs, folder, *flags, **options):
     np.savez(folder / "inputs.npz", **inputs)
     shutil.rmtree(folder / "out", ignore_errors=True)
     flags = ("--data", folder / "inputs.npz", "--save", folder / "out", *flags)
-    opscope("run", model, *flags, **options)
+    done = opscope("run", model, *flags, **options)
+    assert "gave wrong results" not in done.stderr  # or another kernel than the tested one has run
     return saved_outputs(folder / "out")
 
 

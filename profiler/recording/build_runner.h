@@ -29,6 +29,8 @@ public:
     /// From now on a worker counts as hung after this many seconds, unless the request has a limit.
     void set_patience(double seconds) { patience_seconds_ = seconds; }
 
+    /// Gives every later `load` a field more, for what the rehearsal has found out.
+    void add_to_load(const std::string& field, Json value) { load_[field] = std::move(value); }
     /// Finds the int8 ranges that every later worker is given.
     void calibrate();
 

@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/case_recorder.h"
+#include "profiler/request/model_names.h"
 #include "storage/traces/privacy.h"
 
 namespace opscope::profiler {
@@ -40,7 +41,9 @@ class Recorder {
 public:
     Recorder(const RecordRequest& request, const std::atomic<bool>& cancel,
              const std::function<void(const Progress&)>& on_progress)
-        : state_{&request, &cancel, ProfileFile(request)}, on_progress_(&on_progress) {}
+        : state_{&request, &cancel, ProfileFile(request)},
+          on_progress_(&on_progress),
+          names_(model_names(request)) {}
 
     RecordOutcome run() {
         try {
@@ -54,6 +57,11 @@ public:
         } catch (const Cancelled&) {
             if (!state_.file.has_trials()) {
                 throw;
+            }
+            // A failure, or a script would go on to judge the older profile as the new one.
+            if (state_.file.path() != state_.request->output) {
+                state_.failures.push_back(fmt::format("stopped before the end, so {} is as it was",
+                                                      state_.request->output.string()));
             }
         } catch (const InputError& error) {
             throw InputError(error.what() + state_.file.what_is_kept());
@@ -100,7 +108,7 @@ private:
                 if (state_.request->study.empty() && is_path(model) && !fs::exists(model)) {
                     open_for_reading(model);
                 }
-                (*on_progress_)({0, "reading " + public_name(model)});
+                (*on_progress_)({0, "reading " + names_.at(model)});
                 add_sweep(experiment, model);
             }
         }
@@ -118,13 +126,14 @@ private:
             Workload workload{.experiment = &experiment,
                               .model = model,
                               .header = {.id = id,
-                                         .model = public_name(model),
+                                         .model = names_.at(model),
                                          .train = experiment.training.has_value(),
                                          .label = experiment.label}};
             const auto refusal = refusal_of(workload, [&] {
                 workload = prepare_workload(*state_.request, experiment, model, dims,
                                             scratch_.path(), *state_.cancel);
                 workload.header.id = id;
+                workload.header.model = names_.at(model);
             });
             if (refusal) {
                 refusals_[workloads_.size()] = *refusal;
@@ -180,6 +189,7 @@ private:
 
     RecordingState state_;
     const std::function<void(const Progress&)>* on_progress_;
+    std::map<std::string, std::string> names_;  // of the models
     TemporaryFolder scratch_;
     std::vector<Workload> workloads_;
     std::map<size_t, Refusal> refusals_;  // of the workloads that could not be prepared

@@ -20,8 +20,8 @@ struct Progress {
 };
 
 struct RecordOutcome {
-    fs::path path;  ///< FILE.partial if a failed recording left an older FILE in place
-    std::vector<std::string> failures;  ///< one for each build or model that was lost
+    fs::path path;  ///< FILE.partial if a failed or stopped recording left an older FILE in place
+    std::vector<std::string> failures;  ///< one for each lost build or model, and for such a stop
     bool bad_input = false;  ///< whether there are failures, and the input is to blame for all
 };
 
