@@ -20,6 +20,7 @@ enum ExitStatus : uint8_t {
 /// The flags of all commands. Each command reads those that it declares.
 struct Flags {
     std::vector<std::string> files;
+    std::vector<std::string> against;
     std::vector<std::string> builds;
     std::vector<std::string> shapes;
     std::vector<std::string> dims;
@@ -38,6 +39,7 @@ struct Flags {
     std::string baseline;
     std::string candidate;
     std::string tolerance;
+    std::string drift;
     std::string format = "text";
     std::string view;
     std::string theme;

@@ -171,6 +171,10 @@ private:
     void add_side_flags(CLI::App& command) {
         command.add_option("--baseline", flags_.baseline, "The build to compare with");
         command.add_option("--candidate", flags_.candidate, "The build to judge");
+        command.add_option("--against", flags_.against,
+                           "The candidate's files, where a side has several");
+        command.add_option("--drift", flags_.drift,
+                           "How far unchanged files may differ, such as 10%");
     }
 
     void add_format(CLI::App& command, std::vector<std::string> formats) {
@@ -218,9 +222,9 @@ private:
 
     void add_reading_commands() {
         CLI::App& comparing = command("compare", "Report on one profile, or across two", compare);
-        comparing.add_option("profile", flags_.files, "One profile or trace, or two")
-            ->required()
-            ->expected(1, 2);
+        comparing
+            .add_option("profile", flags_.files, "One profile or trace, or two; or the baseline's")
+            ->required();
         comparing.add_option("-o,--output", flags_.output, "A file for the report");
         add_side_flags(comparing);
         add_format(comparing, {"text", "json", "markdown", "csv", "html"});
@@ -260,8 +264,7 @@ private:
             command("export", "Write a profile in a form to share", export_profile);
         exporting
             .add_option("profile", flags_.files, "A profile or a trace; a report may take two")
-            ->required()
-            ->expected(1, 2);
+            ->required();
         exporting
             .add_option("-o,--output", flags_.output,
                         "A file that ends in .html, .md, .csv, .json, .json.gz or .opscope")

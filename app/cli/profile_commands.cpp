@@ -7,6 +7,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/sides.h"
 #include "common/environment.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -67,17 +68,6 @@ void require_consent(const profiler::Study& study, const Flags& flags) {
     require(to_lower(answer) == "y" || to_lower(answer) == "yes",
             "{}: would start '{}'; pass --allow-commands if you trust that", flags.files[0],
             commands);
-}
-
-std::optional<double> allowance(const std::string& text, std::string_view flag) {
-    if (text.empty()) {
-        return std::nullopt;
-    }
-    const bool percent = text.ends_with('%');
-    const double value = parse_number(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(-1);
-    require(value >= 0 && (percent || value < 1), "{} {} is not valid; give a share such as 3%",
-            flag, text);
-    return percent ? value / 100 : value;
 }
 
 std::string formatted(const profiler::Report& report,
@@ -178,22 +168,17 @@ int demo(const Flags& flags) {
 }
 
 int compare(const Flags& flags) {
-    profiler::ReportChoice choice{flags.baseline, flags.candidate};
-    if (!flags.tolerance.empty()) {
-        choice.tolerance = profiler::parse_tolerance(flags.tolerance);
-    }
-    std::vector<profiler::OpenProfile> files;
-    for (const std::string& path : flags.files) {
-        files.push_back(profiler::open_profile(path));
+    for (const std::string& path : all_files(flags)) {
         std::error_code ignored;
         require(!fs::equivalent(path, flags.output, ignored),
                 "{}: is the profile itself; choose another name for the report", path);
     }
-    const profiler::Report report = profiler::make_report(files, choice);
+    const std::vector<profiler::OpenProfile> files = open_sides(flags);
+    const profiler::Report report = profiler::make_report(files, choice_of(flags));
     require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
     const profiler::GateResult gates = profiler::check_gates(
-        report, {allowance(flags.fail_slower, "--fail-slower"),
-                 allowance(flags.fail_memory, "--fail-memory"), flags.fail_sqnr});
+        report, {profiler::parse_allowance(flags.fail_slower, "--fail-slower"),
+                 profiler::parse_allowance(flags.fail_memory, "--fail-memory"), flags.fail_sqnr});
     const std::string text = formatted(report, files, flags);
     if (flags.output.empty()) {
         print_result(text);
@@ -211,7 +196,8 @@ int view(const Flags& flags) {
     for (const auto& [flag, value] :
          {std::pair("--screenshot=", flags.output), std::pair("--baseline=", flags.baseline),
           std::pair("--candidate=", flags.candidate), std::pair("--view=", flags.view),
-          std::pair("--theme=", flags.theme), std::pair("--size=", flags.size)}) {
+          std::pair("--theme=", flags.theme), std::pair("--drift=", flags.drift),
+          std::pair("--size=", flags.size)}) {
         if (!value.empty()) {
             words.push_back(flag + value);
         }
@@ -219,8 +205,9 @@ int view(const Flags& flags) {
     if (flags.force) {
         words.emplace_back("--force");
     }
+    words.push_back(fmt::format("--baseline-files={}", choice_of(flags).baseline_files));
     words.emplace_back("--");
-    words.insert(words.end(), flags.files.begin(), flags.files.end());
+    std::ranges::copy(all_files(flags), std::back_inserter(words));
     std::vector<char*> arguments(words.size() + 1);
     std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
     execv(program.c_str(), arguments.data());

@@ -3,10 +3,10 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/sides.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/report/export.h"
-#include "profiler/request/request.h"
 #include "storage/traces/import.h"
 
 namespace opscope::cli {
@@ -74,18 +74,11 @@ int import_traces(const Flags& flags) {
 }
 
 int export_profile(const Flags& flags) {
-    require_distinct(flags.files, flags.output);
-    profiler::ExportRequest request{
-        flags.output, flags.force, flags.anonymize, {flags.baseline, flags.candidate}, flags.rows};
-    if (!flags.tolerance.empty()) {
-        request.choice.tolerance = profiler::parse_tolerance(flags.tolerance);
-    }
+    require_distinct(all_files(flags), flags.output);
+    const profiler::ExportRequest request{flags.output, flags.force, flags.anonymize,
+                                          choice_of(flags), flags.rows};
     profiler::check_export(request);
-    std::vector<profiler::OpenProfile> files;
-    files.reserve(flags.files.size());
-    for (const std::string& path : flags.files) {
-        files.push_back(profiler::open_profile(path));
-    }
+    const std::vector<profiler::OpenProfile> files = open_sides(flags);
     profiler::export_to(files, request);
     for (const profiler::OpenProfile& file : files) {
         print_warnings(profiler::profile_warnings(file));

@@ -45,6 +45,7 @@ void ExportMenu::write(const QString& path, bool is_report) {
         (two_files || first.model_case == last.model_case)) {
         request.choice = {first.build->name, last.build->name};
     }
+    request.choice.drift = pair->library->drift();
     std::erase_if(jobs_, [](const auto& job) { return !job->running(); });
     jobs_.push_back(std::make_unique<views::Job>(workspace_.jobs()));
     jobs_.back()->start(

@@ -62,13 +62,15 @@ int show_window(const QCommandLineParser& parser) {
     }
     std::exception_ptr failure;
     if (!files.isEmpty()) {
-        window.open(
-            files,
-            {parser.value("baseline").toStdString(), parser.value("candidate").toStdString()},
-            [&](const std::exception_ptr& cause) {
-                failure = cause;
-                QApplication::exit();
-            });
+        window.open(files,
+                    {parser.value("baseline").toStdString(),
+                     parser.value("candidate").toStdString(), std::nullopt,
+                     profiler::parse_allowance(parser.value("drift").toStdString(), "--drift"),
+                     parser.value("baseline-files").toUInt()},
+                    [&](const std::exception_ptr& cause) {
+                        failure = cause;
+                        QApplication::exit();
+                    });
     }
     window.setAttribute(Qt::WA_DontShowOnScreen, screenshot);
     window.show();
@@ -92,6 +94,8 @@ int run(int argc, char** argv) {
     parser.addOptions({{"screenshot", "", "OUT.png"},
                        {"baseline", "", "NAME"},
                        {"candidate", "", "NAME"},
+                       {"baseline-files", "", "COUNT"},
+                       {"drift", "", "SHARE"},
                        {"view", "", "NAME"},
                        {"theme", "", "NAME"},
                        {"size", "", "WxH"},

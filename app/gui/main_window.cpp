@@ -5,6 +5,7 @@
 #include <QDropEvent>
 #include <QFileInfo>
 #include <QHBoxLayout>
+#include <QInputDialog>
 #include <QLabel>
 #include <QMenuBar>
 #include <QMessageBox>
@@ -17,6 +18,7 @@
 
 #include "app/gui/export_menu.h"
 #include "app/gui/recordings.h"
+#include "profiler/report/sides.h"
 #include "views/style/text.h"
 #include "views/style/theme.h"
 #include "views/widgets/dialogs.h"
@@ -30,6 +32,7 @@ namespace {
 using views::qs;
 
 constexpr int kMostRecent = 6;
+constexpr const char* kOpenable = "Profiles and traces (*.opscope *.json *.json.gz *.sqlite)";
 
 bool is_model(const QString& path) {
     return path.endsWith(".onnx", Qt::CaseInsensitive) || path.endsWith("-symbol.json") ||
@@ -95,8 +98,8 @@ void MainWindow::add_file_menu() {
     needing_profile(menu->addAction(tr("&Add a file to compare with…"),
                                     Qt::CTRL | Qt::SHIFT | Qt::Key_O, this,
                                     [this] { choose_files(true); }));
-    needing_profile(
-        menu->addAction(tr("Re&load"), Qt::Key_F5, this, [this] { open(open_paths()); }));
+    menu->addAction(tr("Compare se&veral files a side…"), this, &MainWindow::choose_sides);
+    needing_profile(menu->addAction(tr("Re&load"), Qt::Key_F5, this, &MainWindow::reload));
     auto* exports = new ExportMenu(workspace_, [this] { return page_->shows_overview(); }, this);
     needing_profile(menu->addMenu(exports));
     connect(exports, &ExportMenu::exported, this, [this](const QString& path) {
@@ -120,6 +123,7 @@ void MainWindow::add_view_menu() {
         menu->addAction(tr("&Find"), QKeySequence::Find, page_, &views::ProfilePage::find));
     needing_profile(menu->addAction(tr("&Swap baseline and candidate"), Qt::CTRL | Qt::Key_T, page_,
                                     &views::ProfilePage::swap_sides));
+    needing_profile(menu->addAction(tr("&Allowance for drift…"), this, &MainWindow::choose_drift));
     QAction* details = menu->addAction(tr("&Details"), Qt::CTRL | Qt::Key_D);
     details->setCheckable(true);
     details->setChecked(true);
@@ -227,7 +231,9 @@ QStringList MainWindow::open_paths() const {
     QStringList paths;
     if (const auto& pair = workspace_.pairing()) {
         for (const profiler::OpenProfile& file : pair->library->files()) {
-            paths << qs(file.source.string());
+            for (const fs::path& source : profiler::sources_of(file)) {
+                paths << qs(source.string());
+            }
         }
     }
     return paths;
@@ -275,11 +281,47 @@ void MainWindow::wait_until_drawn() {
 }
 
 void MainWindow::choose_files(bool beside_the_open) {
-    views::ask_what_to_open(this, tr("Open profiles or traces"),
-                            tr("Profiles and traces (*.opscope *.json *.json.gz *.sqlite)"),
+    views::ask_what_to_open(this, tr("Open profiles or traces"), tr(kOpenable),
                             /*several=*/true, [this, beside_the_open](const QStringList& paths) {
                                 open(beside_the_open ? open_paths() + paths : paths);
                             });
+}
+
+void MainWindow::choose_sides() {
+    const QString kinds = tr(kOpenable);
+    views::ask_what_to_open(
+        this, tr("The baseline's files"), kinds, /*several=*/true,
+        [=, this](const QStringList& before) {
+            views::ask_what_to_open(
+                this, tr("The candidate's files"), kinds, /*several=*/true,
+                [=, this](const QStringList& after) {
+                    open(before + after, {.baseline_files = static_cast<size_t>(before.size())});
+                });
+        });
+}
+
+void MainWindow::choose_drift() {
+    auto* dialog = new QInputDialog(this);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(tr("Allowance for drift"));
+    dialog->setLabelText(
+        tr("By how many percent two files of an unchanged program may differ.\n"
+           "It widens the intervals of builds that were not recorded together."));
+    dialog->setDoubleRange(0, 1000);
+    dialog->setDoubleDecimals(1);
+    dialog->setDoubleValue(100 * workspace_.pairing()->comparison.drift);
+    connect(dialog, &QInputDialog::doubleValueSelected, this,
+            [this](double percent) { workspace_.set_drift(percent / 100); });
+    dialog->open();
+}
+
+void MainWindow::reload() {
+    const views::Library& library = *workspace_.pairing()->library;
+    const bool pooled = std::ranges::any_of(library.files(),
+                                            [](const auto& file) { return file.parts != nullptr; });
+    open(open_paths(),
+         {.drift = library.drift(),
+          .baseline_files = pooled ? profiler::sources_of(library.files().front()).size() : 0});
 }
 
 void MainWindow::record(const std::function<views::RecordDialog*()>& make) {

@@ -52,6 +52,9 @@ private:
     void restore_layout();
     void show_files();
     void choose_files(bool beside_the_open);
+    void choose_sides();
+    void choose_drift();
+    void reload();
     void record(const std::function<views::RecordDialog*()>& make);
     void record_models(const QStringList& models);
     [[nodiscard]] QStringList open_paths() const;

@@ -52,14 +52,16 @@ Estimate estimate_of_sum(const Comparison& comparison, const std::vector<int>& r
             add_deviations(after, trial_log_times(new_build, of_new), new_share);
             add_deviations(after, trial_log_times(old_build, of_old), -old_share);
         } else {
-            add_deviations(after, trial_log_times(new_build, of_new), new_share);
-            add_deviations(before, trial_log_times(old_build, of_old), old_share);
+            add_deviations(after, trial_logs(new_build, of_new).logs, new_share);
+            add_deviations(before, trial_logs(old_build, of_old).logs, old_share);
         }
     }
     for (double& trial : after) {
         trial += std::log(candidate_ms / baseline_ms);
     }
-    return comparison.paired ? estimate_paired(after) : estimate_unpaired(before, after);
+    return comparison.paired ? estimate_paired(after)
+                             : estimate_unpaired({before, is_pooled(old_build)},
+                                                 {after, is_pooled(new_build)}, comparison.drift);
 }
 
 void sort_groups(const Comparison& comparison, std::vector<RowGroup>& groups) {
@@ -232,8 +234,9 @@ std::vector<WaterfallStep> waterfall(const Comparison& comparison,
                                      const std::vector<RowGroup>& groups, size_t most) {
     using Kind = WaterfallStep::Kind;
     const Side& baseline = comparison.baseline;
-    const std::optional<double> median_ms = summarize(*baseline.model_case, *baseline.build).p50_ms;
-    if (!median_ms || (!is_alone(comparison) && !comparison.total.ratio)) {
+    const std::optional<double> start_ms =
+        summarize(*baseline.model_case, *baseline.build).typical_ms;
+    if (!start_ms || (!is_alone(comparison) && !comparison.total.ratio)) {
         return {};
     }
     std::vector<WaterfallStep> steps;
@@ -243,7 +246,7 @@ std::vector<WaterfallStep> waterfall(const Comparison& comparison,
         level += ms;
     };
     if (!is_alone(comparison)) {
-        add(Kind::Total, baseline.label, *median_ms);
+        add(Kind::Total, baseline.label, *start_ms);
     }
     const std::vector<const RowGroup*> chosen = telling_groups(comparison, groups);
     double others_ms = 0;
@@ -260,7 +263,7 @@ std::vector<WaterfallStep> waterfall(const Comparison& comparison,
     if (others > 0) {
         add(Kind::Others, fmt::format("{} other operators", others), others_ms);
     }
-    const double end_ms = *median_ms * comparison.total.ratio.value_or(1);
+    const double end_ms = *start_ms * comparison.total.ratio.value_or(1);
     add(Kind::Remainder, "remainder", end_ms - level);
     steps.push_back({Kind::Total,
                      is_alone(comparison) ? baseline.label : comparison.candidate.label, 0,

@@ -26,8 +26,16 @@ Estimate estimate(const Comparison& sides, const Measure& of_baseline,
     if (sides.paired) {
         return estimate_paired(trial_log_ratios(baseline, of_baseline, candidate, of_candidate));
     }
-    return estimate_unpaired(trial_log_times(baseline, of_baseline),
-                             trial_log_times(candidate, of_candidate));
+    return estimate_unpaired(trial_logs(baseline, of_baseline), trial_logs(candidate, of_candidate),
+                             sides.drift);
+}
+
+// Several files a side show their own drift.
+double usual_drift(const storage::Build& baseline, const storage::Build& candidate) {
+    if (is_pooled(baseline) && is_pooled(candidate)) {
+        return 0;
+    }
+    return is_imported(baseline) || is_imported(candidate) ? kTraceDrift : kRecordingDrift;
 }
 
 void add_unique(std::vector<std::string>& list, const std::string& item) {
@@ -66,9 +74,6 @@ OperatorRow named_row(Match match, const storage::Build& baseline,
 }
 
 void time_row(OperatorRow& row, const Comparison& sides) {
-    if (!sides.paired && time_if_intermittent(row, *sides.baseline.build, *sides.candidate.build)) {
-        return;
-    }
     const Measure before = operators_of(row.match.baseline);
     const Measure after = operators_of(row.match.candidate);
     if (row.match.baseline.empty()) {
@@ -79,6 +84,12 @@ void time_row(OperatorRow& row, const Comparison& sides) {
     row.baseline_ms = typical_ms(*sides.baseline.build, before);
     if (row.match.candidate.empty()) {
         row.change.verdict = Verdict::Removed;
+        return;
+    }
+    // An operator of a trace may run outside its iterations alone, and no time has no ratio.
+    if (const auto ms = typical_ms(*sides.candidate.build, after);
+        row.baseline_ms == 0.0 || ms == 0.0) {
+        row.candidate_ms = ms;
         return;
     }
     row.change = estimate(sides, before, after);
@@ -208,12 +219,17 @@ std::vector<KeyReach> key_reach(const Comparison& comparison) {
 
 }  // namespace
 
-Comparison compare(const Side& baseline, const Side& candidate, double tolerance) {
+Comparison compare(const Side& baseline, const Side& candidate, double tolerance,
+                   std::optional<double> drift) {
     Comparison result{
         .baseline = baseline,
         .candidate = candidate,
         .paired = baseline.model_case == candidate.model_case && !is_imported(*baseline.build),
-        .tolerance = tolerance};
+        .tolerance = tolerance,
+        .different_work = divergences(*baseline.build, *candidate.build)};
+    if (!result.paired) {
+        result.drift = drift.value_or(usual_drift(*baseline.build, *candidate.build));
+    }
     result.total =
         estimate(result, latency_measure(*baseline.build), latency_measure(*candidate.build));
     result.total.verdict = judge(result.total, tolerance, true);
@@ -235,9 +251,10 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
     std::ranges::stable_sort(result.rows, std::greater{},
                              [](const OperatorRow& row) { return std::abs(row.change_ms()); });
 
-    const std::optional<double> median_ms = summarize(*baseline.model_case, *baseline.build).p50_ms;
-    if (result.total.ratio && median_ms) {
-        double remainder = (*result.total.ratio - 1) * *median_ms;
+    const std::optional<double> baseline_ms =
+        summarize(*baseline.model_case, *baseline.build).typical_ms;
+    if (result.total.ratio && baseline_ms) {
+        double remainder = (*result.total.ratio - 1) * *baseline_ms;
         for (const OperatorRow& row : result.rows) {
             remainder -= row.change_ms();
         }
@@ -281,9 +298,6 @@ std::vector<OperatorRow> operator_rows(const storage::Build& build) {
     for (int id = 0; id < std::ssize(build.operators); ++id) {
         rows.push_back(named_row({.baseline = {id}}, build, build));
         rows.back().baseline_ms = typical_ms(build, operators_of({id}));
-        if (time_if_intermittent(rows.back(), build, build)) {
-            rows.back().change = {};
-        }
         add_accuracy(rows.back(), build, {id}, errors);
     }
     std::ranges::stable_sort(rows, std::greater{}, &OperatorRow::baseline_ms);

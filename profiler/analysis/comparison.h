@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "profiler/analysis/control_flow.h"
 #include "profiler/analysis/matching.h"
 #include "profiler/statistics/scores.h"
 #include "profiler/statistics/statistics.h"
@@ -53,6 +54,8 @@ struct Comparison {
     Side candidate;
     bool paired = false;  ///< whether the two were interleaved in one recording
     double tolerance = 0;
+    double drift = 0;  ///< the allowance that widens the intervals of an unpaired comparison
+    std::vector<Divergence> different_work;
     Estimate total;
     std::vector<OperatorRow> rows;  ///< by absolute change in time, the largest first
     /// The total change, less the rows' changes.
@@ -63,7 +66,13 @@ struct Comparison {
     std::vector<OperatorRow> phases;  ///< of a training step, in running order
 };
 
-Comparison compare(const Side& baseline, const Side& candidate, double tolerance);
+/// The default allowances for drift, with one file on a side. docs/performance.md measures them.
+inline constexpr double kTraceDrift = 0.3;
+inline constexpr double kRecordingDrift = 0.3;
+
+/// Without `drift`, the allowance is the default for what the sides are.
+Comparison compare(const Side& baseline, const Side& candidate, double tolerance,
+                   std::optional<double> drift = {});
 
 std::optional<double> figure(const storage::Figures& figures, const std::string& name);
 

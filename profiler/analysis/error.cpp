@@ -6,6 +6,7 @@
 
 #include "engine/core/conversion.h"
 #include "engine/formats/npy.h"
+#include "profiler/analysis/bulk_error.h"
 
 namespace opscope::profiler {
 namespace {
@@ -16,6 +17,10 @@ struct Sums {
     double noise = 0;
     double dot = 0;
     double largest = 0;
+    int64_t finite = 0;
+    int64_t not_finite = 0;
+    int64_t reference_not_finite = 0;
+    bool has_nan = false;
     bool comparable = true;
 
     void add(std::span<const double> reference, std::span<const double> values) {
@@ -24,8 +29,12 @@ struct Sums {
             const double b = values[i];
             if (!std::isfinite(a) || !std::isfinite(b)) {
                 comparable = comparable && (a == b || (std::isnan(a) && std::isnan(b)));
+                has_nan = has_nan || std::isnan(a);
+                reference_not_finite += std::isfinite(a) ? 0 : 1;
+                not_finite += std::isfinite(b) ? 0 : 1;
                 continue;
             }
+            ++finite;
             signal += a * a;
             energy += b * b;
             noise += (a - b) * (a - b);
@@ -41,10 +50,15 @@ struct Sums {
     }
 
     [[nodiscard]] storage::OutputError error() const {
-        if (!comparable) {
-            return {};
+        storage::OutputError result{.not_finite = not_finite,
+                                    .reference_not_finite = reference_not_finite};
+        if (!comparable || (finite == 0 && not_finite > 0)) {
+            return result;
         }
-        storage::OutputError result{.sqnr_db = decibels(signal), .max_abs = largest};
+        result.sqnr_db = decibels(signal);
+        if (!has_nan) {
+            result.max_abs = largest;
+        }
         if (signal > 0 && energy > 0) {
             result.cosine =
                 noise == 0 ? 1 : std::clamp(dot / std::sqrt(signal) / std::sqrt(energy), -1.0, 1.0);
@@ -58,7 +72,8 @@ bool are_identical(const engine::Tensor& a, const engine::Tensor& b) {
 }
 
 // A block at a time, since a whole tensor in doubles may not fit in memory.
-Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values) {
+Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values,
+                  BulkError* bulk = nullptr) {
     constexpr int64_t kBlock = 2048;
     const auto reader = [](const engine::Tensor& tensor) {
         return [&tensor, widen = engine::converter(tensor.type().dtype, engine::DType::F64),
@@ -72,7 +87,12 @@ Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values)
     Sums sums;
     for (int64_t first = 0, all = reference.type().count(); first < all; first += kBlock) {
         const int64_t count = std::min(kBlock, all - first);
-        sums.add(expected(first, count), actual(first, count));
+        const std::span<const double> a = expected(first, count);
+        const std::span<const double> b = actual(first, count);
+        sums.add(a, b);
+        if (bulk != nullptr) {
+            bulk->add(a, b);
+        }
     }
     return sums;
 }
@@ -87,7 +107,10 @@ storage::OutputError error_between(const engine::Tensor& expected, const engine:
         return {};
     }
     if (is_real(expected) && is_real(actual)) {
-        return sums_between(expected, actual).error();
+        BulkError bulk;
+        storage::OutputError error = sums_between(expected, actual, &bulk).error();
+        error.bulk_sqnr_db = error.sqnr_db ? bulk.sqnr_db() : std::nullopt;
+        return error;
     }
     return are_identical(expected, actual) ? storage::OutputError{.max_abs = 0}
                                            : storage::OutputError{};

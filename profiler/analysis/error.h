@@ -16,8 +16,9 @@ struct SavedOutput {
     fs::path path;  ///< of an .npy file
 };
 
-/// Equal values give a largest error of 0 and no SQNR. Values that are not finite must be the
-/// same on both sides, or there are no figures at all.
+/// Equal values give a largest error of 0 and no SQNR. Values that are not finite are counted.
+/// They must be the same on both sides, and not all, or there are no other figures. A NaN leaves
+/// no largest error, since it equals nothing.
 storage::OutputError measure_error(std::span<const double> reference,
                                    std::span<const double> values);
 

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "profiler/report/sides.h"
 #include "storage/sharing/sharing.h"
 
 namespace opscope::profiler {
@@ -55,9 +56,15 @@ std::string anonymous_report(Form form, const std::vector<OpenProfile>& files,
     storage::Anonymizer anonymizer;
     std::vector<OpenProfile> copies;
     for (const OpenProfile& file : files) {
-        const fs::path path = folder.path() / (copies.empty() ? "first" : "second");
-        storage::write_excerpt(file.path, path, &anonymizer);
-        copies.push_back(open_profile(path));
+        std::vector<OpenProfile> parts;
+        for (const OpenProfile& part : file.parts ? std::span(*file.parts) : std::span(&file, 1)) {
+            const fs::path path =
+                folder.path() /
+                fmt::format("{}.{}", copies.empty() ? "first" : "second", parts.size());
+            storage::write_excerpt(part.path, path, &anonymizer);
+            parts.push_back(open_profile(path));
+        }
+        copies.push_back(file.parts ? pooled_profile(std::move(parts)) : std::move(parts.front()));
     }
     ReportChoice choice = request.choice;
     choice.baseline = alias_of(choice.baseline, files.front(), copies.front());
@@ -75,9 +82,12 @@ void check_export(const ExportRequest& request) {
 void export_to(const std::vector<OpenProfile>& files, const ExportRequest& request) {
     const Form form = form_of(request.output);
     for (const OpenProfile& file : files) {
-        std::error_code ignored;
-        require(!fs::equivalent(file.source, request.output, ignored),
-                "{}: is the file that is exported; choose another name", request.output.string());
+        for (const fs::path& source : sources_of(file)) {
+            std::error_code ignored;
+            require(!fs::equivalent(source, request.output, ignored),
+                    "{}: is the file that is exported; choose another name",
+                    request.output.string());
+        }
     }
     if (form < Form::Chrome) {
         write_file(request.output,

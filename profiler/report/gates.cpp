@@ -9,15 +9,23 @@
 namespace opscope::profiler {
 namespace {
 
-std::vector<double> log_peaks(const storage::Build& build) {
-    std::vector<double> logs;
+TrialLogs peaks_of(const storage::Build& build) {
+    TrialLogs sample{.of_files = is_pooled(build)};
     for (const storage::Trial& trial : build.trials) {
         if (trial.peak_bytes > 0) {
-            logs.push_back(std::log(static_cast<double>(trial.peak_bytes)));
+            sample.logs.push_back(std::log(static_cast<double>(trial.peak_bytes)));
         }
     }
-    return logs;
+    return sample;
 }
+
+// A time or a peak of memory, and the share by which it may grow.
+struct Growth {
+    const Comparison* sides;
+    Estimate change;
+    double allowed;
+    std::string_view what;
+};
 
 class Gatekeeper {
 public:
@@ -28,37 +36,67 @@ public:
         result_.reasons.push_back(std::move(reason));
     }
 
-    void check_growth(const Comparison& sides, const Estimate& change, double allowed,
-                      std::string_view what) {
+    // Any one check fails the gate, so failing is corrected for their number. Passing takes all of
+    // them, and so needs no correction.
+    void check_growths(const std::vector<Growth>& growths) {
+        std::vector<double> p_values(growths.size());
+        std::ranges::transform(growths, p_values.begin(), [](const Growth& growth) {
+            return p_value_beyond(growth.change, 1 + growth.allowed);
+        });
+        const std::vector<bool> rejected = holm_rejections(p_values);
+        for (size_t i = 0; i < growths.size(); ++i) {
+            check_growth(growths[i], rejected[i], growths.size());
+        }
+    }
+
+    void check_growth(const Growth& growth, bool stands_out, size_t checks) {
+        const auto& [sides, change, allowed, what] = growth;
         const std::string subject =
-            fmt::format("{}: the {} of {} against {}", case_words(*sides.baseline.model_case), what,
-                        sides.candidate.label, sides.baseline.label);
-        if (!change.interval || change.trials < kPilotTrials) {
+            fmt::format("{}: the {} of {} against {}", case_words(*sides->baseline.model_case),
+                        what, sides->candidate.label, sides->baseline.label);
+        if (!change.interval || !change.enough_trials) {
             return note(GateStatus::Undecided, fmt::format("{} has {} trials, and a gate takes {}",
                                                            subject, change.trials, kPilotTrials));
         }
         const std::string figures =
             fmt::format("{} is {:.3f}× ({:.3f}–{:.3f})", subject, *change.ratio,
                         change.interval->low, change.interval->high);
-        if (change.interval->low > 1 + allowed) {
+        const char* remedy =
+            sides->drift > 0 && what == "time"
+                ? "record both together, give several files a side with --against, or set --drift"
+                : "measure for longer";
+        if (stands_out) {
             note(GateStatus::Failed,
                  fmt::format("{}, which is over {:g}% more", figures, 100 * allowed));
+        } else if (change.interval->low > 1 + allowed) {
+            note(GateStatus::Undecided, fmt::format("{}, which among {} checks may be chance; {}",
+                                                    figures, checks, remedy));
         } else if (change.interval->high > 1 + allowed) {
             note(GateStatus::Undecided,
-                 fmt::format("{}, which neither shows nor rules out {:g}% more; record for longer",
-                             figures, 100 * allowed));
+                 fmt::format("{}, which neither shows nor rules out {:g}% more; {}", figures,
+                             100 * allowed, remedy));
+        } else if (!sides->different_work.empty()) {
+            note(GateStatus::Undecided, fmt::format("{}, but the two did different work: {}",
+                                                    figures, different_work_words(*sides)));
         }
     }
 
-    // An output that has no SQNR passes only if it is identical.
+    // An output that has no SQNR passes only if it is identical. One with a NaN never does.
     void check_outputs(const Side& side, const std::vector<storage::OutputError>& errors,
                        const std::string& reference, double least) {
         for (const storage::OutputError& error : errors) {
-            if (error.max_abs != 0.0 && error.sqnr_db.value_or(-INFINITY) < least) {
+            const std::string subject =
+                fmt::format("{}: output {} of {} against {}", case_words(*side.model_case),
+                            error.name, side.label, reference);
+            const bool rest_is_equal =
+                !error.sqnr_db && (error.max_abs == 0.0 || error.cosine == 1.0);
+            if (!rest_is_equal && lowest_sqnr(error).value_or(-INFINITY) < least) {
                 note(GateStatus::Failed,
-                     fmt::format("{}: output {} of {} against {} is below {:g} dB: {}",
-                                 case_words(*side.model_case), error.name, side.label, reference,
-                                 least, error_words(error)));
+                     fmt::format("{} is below {:g} dB: {}", subject, least, error_words(error)));
+            } else if (!error.max_abs) {
+                note(GateStatus::Undecided,
+                     fmt::format("{} holds NaN in both, which shows nothing: {}", subject,
+                                 error_words(error)));
             }
         }
     }
@@ -96,6 +134,10 @@ GateResult check_gates(const Report& report, const Gates& gates) {
     for (const std::string& failure : report.failures) {
         keeper.note(GateStatus::Undecided, failure);
     }
+    for (const std::string& missing : report.missing) {
+        keeper.note(GateStatus::Undecided, missing);
+    }
+    std::vector<Growth> growths;
     if (!report.complete) {
         keeper.note(GateStatus::Undecided, "the recording is unfinished");
     }
@@ -105,19 +147,20 @@ GateResult check_gates(const Report& report, const Gates& gates) {
                 "profile, or record two builds");
         for (const Comparison& sides : entry.comparisons) {
             if (gates.slower) {
-                keeper.check_growth(sides, sides.total, *gates.slower, "time");
+                growths.push_back({&sides, sides.total, *gates.slower, "time"});
             }
             if (gates.memory) {
-                keeper.check_growth(sides,
-                                    estimate_unpaired(log_peaks(*sides.baseline.build),
-                                                      log_peaks(*sides.candidate.build)),
-                                    *gates.memory, "peak memory");
+                growths.push_back({&sides,
+                                   estimate_unpaired(peaks_of(*sides.baseline.build),
+                                                     peaks_of(*sides.candidate.build), 0),
+                                   *gates.memory, "peak memory"});
             }
         }
         if (gates.sqnr_db) {
             keeper.check_accuracy(entry, *gates.sqnr_db);
         }
     }
+    keeper.check_growths(growths);
     return keeper.finish();
 }
 

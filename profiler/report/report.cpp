@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "profiler/analysis/counterparts.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/report/wording.h"
 #include "storage/file/reader.h"
@@ -43,8 +44,8 @@ CaseReport within_file(const OpenProfile& file, const Case& model_case, const Re
     for (const Build& build : model_case.builds) {
         report.builds.push_back({&model_case, &build, build.name});
         if (wanted == nullptr ? &build != baseline && !build.trials.empty() : &build == wanted) {
-            report.comparisons.push_back(
-                compare({&model_case, baseline, baseline->name}, report.builds.back(), tolerance));
+            report.comparisons.push_back(compare({&model_case, baseline, baseline->name},
+                                                 report.builds.back(), tolerance, choice.drift));
         }
     }
     return report;
@@ -62,47 +63,124 @@ bool is_wanted(const storage::Profile& profile, const Case& model_case,
     return fits(model_case) || std::ranges::none_of(profile.cases, fits);
 }
 
-// The case of the second file with the same model and shapes, or its only one.
-const Case* counterpart(const Case& model_case, const std::vector<OpenProfile>& files) {
-    const std::vector<Case>& others = files[1].profile.cases;
-    if (files[0].profile.cases.size() == 1 && others.size() == 1) {
-        return others.data();
-    }
-    const auto found = std::ranges::find_if(others, [&](const Case& other) {
-        return other.model == model_case.model && other.inputs == model_case.inputs &&
-               other.label == model_case.label && other.train == model_case.train;
-    });
-    return found == others.end() ? nullptr : &*found;
+void note_missing(Report& report, const std::string& words) {
+    report.missing.push_back(words);
+    report.warnings.push_back(words);
 }
 
-void across_files(const std::vector<OpenProfile>& files, const Case& model_case,
-                  const ReportChoice& choice, Report& report) {
-    const Case* other = counterpart(model_case, files);
-    if (other == nullptr) {
-        report.warnings.push_back(
-            fmt::format("the second file has no case for {}", case_words(model_case)));
-        return;
-    }
-    const Build& before = choose_build(files[0], model_case, choice.baseline);
-    const bool has_namesake = std::ranges::count(other->builds, before.name, &Build::name) > 0;
-    const Build& after =
-        choose_build(files[1], *other,
-                     choice.candidate.empty() && has_namesake ? before.name : choice.candidate);
-    Side baseline{&model_case, &before, before.name};
-    Side candidate{other, &after, after.name};
-    if (before.name == after.name) {
+void add_across(const std::vector<OpenProfile>& files, Side baseline, Side candidate,
+                const ReportChoice& choice, Report& report) {
+    if (baseline.label == candidate.label) {
         const std::string first = files[0].path.stem().string();
         const std::string second = files[1].path.stem().string();
         baseline.label.insert(0, first == second ? "first:" : first + ":");
         candidate.label.insert(0, first == second ? "second:" : second + ":");
     }
-    std::ranges::copy(unpaired_warnings(files[0].profile, baseline, files[1].profile, candidate),
-                      std::back_inserter(report.warnings));
-    report.cases.push_back(
-        {&model_case, {baseline, candidate}, {compare(baseline, candidate, report.tolerance)}});
+    CaseReport& entry = report.cases.back();
+    entry.builds.insert(entry.builds.end(), {baseline, candidate});
+    entry.comparisons.push_back(compare(baseline, candidate, report.tolerance, choice.drift));
+}
+
+// Unless builds are chosen, each meets its namesake, so that a gate overlooks none.
+void across_files(const std::vector<OpenProfile>& files, const Case& model_case, const Case& other,
+                  const ReportChoice& choice, Report& report) {
+    const auto has_namesake = [&](const Build& build) {
+        return std::ranges::count(other.builds, build.name, &Build::name) > 0;
+    };
+    const auto add = [&](const Build& before, const std::string& name) {
+        const Build& after = choose_build(files[1], other, name);
+        add_across(files, {&model_case, &before, before.name}, {&other, &after, after.name}, choice,
+                   report);
+    };
+    report.cases.push_back({&model_case});
+    const Build& first = choose_build(files[0], model_case, choice.baseline);
+    add(first, choice.candidate.empty() && has_namesake(first) ? first.name : choice.candidate);
+    if (!choice.baseline.empty() || !choice.candidate.empty()) {
+        return;
+    }
+    for (const Build& build : model_case.builds) {
+        if (&build != &first && has_namesake(build)) {
+            add(build, build.name);
+        } else if (&build != &first) {
+            note_missing(report, fmt::format("the second file has no build '{}' of {}", build.name,
+                                             case_words(model_case)));
+        }
+    }
+}
+
+void add_cases_across(const std::vector<OpenProfile>& files, const ReportChoice& choice,
+                      Report& report) {
+    const std::vector<const Case*> others = counterparts(files[0].profile, files[1].profile);
+    for (size_t i = 0; i < others.size(); ++i) {
+        const Case& model_case = files[0].profile.cases[i];
+        if (others[i] != nullptr) {
+            across_files(files, model_case, *others[i], choice, report);
+        } else {
+            note_missing(report, fmt::format("the second file has no case that is surely {}",
+                                             case_words(model_case)));
+        }
+    }
+    for (const Case& other : files[1].profile.cases) {
+        if (std::ranges::count(others, &other) == 0) {
+            report.warnings.push_back(
+                fmt::format("the first file has no case that is surely {}", case_words(other)));
+        }
+    }
+    require(!report.cases.empty() || !report.complete,
+            "{} and {} have no model and shapes in common, or several of one name that cannot be "
+            "told apart",
+            files[0].source.string(), files[1].source.string());
+}
+
+std::vector<std::string> unpaired_warnings(const Comparison& comparison,
+                                           const storage::Profile& before,
+                                           const storage::Profile& after) {
+    const Side& baseline = comparison.baseline;
+    const Side& candidate = comparison.candidate;
+    const bool of_traces = is_imported(*baseline.build) || is_imported(*candidate.build);
+    std::vector<std::string> warnings;
+    if (!is_pooled(*baseline.build) || !is_pooled(*candidate.build)) {
+        warnings.push_back(fmt::format(
+            "the comparison is unpaired, and its intervals allow {:g}% for drift between the files "
+            "(--drift); {} narrows them",
+            100 * comparison.drift,
+            of_traces ? "giving several traces a side with --against"
+                      : "recording both builds together"));
+    }
+    if (of_traces) {
+        std::ranges::copy(trace_warnings(baseline, candidate), std::back_inserter(warnings));
+        return warnings;
+    }
+    if (before.machine != after.machine) {
+        warnings.emplace_back("the two recordings come from different machines");
+    }
+    // Up to format 3 a hash was a CRC with "-" and a length, which says nothing beside a later one.
+    const std::string& first = baseline.model_case->inputs_hash;
+    const std::string& second = candidate.model_case->inputs_hash;
+    if (first != second &&
+        (first.find('-') == std::string::npos) == (second.find('-') == std::string::npos)) {
+        warnings.emplace_back("the two recordings ran on different inputs");
+    }
+    if (baseline.model_case->train != candidate.model_case->train) {
+        warnings.emplace_back("one recording is of training, and the other of inference");
+    } else if (baseline.model_case->training != candidate.model_case->training) {
+        warnings.emplace_back("the two recordings train with different settings");
+    }
+    return warnings;
 }
 
 }  // namespace
+
+std::optional<double> parse_allowance(const std::string& text, std::string_view flag) {
+    if (text.empty()) {
+        return std::nullopt;
+    }
+    const bool percent = text.ends_with('%');
+    const double value = parse_number(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(-1);
+    require(value >= 0 && (percent || value < 1), "{} {} is not valid; give a share such as 3%",
+            flag, text);
+    return percent ? value / 100 : value;
+}
 
 OpenProfile open_profile(const fs::path& path, const storage::ImportProgress& progress) {
     if (storage::is_profile(path)) {
@@ -139,24 +217,17 @@ std::vector<std::string> profile_failures(const OpenProfile& file) {
     return failures;
 }
 
-std::vector<std::string> unpaired_warnings(const storage::Profile& before, const Side& baseline,
-                                           const storage::Profile& after, const Side& candidate) {
-    if (is_imported(*baseline.build) || is_imported(*candidate.build)) {
-        return trace_warnings(baseline, candidate);
+std::vector<std::string> comparison_warnings(const Comparison& comparison,
+                                             const storage::Profile& before,
+                                             const storage::Profile& after) {
+    std::vector<std::string> warnings;
+    if (!comparison.paired) {
+        warnings = unpaired_warnings(comparison, before, after);
     }
-    std::vector<std::string> warnings{
-        "the comparison is unpaired: drift between the two recordings is unknown, and is not in "
-        "the intervals; record both builds together to remove it"};
-    if (before.machine != after.machine) {
-        warnings.emplace_back("the two recordings come from different machines");
-    }
-    if (baseline.model_case->inputs_hash != candidate.model_case->inputs_hash) {
-        warnings.emplace_back("the two recordings ran on different inputs");
-    }
-    if (baseline.model_case->train != candidate.model_case->train) {
-        warnings.emplace_back("one recording is of training, and the other of inference");
-    } else if (baseline.model_case->training != candidate.model_case->training) {
-        warnings.emplace_back("the two recordings train with different settings");
+    if (!comparison.different_work.empty()) {
+        warnings.push_back(fmt::format(
+            "{} and {} did different work, so their times do not compare like with like",
+            comparison.baseline.label, comparison.candidate.label));
     }
     return warnings;
 }
@@ -171,23 +242,21 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
         std::ranges::copy(profile_failures(file), std::back_inserter(report.failures));
         std::ranges::copy(profile_warnings(file), std::back_inserter(report.warnings));
     }
+    if (files.size() > 1) {
+        add_cases_across(files, choice, report);
+    }
     for (const Case& model_case : files[0].profile.cases) {
-        if (files.size() == 1 && !is_wanted(files[0].profile, model_case, choice)) {
-            continue;
-        }
-        if (files.size() == 1) {
+        if (files.size() == 1 && is_wanted(files[0].profile, model_case, choice)) {
             report.cases.push_back(within_file(files[0], model_case, choice, report.tolerance));
-            for (const Comparison& sides : report.cases.back().comparisons) {
-                std::ranges::copy(trace_warnings(sides.baseline, sides.candidate),
-                                  std::back_inserter(report.warnings));
-            }
-        } else {
-            across_files(files, model_case, choice, report);
         }
     }
-    require(files.size() == 1 || !report.cases.empty() || !report.complete,
-            "{} and {} have no model and shapes in common", files.front().source.string(),
-            files.back().source.string());
+    for (const CaseReport& entry : report.cases) {
+        for (const Comparison& sides : entry.comparisons) {
+            std::ranges::copy(
+                comparison_warnings(sides, files.front().profile, files.back().profile),
+                std::back_inserter(report.warnings));
+        }
+    }
     if (files.size() == 1 && choice.baseline.empty() && choice.candidate.empty()) {
         report.study = study_report(files[0].profile, report.tolerance);
     }

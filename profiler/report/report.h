@@ -18,6 +18,8 @@ struct OpenProfile {
     storage::Profile profile;
     fs::path source = path;                         ///< the file that the user named
     std::shared_ptr<const TemporaryFolder> folder;  ///< which holds an imported trace
+    /// The files that were pooled into it, if any were. Its path and its timelines are the first's.
+    std::shared_ptr<const std::vector<OpenProfile>> parts;
 };
 
 /// A profile, or a trace, which is imported for as long as the result or a copy of it lives.
@@ -27,7 +29,13 @@ struct ReportChoice {
     std::string baseline;   ///< by default the first build that has trials
     std::string candidate;  ///< by default every other; in a second file, the baseline's namesake
     std::optional<double> tolerance;  ///< by default the recording's
+    std::optional<double> drift;      ///< by default the usual one for what the sides are
+    /// If not 0, so many files are the baseline's, and the rest are the candidate's.
+    size_t baseline_files = 0;
 };
+
+/// A share such as "3%" or "0.03", given for `flag`. None for an empty text.
+std::optional<double> parse_allowance(const std::string& text, std::string_view flag);
 
 struct CaseReport {
     const storage::Case* model_case = nullptr;
@@ -40,7 +48,8 @@ struct Report {
     bool complete = true;
     double tolerance = 0;
     std::vector<std::string> failures;
-    std::vector<std::string> warnings;
+    std::vector<std::string> missing;   ///< what the first file has, and the second lacks
+    std::vector<std::string> warnings;  ///< among them what is missing
     std::vector<CaseReport> cases;
     std::string no_counters;           ///< why hardware counters were not read, if they were not
     std::optional<StudyReport> study;  ///< unless builds were chosen
@@ -54,9 +63,10 @@ std::vector<std::string> profile_warnings(const OpenProfile& file);
 /// One line for each build that was lost.
 std::vector<std::string> profile_failures(const OpenProfile& file);
 
-/// What limits a comparison between builds that were not recorded together.
-std::vector<std::string> unpaired_warnings(const storage::Profile& before, const Side& baseline,
-                                           const storage::Profile& after, const Side& candidate);
+/// What limits a comparison of builds of these profiles.
+std::vector<std::string> comparison_warnings(const Comparison& comparison,
+                                             const storage::Profile& before,
+                                             const storage::Profile& after);
 
 /// At most `rows` operators for each comparison, or else a study's tables. It has no warnings,
 /// which go to standard error.

@@ -30,8 +30,7 @@ public:
     void add(const Comparison& comparison) {
         begin(comparison.baseline, comparison.candidate.label,
               comparison.paired ? "true" : "false");
-        OperatorRow total{.baseline_ms = median_ms(comparison.baseline),
-                          .change = comparison.total};
+        OperatorRow total{.baseline_ms = total_ms(comparison.baseline), .change = comparison.total};
         if (total.baseline_ms && total.change.ratio) {
             total.candidate_ms = *total.baseline_ms * *total.change.ratio;
         }
@@ -49,7 +48,7 @@ public:
 
     void add(const Side& side) {
         begin(side, "", "");
-        add_line("total", {.baseline_ms = median_ms(side)}, std::nullopt, "");
+        add_line("total", {.baseline_ms = total_ms(side)}, std::nullopt, "");
         const Comparison own = alone(side, 0);
         for (const OperatorRow& row : own.phases) {
             add_line("phase", row, std::nullopt, "");
@@ -64,8 +63,8 @@ public:
         "ratio,low,high,verdict,matched_by,sqnr_db,clipped\n";
 
 private:
-    static std::optional<double> median_ms(const Side& side) {
-        return summarize(*side.model_case, *side.build).p50_ms;
+    static std::optional<double> total_ms(const Side& side) {
+        return summarize(*side.model_case, *side.build).typical_ms;
     }
 
     void begin(const Side& baseline, const std::string& candidate, std::string_view paired) {

@@ -117,7 +117,7 @@ json rows_json(std::span<const OperatorRow> rows) {
 
 json waterfall(const Comparison& comparison) {
     const std::optional<double> start =
-        summarize(*comparison.baseline.model_case, *comparison.baseline.build).p50_ms;
+        summarize(*comparison.baseline.model_case, *comparison.baseline.build).typical_ms;
     if (!start || !comparison.remainder_ms) {
         return {};
     }

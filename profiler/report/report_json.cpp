@@ -26,7 +26,10 @@ Json errors_json(const std::vector<storage::OutputError>& errors, const storage:
         list.push_back({{"name", error.name},
                         {"sqnr_db", or_null(error.sqnr_db)},
                         {"cosine", or_null(error.cosine)},
-                        {"max_abs", or_null(error.max_abs)}});
+                        {"max_abs", or_null(error.max_abs)},
+                        {"bulk_sqnr_db", or_null(error.bulk_sqnr_db)},
+                        {"not_finite", error.not_finite},
+                        {"reference_not_finite", error.reference_not_finite}});
         if (const auto clipped = figure(build.figures, "clipped")) {
             list.back()["clipped"] = *clipped;
         }
@@ -146,7 +149,8 @@ Json build_json(int case_id, const Side& side) {
         {"trials", summary.trials},
         {"runs", summary.runs},
         {"latency_ms",
-         {{"p50", or_null(summary.p50_ms)},
+         {{"typical", or_null(summary.typical_ms)},
+          {"p50", or_null(summary.p50_ms)},
           {"p90", or_null(summary.p90_ms)},
           {"p99", or_null(summary.p99_ms)}}},
         {"samples_per_s", or_null(summary.samples_per_s)},
@@ -194,10 +198,19 @@ Json comparison_json(int case_id, const Comparison& comparison) {
     for (const KeyReach& entry : comparison.reach) {
         reach[entry.key] = entry.share;
     }
+    Json work = Json::array();
+    for (const Divergence& place : comparison.different_work) {
+        work.push_back({{"node", place.node},
+                        {"kind", place.is_loop ? "turns" : "branch"},
+                        {"baseline", place.baseline},
+                        {"candidate", place.candidate}});
+    }
     return {{"case", case_id},
             {"baseline", comparison.baseline.label},
             {"candidate", comparison.candidate.label},
             {"paired", comparison.paired},
+            {"drift", comparison.drift},
+            {"different_work", work},
             {"total", change_json(comparison.total)},
             {"key_reach", reach},
             {"phases", phases},
@@ -230,7 +243,9 @@ std::string report_json(const Report& report) {
         root["cases"].push_back({{"id", model_case.id},
                                  {"model", model_case.model},
                                  {"shapes", shapes},
-                                 {"train", model_case.train}});
+                                 {"train", model_case.train},
+                                 {"generated_inputs", model_case.generated},
+                                 {"guessed_sizes", model_case.guessed_sizes}});
         if (model_case.train) {
             root["cases"].back()["training"] = model_case.training;
         }

@@ -40,9 +40,9 @@ std::string clipped_cell(const OperatorRow& row) {
 }  // namespace
 
 WordTable builds_table(const CaseReport& entry) {
-    WordTable table{
-        {{"Build", "Median", "p90", "Samples/s", "Peak memory", "Trials", "Runs", "Options"}},
-        "nrrrrrrn"};
+    WordTable table{{{"Build", "Mean", "Median", "p90", "Samples/s", "Peak memory", "Trials",
+                      "Runs", "Options"}},
+                    "nrrrrrrrn"};
     for (const Side& side : entry.builds) {
         const Summary summary = summarize(*side.model_case, *side.build);
         storage::Properties own = side.build->options;
@@ -52,8 +52,8 @@ WordTable builds_table(const CaseReport& entry) {
                    });
         });
         table.rows.push_back(
-            {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
-             samples_words(side),
+            {side.label, is_averaged(*side.build) ? time_words(summary.typical_ms) : "",
+             time_words(summary.p50_ms), time_words(summary.p90_ms), samples_words(side),
              summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "",
              std::to_string(summary.trials), std::to_string(summary.runs), options_words(own)});
     }

@@ -43,8 +43,9 @@ std::string ratio_cell(const OperatorRow& row, const std::string& counter) {
 }
 
 std::string builds_text(const CaseReport& entry) {
-    std::vector<Cells> rows{{"build", "median", "p90", "samples/s", "peak memory", "load", "trials",
-                             "runs", "profiling cost", "new size", "seen size", "options"}};
+    std::vector<Cells> rows{{"build", "mean", "median", "p90", "samples/s", "peak memory", "load",
+                             "trials", "runs", "profiling cost", "new size", "seen size",
+                             "options"}};
     const auto [own_options, common_options] = sorted_options(entry.builds);
     Cells notes;
     if (!common_options.empty()) {
@@ -58,8 +59,8 @@ std::string builds_text(const CaseReport& entry) {
                        : "";
         };
         rows.push_back(
-            {side.label, time_words(summary.p50_ms), time_words(summary.p90_ms),
-             samples_words(side),
+            {side.label, is_averaged(*side.build) ? time_words(summary.typical_ms) : "",
+             time_words(summary.p50_ms), time_words(summary.p90_ms), samples_words(side),
              summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "–",
              time_words(summary.load_ms), std::to_string(summary.trials),
              std::to_string(summary.runs),
@@ -68,7 +69,7 @@ std::string builds_text(const CaseReport& entry) {
              options_words(own_options[rows.size() - 1])});
         std::ranges::copy(build_notes(side), std::back_inserter(notes));
     }
-    return text_table(rows, "lrrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
+    return text_table(rows, "lrrrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
 }
 
 // A conversion that only one side makes is counted in its operator's row, and shown below it.

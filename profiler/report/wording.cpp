@@ -54,37 +54,128 @@ void add_culprit_note(std::vector<std::string>& notes, std::vector<OperatorRow> 
 }
 
 void add_error_notes(std::vector<std::string>& notes,
-                     const std::vector<storage::OutputError>& errors, const std::string& who,
+                     const std::vector<storage::OutputError>& errors, const Side& side,
                      const std::string& reference) {
-    const auto exact = [](const storage::OutputError& error) { return error.max_abs == 0.0; };
+    const std::string evidence = evidence_words(side);
+    const std::string on = evidence.empty() ? "" : ", " + evidence;
+    const auto exact = [](const storage::OutputError& error) {
+        return error.max_abs == 0.0 && error.not_finite == 0;
+    };
     if (!errors.empty() && std::ranges::all_of(errors, exact)) {
-        notes.push_back(fmt::format("The outputs of {} and {} are identical.", who, reference));
+        notes.push_back(
+            fmt::format("The outputs of {} and {} are identical{}.", side.label, reference, on));
         return;
     }
     for (const storage::OutputError& error : errors) {
-        notes.push_back(fmt::format("Output {} of {} against {}: {}.", error.name, who, reference,
-                                    error_words(error)));
+        notes.push_back(fmt::format("Output {} of {} against {}{}: {}.", error.name, side.label,
+                                    reference, on, error_words(error)));
     }
+}
+
+std::string pairing_words(const Comparison& comparison) {
+    if (comparison.paired) {
+        return "";
+    }
+    std::vector<std::string> parts{"Unpaired"};
+    const auto processes = [](const Side& side) {
+        return figure(side.build->figures, kPooledFigure).value_or(1);
+    };
+    if (is_pooled(*comparison.baseline.build) || is_pooled(*comparison.candidate.build)) {
+        parts.push_back(fmt::format("{:.0f} against {:.0f} files", processes(comparison.candidate),
+                                    processes(comparison.baseline)));
+    }
+    if (comparison.drift > 0) {
+        parts.push_back(fmt::format("allowing {:g}% for drift", 100 * comparison.drift));
+    }
+    return " (" + join(parts, ", ") + ".)";
+}
+
+std::string time_sentence(const Comparison& comparison) {
+    const std::string& baseline = comparison.baseline.label;
+    const std::string& candidate = comparison.candidate.label;
+    const Estimate& total = comparison.total;
+    if (total.verdict == Verdict::Slower || total.verdict == Verdict::Faster) {
+        const auto [factor, interval] = factor_words(total);
+        return fmt::format("{} is {} {} than {} ({}).", candidate, factor, name_of(total.verdict),
+                           baseline, interval);
+    }
+    if (total.verdict == Verdict::Same) {
+        return fmt::format("{} is the same as {}, within {:g}%: it takes {}.", candidate, baseline,
+                           comparison.tolerance * 100, ratio_words(total));
+    }
+    if (!total.ratio) {
+        return fmt::format("Undecided: {} and {} have no trial in common.", candidate, baseline);
+    }
+    return fmt::format("Undecided: against {}, {} takes {}.", baseline, candidate,
+                       ratio_words(total));
 }
 
 }  // namespace
 
+std::optional<double> lowest_sqnr(const storage::OutputError& error) {
+    return error.bulk_sqnr_db ? std::min(error.sqnr_db, error.bulk_sqnr_db) : error.sqnr_db;
+}
+
 std::string error_words(const storage::OutputError& error) {
-    if (!error.max_abs) {
-        return "cannot be compared (it is missing, or has another shape, other strings, or values "
-               "that are not finite)";
-    }
-    if (*error.max_abs == 0) {
-        return "identical";
-    }
     std::vector<std::string> parts;
     if (error.sqnr_db) {
         parts.push_back(fmt::format("SQNR {:.1f} dB", *error.sqnr_db));
     }
-    if (error.cosine) {
+    if (lowest_sqnr(error) < error.sqnr_db) {
+        parts.back() = fmt::format("SQNR {:.1f} dB without its huge elements ({:.1f} dB with them)",
+                                   *error.bulk_sqnr_db, *error.sqnr_db);
+    }
+    if (error.max_abs == 0.0 || (!error.sqnr_db && error.cosine == 1.0)) {
+        parts.emplace_back(error.max_abs ? "identical" : "identical where finite");
+    } else if (error.cosine) {
         parts.push_back(fmt::format("cosine {:.6f}", *error.cosine));
     }
-    parts.push_back(fmt::format("largest error {:.3g}", *error.max_abs));
+    if (error.max_abs > 0.0) {
+        parts.push_back(fmt::format("largest error {:.3g}", *error.max_abs));
+    }
+    const bool all_finite = error.not_finite + error.reference_not_finite == 0;
+    if (parts.empty()) {
+        parts.emplace_back(all_finite ? "cannot be compared (it is missing, or has another shape, "
+                                        "other strings, or values that are not finite)"
+                                      : "cannot be compared");
+    }
+    if (!all_finite) {
+        parts.push_back(fmt::format("{} values not finite against {}", error.not_finite,
+                                    error.reference_not_finite));
+    }
+    return join(parts, ", ");
+}
+
+std::string evidence_words(const Side& side) {
+    if (side.model_case->generated) {
+        return "on generated inputs";
+    }
+    return figure(side.build->figures, "calibrated_on_judged") > 0.0
+               ? "on the data that it was calibrated on"
+               : "";
+}
+
+std::string guess_words(const storage::Case& model_case) {
+    std::vector<std::string> sizes;
+    for (const auto& [name, size] : model_case.guessed_sizes) {
+        sizes.push_back(fmt::format("{}={}", name, size));
+    }
+    return sizes.empty() ? "" : "guessed sizes: " + join(sizes, ", ");
+}
+
+std::string different_work_words(const Comparison& comparison) {
+    constexpr size_t kNamed = 3;
+    std::vector<std::string> parts;
+    for (const Divergence& place : comparison.different_work) {
+        if (parts.size() == kNamed) {
+            parts.push_back(fmt::format("and {} more", comparison.different_work.size() - kNamed));
+            break;
+        }
+        parts.push_back(place.is_loop
+                            ? fmt::format("the loop '{}' took {:.0f} turns against {:.0f}",
+                                          place.node, place.candidate, place.baseline)
+                            : fmt::format("'{}' took another branch", place.node));
+    }
     return join(parts, ", ");
 }
 
@@ -151,45 +242,33 @@ std::string change_words(const Estimate& change) {
 }
 
 std::string verdict_sentence(const Comparison& comparison) {
-    const std::string& baseline = comparison.baseline.label;
-    const std::string& candidate = comparison.candidate.label;
-    const Estimate& total = comparison.total;
-    const char* pairing = comparison.paired ? "" : " (Unpaired.)";
-    if (total.verdict == Verdict::Slower || total.verdict == Verdict::Faster) {
-        const auto [factor, interval] = factor_words(total);
-        return fmt::format("{} is {} {} than {} ({}).{}", candidate, factor, name_of(total.verdict),
-                           baseline, interval, pairing);
-    }
-    if (total.verdict == Verdict::Same) {
-        return fmt::format("{} is the same as {}, within {:g}%: it takes {}.{}", candidate,
-                           baseline, comparison.tolerance * 100, ratio_words(total), pairing);
-    }
-    if (!total.ratio) {
-        return fmt::format("Undecided: {} and {} have no trial in common.", candidate, baseline);
-    }
-    return fmt::format("Undecided: against {}, {} takes {}.{}", baseline, candidate,
-                       ratio_words(total), pairing);
+    const std::string time = time_sentence(comparison) + pairing_words(comparison);
+    return comparison.different_work.empty() ? time
+                                             : fmt::format("The builds did different work: {}. {}",
+                                                           different_work_words(comparison), time);
 }
 
 std::string latency_sentence(const Side& side) {
     const Summary summary = summarize(*side.model_case, *side.build);
-    if (!summary.p50_ms) {
+    if (!summary.typical_ms) {
         return fmt::format("{} has no finished trial.", side.label);
     }
-    return fmt::format("{} takes {} (the median of {} runs).", side.label,
-                       time_words(summary.p50_ms), summary.runs);
+    return fmt::format("{} takes {} (the {} of {} runs).", side.label,
+                       time_words(summary.typical_ms), is_averaged(*side.build) ? "mean" : "median",
+                       summary.runs);
 }
 
 std::vector<std::string> comparison_notes(const Comparison& comparison) {
     std::vector<std::string> notes;
-    if (comparison.total.trials < kPilotTrials) {
+    if (!comparison.total.enough_trials) {
         notes.push_back(fmt::format("A verdict takes {} trials, and there are {}.", kPilotTrials,
                                     comparison.total.trials));
     } else if (comparison.total.verdict == Verdict::Undecided) {
         notes.push_back(
-            fmt::format("A change of {:g}% is neither shown nor ruled out. A longer recording "
-                        "narrows the interval.",
-                        comparison.tolerance * 100));
+            fmt::format("A change of {:g}% is neither shown nor ruled out. {} the interval.",
+                        comparison.tolerance * 100,
+                        comparison.paired ? "A longer recording narrows"
+                                          : "More files a side, made by turns, narrow"));
     }
     if (is_timed_by_kernels(*comparison.baseline.build) ||
         is_timed_by_kernels(*comparison.candidate.build)) {
@@ -215,8 +294,7 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
             largest->tensor.name, shape_text(largest->tensor.shape),
             share_words(largest->share_of_int32)));
     }
-    add_error_notes(notes, comparison.outputs, comparison.candidate.label,
-                    comparison.baseline.label);
+    add_error_notes(notes, comparison.outputs, comparison.candidate, comparison.baseline.label);
     add_culprit_note(notes, comparison.rows, comparison.candidate.label, comparison.baseline.label);
     for (const ScoreChange& change : comparison.scores) {
         notes.push_back(fmt::format("The {} of {} is {:.2f} against {:.2f} on {} samples: {}.",
@@ -230,7 +308,7 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
 std::vector<std::string> build_notes(const Side& side) {
     std::vector<std::string> notes = gpu_notes(side);
     if (side.build->errors.contains(storage::kFloatReference)) {
-        add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side.label, "f32");
+        add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side, "f32");
         add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");
     }
     if (const auto clipped = figure(side.build->figures, "clipped"); clipped > 0.0) {
@@ -281,7 +359,8 @@ std::string case_words(const storage::Case& model_case) {
                                           ? ""
                                           : " with " + options_words(model_case.training)));
     }
-    return join(parts, ", ");
+    const std::string guesses = guess_words(model_case);
+    return join(parts, ", ") + (guesses.empty() ? "" : " (" + guesses + ")");
 }
 
 std::string samples_words(const Side& side) {

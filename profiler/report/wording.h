@@ -17,6 +17,13 @@ std::string ratio_words(const Estimate& change);
 
 std::string verdict_sentence(const Comparison& comparison);
 std::string latency_sentence(const Side& side);
+/// "the loop decode took 10 turns against 40"
+std::string different_work_words(const Comparison& comparison);
+/// "guessed sizes: seq=128". Empty if there are none.
+std::string guess_words(const storage::Case& model_case);
+/// What an accuracy figure was measured on, where that limits it: "on generated inputs". Else
+/// empty.
+std::string evidence_words(const Side& side);
 
 /// What a reader should know beside the verdict: the reach of keys, and accuracy.
 std::vector<std::string> comparison_notes(const Comparison& comparison);
@@ -25,6 +32,8 @@ std::vector<std::string> comparison_notes(const Comparison& comparison);
 /// build in f32, its clipping, and the layers that add the most error.
 std::vector<std::string> build_notes(const Side& side);
 
+/// That of the whole output or of its bulk, whichever is lower.
+std::optional<double> lowest_sqnr(const storage::OutputError& error);
 /// "SQNR 31.2 dB, cosine 0.999621, largest error 0.04", or "identical".
 std::string error_words(const storage::OutputError& error);
 /// "31.2 dB". A dash for none.

@@ -1,24 +1,26 @@
 #include "profiler/statistics/scores.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
-#include <random>
 
 namespace opscope::profiler {
 namespace {
 
-Interval bootstrap_mean(const std::vector<double>& values) {
-    constexpr size_t kMostDraws = 40'000'000;
-    // NOLINTNEXTLINE(bugprone-random-generator-seed): the same file must give the same report
-    std::mt19937_64 random;
-    std::vector<double> means(std::clamp<size_t>(kMostDraws / values.size(), 1000, 10'000));
-    for (double& mean : means) {
-        for (size_t i = 0; i < values.size(); ++i) {
-            mean += values[(random() >> 32U) * values.size() >> 32U];
-        }
-        mean /= static_cast<double>(values.size());
+// Bonett and Price's interval for paired proportions: that of the mean, after one made-up sample on
+// which each build wins outright. So samples that all agree do not claim that no other could
+// differ.
+Interval interval_of_mean(std::vector<double> differences) {
+    const double seen = mean_score(differences);
+    differences.insert(differences.end(), {-1, 1});
+    const double centre = mean_score(differences);
+    double squares = 0;
+    for (const double difference : differences) {
+        squares += (difference - centre) * (difference - centre);
     }
-    return {quantile(means, 0.025), quantile(means, 0.975)};
+    const double half =
+        kNormalCritical * std::sqrt(squares) / static_cast<double>(differences.size());
+    return {std::clamp(centre - half, -1.0, seen), std::clamp(centre + half, seen, 1.0)};
 }
 
 }  // namespace
@@ -41,7 +43,7 @@ std::vector<ScoreChange> compare_scores(const storage::Build& baseline,
         changes.push_back({metric, static_cast<int>(before.size()), mean_score(before),
                            mean_score(after->second)});
         if (before.size() > 1) {
-            changes.back().interval = bootstrap_mean(differences);
+            changes.back().interval = interval_of_mean(std::move(differences));
         }
     }
     return changes;

@@ -16,13 +16,13 @@ struct ScoreChange {
     int samples = 0;
     double baseline = 0;
     double candidate = 0;
-    /// Of the candidate's less the baseline's: 95%, by the paired bootstrap. None from one sample.
+    /// Of the candidate's less the baseline's: 95%. None from one sample.
     std::optional<Interval> interval;
 };
 
 double mean_score(std::span<const double> scores);
 
-/// For each metric that both have. The resampling is seeded, so a report never changes.
+/// For each metric that both have.
 std::vector<ScoreChange> compare_scores(const storage::Build& baseline,
                                         const storage::Build& candidate);
 

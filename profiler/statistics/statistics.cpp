@@ -36,14 +36,19 @@ double critical_value(double freedom) {
     return boost::math::quantile(boost::math::students_t(freedom), 1 - kLevel / 2);
 }
 
+double both_tails(double distance, const Estimate& estimate) {
+    if (estimate.error == 0) {
+        return distance == 0 ? 1 : 0;
+    }
+    return 2 * cdf(boost::math::students_t(estimate.freedom), -std::abs(distance) / estimate.error);
+}
+
 void add_interval(Estimate& estimate, double centre, double error, double freedom) {
     const double half = critical_value(freedom) * error;
     estimate.interval = {std::exp(centre - half), std::exp(centre + half)};
-    if (error > 0) {
-        estimate.p_value = 2 * cdf(boost::math::students_t(freedom), -std::abs(centre) / error);
-    } else {
-        estimate.p_value = centre == 0 ? 1 : 0;
-    }
+    estimate.error = error;
+    estimate.freedom = freedom;
+    estimate.p_value = both_tails(centre, estimate);
 }
 
 }  // namespace
@@ -64,6 +69,7 @@ double quantile(std::vector<double> values, double q) {
 
 Estimate estimate_paired(std::span<const double> log_ratios) {
     Estimate estimate{.trials = static_cast<int>(log_ratios.size())};
+    estimate.enough_trials = estimate.trials >= kPilotTrials;
     if (estimate.trials > 0) {
         estimate.ratio = std::exp(mean(log_ratios));
     }
@@ -74,22 +80,40 @@ Estimate estimate_paired(std::span<const double> log_ratios) {
     return estimate;
 }
 
-Estimate estimate_unpaired(std::span<const double> baseline, std::span<const double> candidate) {
-    Estimate estimate{.trials = static_cast<int>(std::min(baseline.size(), candidate.size()))};
+Estimate estimate_unpaired(const TrialLogs& baseline, const TrialLogs& candidate, double drift) {
+    Estimate estimate{
+        .trials = static_cast<int>(std::min(baseline.logs.size(), candidate.logs.size())),
+        .enough_trials = true};
     if (estimate.trials == 0) {
+        return {};
+    }
+    const double centre = mean(candidate.logs) - mean(baseline.logs);
+    estimate.ratio = std::exp(centre);
+    if (estimate.trials == 1) {
+        estimate.enough_trials = false;
         return estimate;
     }
-    const double centre = mean(candidate) - mean(baseline);
-    estimate.ratio = std::exp(centre);
-    if (estimate.trials > 1) {
-        const double a = squared_error(baseline);
-        const double b = squared_error(candidate);
-        const double spread = a * a / static_cast<double>(baseline.size() - 1) +
-                              b * b / static_cast<double>(candidate.size() - 1);
-        add_interval(estimate, centre, std::sqrt(a + b),
-                     spread > 0 ? (a + b) * (a + b) / spread : 1);
+    // The allowance is a variance that is taken as known, and so has no term in the spread.
+    double sum = std::pow(std::log1p(drift) / kNormalCritical, 2);
+    double spread = 0;
+    for (const TrialLogs* side : {&baseline, &candidate}) {
+        const auto count = static_cast<double>(side->logs.size());
+        const double own =
+            side->of_files ? variance(side->logs) / count : squared_error(side->logs);
+        sum += own;
+        spread += own * own / (count - 1);
+        estimate.enough_trials &= side->of_files || count >= kPilotTrials;
     }
+    constexpr double kAsGoodAsNormal = 1e6;
+    add_interval(estimate, centre, std::sqrt(sum),
+                 spread > 0 ? std::min(sum * sum / spread, kAsGoodAsNormal) : kAsGoodAsNormal);
     return estimate;
+}
+
+double p_value_beyond(const Estimate& estimate, double limit) {
+    return estimate.interval && estimate.ratio > limit
+               ? both_tails(std::log(*estimate.ratio / limit), estimate)
+               : 1;
 }
 
 Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases) {
@@ -105,6 +129,7 @@ Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases) {
         estimate.trials = std::min(estimate.trials, static_cast<int>(log_ratios.size()));
     }
     estimate.ratio = std::exp(centre);
+    estimate.enough_trials = estimate.trials >= kPilotTrials;
     if (estimate.trials > 1) {
         // The cases are independent, and Satterthwaite's rule gives their degrees of freedom.
         double sum = 0;
@@ -142,7 +167,7 @@ std::vector<bool> holm_rejections(std::span<const double> p_values) {
 }
 
 Verdict judge(const Estimate& estimate, double tolerance, bool significant) {
-    if (!estimate.ratio || !estimate.interval || estimate.trials < kPilotTrials) {
+    if (!estimate.ratio || !estimate.interval || !estimate.enough_trials) {
         return Verdict::Undecided;
     }
     // The band is symmetric in the logarithm, so that swapping the builds only mirrors a verdict.

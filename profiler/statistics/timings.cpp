@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "profiler/statistics/statistics.h"
 #include "storage/traces/import.h"
@@ -18,6 +19,37 @@ double log_time(double ns) {
 
 double median_latency(const storage::Burst& burst) {
     return median({burst.latency_ns.begin(), burst.latency_ns.end()});
+}
+
+double mean_latency(const storage::Burst& burst) {
+    return std::accumulate(burst.latency_ns.begin(), burst.latency_ns.end(), 0.0) /
+           static_cast<double>(burst.latency_ns.size());
+}
+
+struct Average {
+    std::vector<double> times;
+    std::vector<double> weights;  // which add up to 1
+    double mean = 0;
+};
+
+// A stretch of a trace weighs as much as its iterations, and each file as much as any other.
+Average average_of(const storage::Build& build, const Measure& measure) {
+    Average average;
+    double all = 0;
+    for (const storage::Trial& trial : build.trials) {
+        for (const storage::Burst& burst : trial.bursts) {
+            if (const auto time = measure(burst)) {
+                average.times.push_back(*time);
+                all += average.weights.emplace_back(
+                    is_pooled(build) ? 1 : static_cast<double>(burst.latency_ns.size()));
+            }
+        }
+    }
+    for (size_t i = 0; i < average.times.size(); ++i) {
+        average.weights[i] /= all;
+        average.mean += average.weights[i] * average.times[i];
+    }
+    return average;
 }
 
 std::optional<double> median_of(const storage::Build& build, int64_t storage::Trial::* field,
@@ -47,12 +79,16 @@ std::optional<double> overhead_of(const storage::Build& build) {
 
 }  // namespace
 
+bool is_averaged(const storage::Build& build) {
+    return is_imported(build) || is_pooled(build);
+}
+
 std::optional<double> latency_of(const storage::Burst& burst) {
     return burst.profiled ? std::nullopt : std::optional(median_latency(burst));
 }
 
 Measure latency_measure(const storage::Build& build) {
-    return is_imported(build) ? Measure(median_latency) : Measure(latency_of);
+    return is_imported(build) ? Measure(mean_latency) : Measure(latency_of);
 }
 
 Measure operators_of(std::vector<int> ids) {
@@ -108,7 +144,25 @@ std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measu
     return result;
 }
 
+TrialLogs trial_logs(const storage::Build& build, const Measure& measure) {
+    if (!is_averaged(build)) {
+        return {trial_log_times(build, measure)};
+    }
+    const auto [times, weights, mean] = average_of(build, measure);
+    TrialLogs sample{.of_files = is_pooled(build)};
+    for (size_t i = 0; i < times.size(); ++i) {
+        const double deviation = (times[i] - mean) / std::max(mean, 1.0);
+        sample.logs.push_back(log_time(mean) +
+                              static_cast<double>(times.size()) * weights[i] * deviation);
+    }
+    return sample;
+}
+
 std::optional<double> typical_ms(const storage::Build& build, const Measure& measure) {
+    if (is_averaged(build)) {
+        const Average average = average_of(build, measure);
+        return average.times.empty() ? std::nullopt : std::optional(average.mean / kNsPerMs);
+    }
     const std::vector<double> logs = trial_log_times(build, measure);
     return logs.empty() ? std::nullopt : std::optional(std::exp(median(logs)) / kNsPerMs);
 }
@@ -134,10 +188,10 @@ std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool
     if (slowest) {
         return std::ranges::max(build.sampled_runs, {}, &storage::SampledRun::latency_ns);
     }
-    const auto profiled = [](const storage::Burst& burst) {
+    const std::vector<double> logs = trial_log_times(build, [](const storage::Burst& burst) {
         return burst.profiled ? std::optional(median_latency(burst)) : std::nullopt;
-    };
-    const double typical = typical_ms(build, profiled).value_or(0) * kNsPerMs;
+    });
+    const double typical = logs.empty() ? 0 : std::exp(median(logs));
     return std::ranges::min(build.sampled_runs, {}, [&](const storage::SampledRun& run) {
         return std::abs(static_cast<double>(run.latency_ns) - typical);
     });
@@ -175,6 +229,8 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
                     .profiling_overhead = overhead_of(build),
                     .load_ms = median_of(build, &storage::Trial::load_ns, kNsPerMs),
                     .first_run_ms = median_of(build, &storage::Trial::first_run_ns, kNsPerMs)};
+    summary.typical_ms =
+        is_averaged(build) ? typical_ms(build, latency_measure(build)) : summary.p50_ms;
     if (const auto peak = median_of(build, &storage::Trial::peak_bytes, 1)) {
         summary.peak_bytes = std::llround(*peak);
     }
@@ -183,10 +239,10 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
             summary.prepare_ms[occasion] = std::exp(median(logs)) / kNsPerMs;
         }
     }
-    if (summary.p50_ms && *summary.p50_ms > 0) {
+    if (summary.typical_ms > 0.0) {
         const bool batched = !model_case.inputs.empty() && model_case.inputs[0].shape.size() > 1;
         const auto batch = static_cast<double>(batched ? model_case.inputs[0].shape[0] : 1);
-        summary.samples_per_s = batch * 1000 / *summary.p50_ms;
+        summary.samples_per_s = batch * 1000 / *summary.typical_ms;
     }
     return summary;
 }

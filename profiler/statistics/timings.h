@@ -5,9 +5,21 @@
 #include <optional>
 #include <vector>
 
+#include "profiler/statistics/statistics.h"
 #include "storage/profile.h"
 
 namespace opscope::profiler {
+
+/// The figure of a build whose trials each stand for a whole file. No saved profile has it.
+inline constexpr const char* kPooledFigure = "processes";
+
+inline bool is_pooled(const storage::Build& build) {
+    return build.figures.contains(kPooledFigure);
+}
+
+/// Whether the build's times are means. A trace's iterations may differ by design, as when an
+/// optimiser runs in every fourth, and a median would drop that work.
+bool is_averaged(const storage::Build& build);
 
 /// A time in nanoseconds from a burst, or nothing if the burst is of the wrong kind.
 using Measure = std::function<std::optional<double>(const storage::Burst&)>;
@@ -15,7 +27,7 @@ using Measure = std::function<std::optional<double>(const storage::Burst&)>;
 /// The median latency of an unprofiled burst.
 std::optional<double> latency_of(const storage::Burst& burst);
 
-/// That, or for an imported trace, which has no other runs, the latency of a profiled burst.
+/// That, or for an imported trace, which has no other runs, the mean latency of a burst.
 Measure latency_measure(const storage::Build& build);
 
 /// The summed time of these operators in a profiled burst.
@@ -28,7 +40,11 @@ std::vector<double> trial_log_times(const storage::Build& build, const Measure& 
 std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
                                      const storage::Build& candidate, const Measure& of_candidate);
 
-/// The median over the trials. Nothing without trials.
+/// The trials as one side of an unpaired comparison. For a build that `is_averaged`, their mean is
+/// the logarithm of the mean time, and each deviates by its share in that mean's error.
+TrialLogs trial_logs(const storage::Build& build, const Measure& measure);
+
+/// The median over the trials, or the mean of a build that `is_averaged`. Nothing without trials.
 std::optional<double> typical_ms(const storage::Build& build, const Measure& measure);
 
 /// How many trials the pilot asks for: the most that any pair of the builds needs.
@@ -43,6 +59,8 @@ std::vector<double> log_prepare_times(const storage::Build& build, const std::st
 struct Summary {
     int trials = 0;
     int runs = 0;  ///< unprofiled, as are the percentiles, except in a trace
+    /// What a ratio applies to: the median, or the mean of a build that `is_averaged`.
+    std::optional<double> typical_ms;
     std::optional<double> p50_ms;
     std::optional<double> p90_ms;
     std::optional<double> p99_ms;

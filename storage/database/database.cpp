@@ -30,15 +30,8 @@ std::unique_ptr<Database> open_profile_database(const fs::path& path) {
     require(version <= kFormatVersion,
             "{}: has format version {}, and this Opscope reads up to {}; upgrade Opscope",
             path.string(), version, kFormatVersion);
-    if (version < 2) {
-        for (const char* table : kTablesSince2) {
-            database->exec(fmt::format("CREATE TEMP TABLE {}", table));
-        }
-    }
-    if (version < 3) {
-        for (const char* table : kTablesSince3) {
-            database->exec(fmt::format("CREATE TEMP TABLE {}", table));
-        }
+    for (const char* table : tables_after(version)) {
+        database->exec(fmt::format("CREATE TEMP TABLE {}", table));
     }
     return database;
 }

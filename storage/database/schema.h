@@ -1,12 +1,15 @@
 // The tables and views of the profile file. docs/profile-format.md describes them.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <span>
+#include <vector>
 
 namespace opscope::storage {
 
 inline constexpr int kApplicationId = 0x4F505343;  // "OPSC"
-inline constexpr int kFormatVersion = 3;
+inline constexpr int kFormatVersion = 4;
 
 inline constexpr const char* kTables = R"sql(
 CREATE TABLE profile(complete INTEGER NOT NULL, tolerance REAL NOT NULL,
@@ -88,6 +91,26 @@ inline constexpr std::array kTablesSince3{
     "WITHOUT ROWID",
 };
 
+/// Likewise, what version 4 added.
+inline constexpr std::array kTablesSince4{
+    "case_input(case_id INTEGER PRIMARY KEY, generated INTEGER NOT NULL, "
+    "guessed_sizes TEXT NOT NULL)",
+    "output_check(build_id INTEGER, reference TEXT, output TEXT, bulk_sqnr_db REAL, "
+    "not_finite INTEGER NOT NULL, reference_not_finite INTEGER NOT NULL, "
+    "PRIMARY KEY(build_id, reference, output)) WITHOUT ROWID",
+};
+
+/// The tables that a file of this version lacks.
+inline std::vector<const char*> tables_after(int version) {
+    const std::array<std::span<const char* const>, kFormatVersion - 1> added{
+        kTablesSince2, kTablesSince3, kTablesSince4};
+    std::vector<const char*> tables;
+    for (int next = std::max(version, 1) + 1; next <= kFormatVersion; ++next) {
+        tables.insert(tables.end(), added[next - 2].begin(), added[next - 2].end());
+    }
+    return tables;
+}
+
 inline constexpr const char* kViews = R"sql(
 CREATE VIEW trace_events AS
     SELECT t.case_id, t.build, r.trial, r.run,
@@ -127,6 +150,7 @@ CREATE VIEW events AS
     FROM gpu_events;
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
 CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
+CREATE VIEW case_inputs AS SELECT case_id, generated, guessed_sizes FROM case_input;
 CREATE VIEW training AS SELECT case_id, settings FROM case_training;
 CREATE VIEW operator_phases AS
     SELECT b.case_id, b.name AS build, p.op_id, p.phase, p.forward_op_id
@@ -155,6 +179,10 @@ CREATE VIEW operator_times AS
 CREATE VIEW output_errors AS
     SELECT b.case_id, b.name AS build, e.reference, e.output, e.sqnr_db, e.cosine, e.max_abs
     FROM output_error e JOIN build b ON b.id = e.build_id;
+CREATE VIEW output_checks AS
+    SELECT b.case_id, b.name AS build, c.reference, c.output, c.bulk_sqnr_db, c.not_finite,
+           c.reference_not_finite
+    FROM output_check c JOIN build b ON b.id = c.build_id;
 CREATE VIEW tensor_errors AS
     SELECT b.case_id, b.name AS build, e.reference, e.op_id, e.tensor, e.sqnr_db, e.cosine,
            e.max_abs, e.added_db, e.inherited_db

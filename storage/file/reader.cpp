@@ -109,11 +109,14 @@ void read_phases(Database& database, int id, Build& build) {
 void read_accuracy(Database& database, int id, Build& build) {
     select(
         database,
-        "SELECT reference, output, sqnr_db, cosine, max_abs FROM output_error "
-        "WHERE build_id = ? ORDER BY rowid",
+        "SELECT reference, output, sqnr_db, cosine, max_abs, bulk_sqnr_db, not_finite, "
+        "reference_not_finite FROM output_error e "
+        "LEFT JOIN output_check USING (build_id, reference, output) "
+        "WHERE build_id = ? ORDER BY e.rowid",
         [&](Row& row) {
             OutputError& error = build.errors[row.text()].emplace_back();
-            row.into(error.name, error.sqnr_db, error.cosine, error.max_abs);
+            row.into(error.name, error.sqnr_db, error.cosine, error.max_abs, error.bulk_sqnr_db,
+                     error.not_finite, error.reference_not_finite);
         },
         id);
     select(
@@ -170,6 +173,9 @@ Case read_case(Database& database, Row& header) {
     select(
         database, "SELECT label FROM case_label WHERE case_id = ?",
         [&](Row& row) { row.into(result.label); }, result.id);
+    select(
+        database, "SELECT generated, guessed_sizes FROM case_input WHERE case_id = ?",
+        [&](Row& row) { row.into(result.generated, result.guessed_sizes); }, result.id);
     select(
         database, "SELECT settings FROM case_training WHERE case_id = ?",
         [&](Row& row) { row.into(result.training); }, result.id);

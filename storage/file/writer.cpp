@@ -33,9 +33,12 @@ void add_phases(SQLite::Database& database, int64_t id, const Build& build) {
 
 void add_accuracy(SQLite::Database& database, int64_t id, const Build& build) {
     Command of_output(database, "INSERT INTO output_error VALUES(?, ?, ?, ?, ?, ?)");
+    Command check(database, "INSERT OR IGNORE INTO output_check VALUES(?, ?, ?, ?, ?, ?)");
     for (const auto& [reference, errors] : build.errors) {
         for (const OutputError& error : errors) {
             of_output(id, reference, error.name, error.sqnr_db, error.cosine, error.max_abs);
+            check(id, reference, error.name, error.bulk_sqnr_db, error.not_finite,
+                  error.reference_not_finite);
         }
     }
     Command of_tensor(database, "INSERT INTO tensor_error VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
@@ -103,10 +106,7 @@ ProfileWriter::ProfileWriter(const fs::path& path, const Profile& header)
         database_->exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {};",
                                     kApplicationId, kFormatVersion));
         database_->exec(kTables);
-        for (const char* table : kTablesSince2) {
-            database_->exec(fmt::format("CREATE TABLE {}", table));
-        }
-        for (const char* table : kTablesSince3) {
+        for (const char* table : tables_after(1)) {
             database_->exec(fmt::format("CREATE TABLE {}", table));
         }
         database_->exec(kViews);
@@ -140,6 +140,8 @@ void ProfileWriter::add_case(const Case& model_case) {
         Command(*database_, "INSERT INTO model_case VALUES(?, ?, ?, ?, ?)")(
             model_case.id, model_case.model, model_case.inputs, model_case.inputs_hash,
             model_case.train);
+        Command(*database_, "INSERT INTO case_input VALUES(?, ?, ?)")(
+            model_case.id, model_case.generated, model_case.guessed_sizes);
         if (!model_case.label.empty()) {
             Command(*database_, "INSERT INTO case_label VALUES(?, ?)")(model_case.id,
                                                                        model_case.label);

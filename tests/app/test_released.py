@@ -27,6 +27,12 @@ def test_every_version_opens_whole(tmp_path):
     for version in range(1, newest + 1):
         profile = shutil.copy(RELEASED / f"version{version}.opscope", tmp_path)
         then = json.loads((RELEASED / f"version{version}.json").read_text())
+        for comparison in then["comparisons"] if version < 4 else []:
+            for score in comparison.get("scores", []):
+                # These releases gave 0 to 0 where all samples agree. This is Bonett and Price's.
+                assert score["low"] == score["high"] == 0
+                half = 1.959964 * 2**0.5 / (score["samples"] + 2)
+                score.update(low=-half, high=half)
         assert_kept(harness.report(profile), then)
 
 

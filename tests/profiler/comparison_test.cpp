@@ -1,7 +1,10 @@
 #include "profiler/analysis/comparison.h"
 
 #include "common/text.h"
+#include "profiler/analysis/bulk_error.h"
+#include "profiler/analysis/counterparts.h"
 #include "profiler/analysis/error.h"
+#include "profiler/report/gates.h"
 #include "profiler/report/wording.h"
 #include "tests/profiler/synthetic.h"
 #include "tests/support.h"
@@ -141,8 +144,100 @@ TEST(Accuracy, FiguresFollowTheirDefinitions) {
     EXPECT_DOUBLE_EQ(error.cosine.value_or(0), 27 / (5 * std::sqrt(29.25)));
     EXPECT_EQ(error.max_abs, 0.5);
     const std::array<double, 3> odd{1, NAN, INFINITY};
-    EXPECT_THAT(measure_error(odd, odd), FieldsAre("", std::nullopt, 1.0, 0.0));
-    EXPECT_EQ(measure_error(std::array{1.0, 2.0, 3.0}, odd).max_abs, std::nullopt);
+    EXPECT_THAT(measure_error(odd, odd),
+                FieldsAre("", std::nullopt, 1.0, std::nullopt, std::nullopt, 2, 2));
+    EXPECT_EQ(measure_error(std::array{1.0, 2.0, 3.0}, odd),
+              (storage::OutputError{.not_finite = 2}));
+}
+
+std::optional<double> bulk_sqnr(const std::vector<double>& reference,
+                                const std::vector<double>& values) {
+    BulkError bulk;
+    bulk.add(reference, values);
+    return bulk.sqnr_db();
+}
+
+TEST(Accuracy, TheBulkLeavesOutMasksAndOutliersOfAnyNumberAndSize) {
+    Dice dice(3);
+    for (int turn = 0; turn < 500; ++turn) {
+        const double scale = std::pow(10, dice.between(-2, 1));
+        std::vector<double> reference(dice.between(30, 300));
+        std::ranges::generate(reference, [&] { return dice.normal(scale); });
+        std::vector<double> values = reference;
+        for (double& value : values) {
+            value += dice.normal(scale / 10);
+        }
+        ASSERT_EQ(bulk_sqnr(reference, values), std::nullopt) << turn;
+        const double expected = measure_error(reference, values).sqnr_db.value_or(0);
+        const bool masks = turn % 2 == 0;
+        const double huge =
+            masks ? std::array{-1e4, -65504.0, -1e9, -3.4e38}[turn / 2 % 4] : 500 * scale;
+        const size_t count = dice.between(1, masks ? 3000 : 5);
+        reference.insert(reference.end(), count, huge);
+        values.insert(values.end(), count, huge);
+        ASSERT_NEAR(bulk_sqnr(reference, values).value_or(NAN), expected, 1e-9) << turn;
+    }
+}
+
+TEST(Accuracy, NeitherAConfidentClassNorThePeakOfASpectrumIsHuge) {
+    for (const auto& [peak, rest] : {std::pair{0.999, 1e-5}, {512.0, 1e-5}}) {
+        std::vector reference(100, rest);
+        std::vector values(100, 2 * rest);
+        reference[7] = values[7] = peak;
+        EXPECT_EQ(bulk_sqnr(reference, values), std::nullopt) << peak;
+    }
+}
+
+TEST(Gates, ChanceAloneRarelyFailsOneOverManyCases) {
+    int failed = 0;
+    int uncorrected = 0;
+    for (uint64_t seed = 0; seed < 40; ++seed) {
+        std::vector<OpenProfile> files(1);
+        files[0].profile.complete = true;
+        for (uint64_t id = 0; id < 200; ++id) {
+            files[0].profile.cases.push_back(timed_pair({1e6}, {1.03e6}, 0.05, seed * 200 + id));
+        }
+        Report report = make_report(files, {});
+        failed += check_gates(report, {.slower = 0.03}).status == GateStatus::Failed ? 1 : 0;
+        uncorrected +=
+            std::ranges::any_of(
+                report.cases,
+                [](const CaseReport& entry) {
+                    return entry.comparisons[0].total.interval.value_or(Interval{}).low > 1.03;
+                })
+                ? 1
+                : 0;
+        files[0].profile.cases[99] = timed_pair({1e6}, {1.5e6}, 0.05, seed);
+        EXPECT_EQ(check_gates(make_report(files, {}), {.slower = 0.03}).status, GateStatus::Failed);
+    }
+    EXPECT_LE(failed, 3);
+    EXPECT_GE(uncorrected, 30);
+}
+
+storage::Profile profile_of_models(const std::vector<std::pair<std::string, std::string>>& models) {
+    storage::Profile profile;
+    for (const auto& [name, hash] : models) {
+        profile.cases.push_back({.model = name, .builds = {{.model_hash = hash}}});
+    }
+    return profile;
+}
+
+TEST(Counterparts, AModelMeetsItselfOrNothing) {
+    const auto places = [](const storage::Profile& first, const storage::Profile& second) {
+        Ids found;
+        for (const storage::Case* other : counterparts(first, second)) {
+            found.push_back(other == nullptr ? -1 : static_cast<int>(other - second.cases.data()));
+        }
+        return found;
+    };
+    const storage::Profile named = profile_of_models({{"base/m", "1"}, {"large/m", "2"}});
+    EXPECT_EQ(places(named, profile_of_models({{"large/m", "3"}, {"base/m", "4"}})), (Ids{1, 0}));
+    EXPECT_EQ(places(named, profile_of_models({{"m", "2"}})), (Ids{-1, 0}));
+    EXPECT_EQ(places(named, profile_of_models({{"m", "3"}})), (Ids{-1, -1}));
+    EXPECT_EQ(places(named, profile_of_models({{"base/m", "1"}, {"tiny/m", "3"}})), (Ids{0, -1}));
+    const storage::Profile alike = profile_of_models({{"m", "1"}, {"m", "2"}});
+    EXPECT_EQ(places(alike, profile_of_models({{"m", "3"}, {"m", "1"}})), (Ids{1, 0}));
+    EXPECT_EQ(places(alike, profile_of_models({{"m", "3"}, {"m", "4"}})), (Ids{-1, -1}));
 }
 
 TEST(Wording, PeopleReadWordsAndNeverASign) {

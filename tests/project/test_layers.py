@@ -71,7 +71,9 @@ def test_a_folder_includes_only_those_before_it(layer):
 @pytest.mark.parametrize("layer", ORDER)
 def test_the_manual_draws_the_folders_in_that_order(layer):
     arrows = " <- ".join(name for name in ORDER[layer].split() if name != ".")
-    assert f"{layer}/ {arrows}" in " ".join((harness.ROOT / "docs/architecture.md").read_text().split())
+    assert f"{layer}/ {arrows}" in " ".join(
+        (harness.ROOT / "docs/architecture.md").read_text().split()
+    )
 
 
 @pytest.mark.parametrize(("library", "homes"), HOMES.items())

@@ -16,18 +16,26 @@ Profile sample_profile() {
     build.versions = {{"opscope", "1"}};
     build.operators[0].keys = {"index"};
     build.operators[1].conversion = true;
-    build.errors[kFloatReference] = {{kHostile, 30.5, std::nullopt, 0.25}};
+    build.errors[kFloatReference] = {{kHostile, 30.5, std::nullopt, 0.25, 12.5, 3, 4}};
     for (const Trial& trial : build.trials) {
         build.sampled_runs.push_back({trial.number, 1, trial.bursts[1].latency_ns[0]});
     }
-    return {
-        .complete = true,
-        .tolerance = 0.02,
-        .recording = {{"seed", "1"}},
-        .machine = {{"processor", kHostile}},
-        .warnings = {kHostile},
-        .cases = {
-            {1, "m.onnx", {{"x", "f32", {1, 2}}}, "hash", false, {build}, {{0.5, 0}, {1, 0.25}}}}};
+    return {.complete = true,
+            .tolerance = 0.02,
+            .recording = {{"seed", "1"}},
+            .machine = {{"processor", kHostile}},
+            .warnings = {kHostile},
+            .cases = {{1,
+                       "m.onnx",
+                       {{"x", "f32", {1, 2}}},
+                       "hash",
+                       false,
+                       {build},
+                       {{0.5, 0}, {1, 0.25}},
+                       "",
+                       {},
+                       true,
+                       {{kHostile, 128}}}}};
 }
 
 class ProfileFile : public testing::Test {

@@ -2,6 +2,7 @@
 #include <QClipboard>
 #include <QGuiApplication>
 #include <QHeaderView>
+#include <QInputDialog>
 #include <QLabel>
 #include <QMessageBox>
 #include <QSplitter>
@@ -50,6 +51,38 @@ TEST_F(Window, ChoosingBuildsChangesEveryViewAndKeepsTheSelection) {
         EXPECT_EQ(child<QTabBar>("views")->currentIndex(), view_named(view));
     }
     EXPECT_EQ(child<Table>("machine")->model()->columnCount(), 2);
+}
+
+TEST_F(Window, SeparateFilesAllowForDriftUnlessThereAreSeveralASide) {
+    const QStringList names{"1.opscope", "2.opscope", "3.opscope", "4.opscope"};
+    QStringList paths;
+    for (const QString& name : names) {
+        storage::Case model_case = known_case(1, 1);
+        model_case.builds = {model_case.builds[paths.size() / 2]};
+        model_case.builds[0].errors.clear();
+        model_case.guessed_sizes = {{"seq", 128}};
+        write(qPrintable(name), {.complete = true, .cases = {model_case}});
+        paths << path(qPrintable(name));
+    }
+    open({names[0], names[2]});
+    EXPECT_TRUE(label("verdict").endsWith("% for drift.) With guessed sizes: seq=128."));
+    trigger("Allowance for drift…");
+    auto* dialog = child<QInputDialog>();
+    dialog->setDoubleValue(50);
+    dialog->accept();
+    settle();
+    EXPECT_TRUE(label("verdict").startsWith("Undecided")) << label("verdict").toStdString();
+    EXPECT_TRUE(label("verdict").contains("allowing 50% for drift"));
+
+    window->open(paths, {.baseline_files = 2});
+    settle();
+    shortcut(Qt::Key_F5, {});
+    EXPECT_TRUE(label("verdict").contains("slower than a_old (1.37–1.3"))
+        << label("verdict").toStdString();
+    EXPECT_TRUE(label("verdict").contains("(Unpaired, 2 against 2 files.)"));
+    for (const char* view : kViewNames) {
+        go_to(view);
+    }
 }
 
 TEST_F(Window, TheTableSortsByNumberFiltersAndGroups) {

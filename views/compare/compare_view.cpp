@@ -135,9 +135,9 @@ void show_side(Card& card, const QString& role, const PairSide& side) {
         below << bytes_text(static_cast<double>(*summary.peak_bytes));
     }
     card.set(
-        role + qs(side.label), time_text(summary.p50_ms), below.join(" · "),
-        (storage::is_imported(side.build())
-             ? QObject::tr("The median of %1 in the trace.\n%2")
+        role + qs(side.label), time_text(summary.typical_ms), below.join(" · "),
+        (profiler::is_averaged(side.build())
+             ? QObject::tr("The mean of %1.\n%2")
              : QObject::tr("The median of %1 without profiling, and the worker's peak memory.\n%2"))
             .arg(counted(summary.runs, "run"), qs(profiler::options_words(side.build().options))));
 }
@@ -155,7 +155,9 @@ bool show_outputs(Card& card, const Pairing& pairing) {
         return false;
     }
     const storage::OutputError worst = std::ranges::min(errors, {}, [](const auto& error) {
-        return error.max_abs ? error.sqnr_db.value_or(*error.max_abs == 0 ? 1e9 : -1e8) : -1e9;
+        return error.max_abs
+                   ? profiler::lowest_sqnr(error).value_or(*error.max_abs == 0 ? 1e9 : -1e8)
+                   : -1e9;
     });
     QString figure = QObject::tr("not comparable");
     QString below = QObject::tr("another shape, or not finite");
@@ -163,12 +165,23 @@ bool show_outputs(Card& card, const Pairing& pairing) {
         figure = QObject::tr("identical");
         below = QObject::tr("bit for bit");
     } else if (worst.max_abs) {
-        figure = worst.sqnr_db ? QString("%1 dB SQNR").arg(*worst.sqnr_db, 0, 'f', 1) : "different";
+        figure = worst.sqnr_db ? QString("%1 dB SQNR").arg(*profiler::lowest_sqnr(worst), 0, 'f', 1)
+                               : "different";
         below = QObject::tr("largest error %1").arg(*worst.max_abs, 0, 'g', 3);
     }
+    if (worst.not_finite + worst.reference_not_finite > 0) {
+        below = QObject::tr("%1 values not finite against %2")
+                    .arg(worst.not_finite)
+                    .arg(worst.reference_not_finite);
+    }
+    const Entry& judged = pairing.sides.back().entry;
+    if (const std::string evidence = profiler::evidence_words({judged.model_case, judged.build});
+        !evidence.empty()) {
+        below += " · " + qs(evidence);
+    }
     card.set(QObject::tr("Outputs against %1").arg(reference), figure, below,
-             QObject::tr("The worst output: %1. Each 20 dB more is a tenth of the error.")
-                 .arg(qs(worst.name)));
+             QObject::tr("The worst output, %1: %2. Each 20 dB more is a tenth of the error.")
+                 .arg(qs(worst.name), qs(profiler::error_words(worst))));
     return true;
 }
 

@@ -59,8 +59,8 @@ QString tooltip_of(const Pairing& pairing, const WaterfallStep& step) {
     }
     const QString line = qs(step.name) + ": " + amount_of(pairing, step);
     if (step.kind == WaterfallStep::Kind::Total && step.name != pairing.sides[0].label) {
-        return line +
-               QObject::tr("\nThe baseline's median times the ratio, in which drift cancels.");
+        return line + QObject::tr(
+                          "\nThe baseline's time multiplied by the ratio, in which drift cancels.");
     }
     return step.kind != WaterfallStep::Kind::Remainder
                ? line

@@ -5,6 +5,7 @@
 #include <QPainter>
 
 #include "common/error.h"
+#include "profiler/report/wording.h"
 #include "views/plot/axes.h"
 #include "views/plot/plot.h"
 #include "views/style/text.h"
@@ -202,7 +203,9 @@ QStringList output_lines(const Pairing& pairing, const std::string& reference) {
             found != side.build().errors.end()) {
             for (const storage::OutputError& error : found->second) {
                 parts << qs(error.name) + " " +
-                             (error.max_abs == 0.0 ? "identical" : decibels(error.sqnr_db));
+                             (error.max_abs > 0.0 && error.not_finite == 0
+                                  ? decibels(profiler::lowest_sqnr(error))
+                                  : qs(profiler::error_words(error)));
             }
         }
         for (const auto& [metric, scores] : side.build().scores) {
@@ -212,7 +215,11 @@ QStringList output_lines(const Pairing& pairing, const std::string& reference) {
                               counted(scores.size(), "sample"));
         }
         if (!parts.isEmpty()) {
-            lines << QObject::tr("Outputs of %1: %2.").arg(qs(side.label), parts.join(", "));
+            const std::string evidence =
+                profiler::evidence_words({side.entry.model_case, side.entry.build});
+            lines << QObject::tr("Outputs of %1: %2.")
+                         .arg(qs(side.label + (evidence.empty() ? "" : ", " + evidence)),
+                              parts.join(", "));
         }
     }
     return lines;

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "profiler/analysis/counterparts.h"
 #include "profiler/report/gpu_notes.h"
 #include "profiler/report/wording.h"
 
@@ -75,7 +76,8 @@ profiler::Side side_of(const PairSide& side) {
 
 }  // namespace
 
-Library::Library(std::vector<profiler::OpenProfile> files) : files_(std::move(files)) {
+Library::Library(std::vector<profiler::OpenProfile> files, std::optional<double> drift)
+    : files_(std::move(files)), drift_(drift) {
     for (const profiler::OpenProfile& file : files_) {
         std::map<std::string, int> seen;
         for (const storage::Case& model_case : file.profile.cases) {
@@ -90,6 +92,14 @@ Library::Library(std::vector<profiler::OpenProfile> files) : files_(std::move(fi
     }
     require(!entries_.empty(), "{}: holds no build, because its recording stopped at the start",
             files_.front().source.string());
+    const storage::Profile& first = files_.front().profile;
+    for (const profiler::OpenProfile& file : std::span(files_).subspan(1)) {
+        const std::vector<const storage::Case*> others =
+            profiler::counterparts(first, file.profile);
+        for (size_t i = 0; i < others.size(); ++i) {
+            counterparts_.emplace(&first.cases[i], others[i]);
+        }
+    }
     const size_t shared = shared_start(entries_);
     for (Entry& entry : entries_) {
         entry.name = entry.build->name.substr(shared);
@@ -145,6 +155,7 @@ Choice Library::first_choice(const profiler::ReportChoice& names) const {
     const Entry& before = entries_[baseline];
     const auto likeness = [&](const Entry& entry) {
         return std::tuple(entry.file != first_file,
+                          are_counterparts(before.model_case, entry.model_case),
                           entry.model_case->model == before.model_case->model,
                           entry.model_case->inputs == before.model_case->inputs,
                           entry.build->name == before.build->name);
@@ -170,7 +181,8 @@ Choice Library::moved_to(const storage::Case& model_case, Choice choice) const {
     if (choice.candidate >= 0 && entries_[choice.candidate].file != entries_[baseline].file) {
         for (const Entry& other : entries_) {
             if (other.file == entries_[choice.candidate].file &&
-                other.case_title == entries_[baseline].case_title &&
+                (are_counterparts(&model_case, other.model_case) ||
+                 are_counterparts(other.model_case, &model_case)) &&
                 other.build->name == entries_[choice.candidate].build->name) {
                 return {baseline, position_of(other.build)};
             }
@@ -194,12 +206,17 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
         pairing.comparison = profiler::alone(side_of(first), tolerance);
         pairing.verdict = profiler::latency_sentence(side_of(first));
     } else {
-        pairing.comparison = profiler::compare(side_of(first), side_of(last), tolerance);
+        pairing.comparison =
+            profiler::compare(side_of(first), side_of(last), tolerance, pairing.library->drift());
         pairing.verdict = profiler::verdict_sentence(pairing.comparison);
         // The outputs have a place of their own.
         auto outputs = std::exchange(pairing.comparison.outputs, {});
         pairing.notes = profiler::comparison_notes(pairing.comparison);
         pairing.comparison.outputs = std::move(outputs);
+    }
+    if (const std::string guesses = profiler::guess_words(*first.entry.model_case);
+        !guesses.empty()) {
+        pairing.verdict += " With " + guesses + ".";
     }
     for (size_t index = 0; index < pairing.sides.size(); ++index) {
         PairSide& side = pairing.sides[index];
@@ -214,10 +231,10 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
         append_new(pairing.warnings, profiler::profile_failures(*side.entry.file));
         append_new(pairing.warnings, profiler::profile_warnings(*side.entry.file));
     }
-    if (!pairing.alone() && !pairing.comparison.paired) {
+    if (!pairing.alone()) {
         append_new(pairing.warnings,
-                   profiler::unpaired_warnings(first.entry.file->profile, side_of(first),
-                                               last.entry.file->profile, side_of(last)));
+                   profiler::comparison_warnings(pairing.comparison, first.entry.file->profile,
+                                                 last.entry.file->profile));
     }
     return pairing;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,13 +31,20 @@ struct Choice {
 class Library {
 public:
     /// Throws if the files hold no build.
-    explicit Library(std::vector<profiler::OpenProfile> files);
+    explicit Library(std::vector<profiler::OpenProfile> files, std::optional<double> drift = {});
     Library(const Library&) = delete;
     Library& operator=(const Library&) = delete;
     ~Library() = default;
 
     [[nodiscard]] const std::vector<profiler::OpenProfile>& files() const { return files_; }
     [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+    /// The allowance that the user set, if any.
+    [[nodiscard]] std::optional<double> drift() const { return drift_; }
+    /// Whether `later`, of another file, measured what `first` of the first file did.
+    [[nodiscard]] bool are_counterparts(const storage::Case* first,
+                                        const storage::Case* later) const {
+        return counterparts_.contains({first, later});
+    }
     [[nodiscard]] int position_of(const storage::Build* build) const;
     /// The build's name, with its file and its case where there are several.
     [[nodiscard]] std::string label_of(const Entry& entry) const;
@@ -47,7 +55,9 @@ public:
 
 private:
     std::vector<profiler::OpenProfile> files_;
+    std::optional<double> drift_;
     std::vector<Entry> entries_;
+    std::set<std::pair<const storage::Case*, const storage::Case*>> counterparts_;
 };
 
 struct PairSide {

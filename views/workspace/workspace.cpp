@@ -3,6 +3,7 @@
 #include <QScopeGuard>
 
 #include "common/error.h"
+#include "profiler/report/sides.h"
 #include "views/style/text.h"
 
 namespace opscope::views {
@@ -37,7 +38,8 @@ void Workspace::open(std::vector<fs::path> paths, profiler::ReportChoice names,
             for (const fs::path& path : paths) {
                 files.push_back(read(path, dropped));
             }
-            const auto library = std::make_shared<const Library>(std::move(files));
+            const auto library = std::make_shared<const Library>(
+                profiler::into_sides(std::move(files), names), names.drift);
             const auto pairing = std::make_shared<const Pairing>(
                 make_pairing(library, library->first_choice(names)));
             return [this, pairing] { show(pairing); };
@@ -66,6 +68,17 @@ void Workspace::choose(Choice choice) {
     choosing_.start(
         [this, choice, library = pairing_->library](const auto&) -> Job::Show {
             const auto pairing = std::make_shared<const Pairing>(make_pairing(library, choice));
+            return [this, pairing] { show(pairing); };
+        },
+        [this](const std::exception_ptr& failure) { Q_EMIT failed(message_of(failure)); });
+}
+
+void Workspace::set_drift(double drift) {
+    choosing_.start(
+        [this, drift, shown = pairing_](const auto&) -> Job::Show {
+            const auto library = std::make_shared<const Library>(shown->library->files(), drift);
+            const auto pairing =
+                std::make_shared<const Pairing>(make_pairing(library, shown->choice));
             return [this, pairing] { show(pairing); };
         },
         [this](const std::exception_ptr& failure) { Q_EMIT failed(message_of(failure)); });

@@ -36,6 +36,8 @@ public:
     void close();
     /// Returns at once. A selected operator stays selected if the new pair has it.
     void choose(Choice choice);
+    /// Returns at once, and then shows the same pair with that allowance.
+    void set_drift(double drift);
     void select(Selection selection);
 
 Q_SIGNALS:
