@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/parallel.h"
+#include "engine/core/processors.h"
 
 namespace opscope::engine {
 namespace {
@@ -166,7 +167,7 @@ Options parse_options(const OptionMap& values) {
 
 bool uses_own_kernels(const Options& options) {
     if (options.kernels == Kernels::Auto) {
-        return options.fusion && options.backend == Options{}.backend;
+        return options.backend == Options{}.backend;
     }
     return options.kernels == Kernels::Own && options.backend != BackendKind::Cuda;
 }

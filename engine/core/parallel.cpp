@@ -1,55 +1,63 @@
 #include "engine/core/parallel.h"
 
 #include <omp.h>
-#include <sched.h>
 
 #include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
 
-#include "common/error.h"
+#include "engine/core/processors.h"
 
 namespace opscope::engine {
 namespace {
 
-void pin_this_thread(std::span<const int> cpus) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    for (const int cpu : cpus) {
-        CPU_SET(cpu, &set);
-    }
-    sched_setaffinity(0, sizeof set, &set);
+bool is_thread_setting(std::string_view entry) {
+    constexpr auto kPrefixes = std::to_array<std::string_view>(
+        {"OMP_", "GOMP_", "KMP_", "LIBOMP_", "GOTO_", "GOTOBLAS_", "OPENBLAS_MAIN_FREE",
+         "OPENBLAS_THREAD_", "OPENBLAS_ADAPTIVE", "MKL_DYNAMIC"});
+    const std::string_view name = entry.substr(0, entry.find('='));
+    return name.ends_with("_NUM_THREADS") ||
+           std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
+
+// Only a build's keys decide its threads, here and in the workers that inherit this environment.
+void drop_thread_settings(int /*count*/, char** /*arguments*/, char** environment) {
+    char** kept = environment;
+    for (; *environment != nullptr; ++environment) {
+        if (!is_thread_setting(*environment)) {
+            *kept++ = *environment;
+        }
+    }
+    std::fill(kept, environment, nullptr);
+}
+
+// OpenMP and OpenBLAS read their settings, and may pin the first thread, while they are loaded.
+// The loader calls what this section holds before it initialises any library.
+[[gnu::section(".preinit_array"), gnu::used]] constexpr auto kBeforeLibraries =
+    &drop_thread_settings;
 
 }  // namespace
-
-const std::vector<int>& allowed_cpus() {
-    static const std::vector<int> allowed = [] {
-        cpu_set_t set;
-        CPU_ZERO(&set);
-        sched_getaffinity(0, sizeof set, &set);
-        std::vector<int> cpus;
-        for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-            if (CPU_ISSET(cpu, &set)) {
-                cpus.push_back(cpu);
-            }
-        }
-        return cpus;
-    }();
-    return allowed;
-}
 
 void configure_threads(int threads, std::span<const int> cpus) {
     const std::vector<int>& allowed = allowed_cpus();
     if (cpus.empty()) {
         cpus = allowed;
     }
-    const int count = threads > 0 ? threads : static_cast<int>(cpus.size());
+    const int count = threads > 0 ? threads : default_thread_count(cpus);
     omp_set_dynamic(0);
     omp_set_num_threads(count);
-    // With a thread for each processor, each gets its own: two that wake on the same one would
-    // spin against each other until the scheduler noticed.
-    const bool one_each = std::cmp_equal(count, cpus.size());
+    // With a thread for each core or each processor, each gets its own: two that wake on the same
+    // one would spin against each other until the scheduler noticed.
+    const std::vector<std::vector<int>> cores = cores_of(cpus);
+    const auto place_of = [&](int thread) -> std::span<const int> {
+        if (std::cmp_equal(count, cores.size())) {
+            return cores[thread];
+        }
+        return std::cmp_equal(count, cpus.size()) ? cpus.subspan(thread, 1) : cpus;
+    };
 #pragma omp parallel
-    pin_this_thread(one_each ? cpus.subspan(omp_get_thread_num(), 1) : cpus);
+    pin_this_thread(place_of(omp_get_thread_num()));
 }
 
 int thread_count() {

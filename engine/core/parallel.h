@@ -3,20 +3,16 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 namespace opscope::engine {
 
 /// Below about this many cheap elements, handing work to another thread costs more than it saves.
 inline constexpr int64_t kElementsPerThread = 16384;
 
-/// Sets the pool's size (0 for one thread on each allowed processor) and, if `cpus` is not empty,
-/// the processors that it may use. The setting is the process's, not one model's.
+/// Sets the pool's size (0 for `default_thread_count`) and, if `cpus` is not empty, the processors
+/// that it may use. The setting is the process's, not one model's.
 void configure_threads(int threads, std::span<const int> cpus);
 int thread_count();
-
-/// The processors that this process was started on.
-const std::vector<int>& allowed_cpus();
 
 /// One thread's share of a loop. `slot` is below `thread_count()`, and indexes scratch memory.
 struct Share {

@@ -1,12 +1,11 @@
 #include "engine/cpu/ceilings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "common/clock.h"
 #include "engine/core/parallel.h"
+#include "engine/core/processors.h"
 #include "engine/cpu/backend.h"
 
 namespace opscope::engine {
@@ -40,7 +39,7 @@ double product_rate(const Options& options) {
 
 double copy_rate() {
     constexpr int64_t kMiB = 1 << 20;
-    const int64_t blocks = std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / kMiB, 48, 128);
+    const int64_t blocks = std::clamp<int64_t>(largest_cache_bytes() / kMiB, 48, 128);
     const Memory from = allocate(blocks * kMiB);
     const Memory to = allocate(blocks * kMiB);
     const auto for_shares = [&](const auto& work) {

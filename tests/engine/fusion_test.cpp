@@ -7,7 +7,8 @@ namespace {
 // Checks the fused graph against the unfused one under every build, and returns its steps.
 std::vector<std::string> fused_steps(const Graph& graph) {
     const Tensors inputs = seeded_inputs(graph);
-    const Tensors expected = outputs_of(graph, {.fusion = false}, inputs);
+    const Tensors expected =
+        outputs_of(graph, {.fusion = false, .kernels = Kernels::Library}, inputs);
     std::vector<std::string> types;
     for (const Options& options : every_build()) {
         Session session(graph, options, inputs);

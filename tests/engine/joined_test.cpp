@@ -15,7 +15,8 @@ using testing::StartsWith;
 
 // Checks the results and that no source node is lost. Returns the kernels of one thread.
 std::vector<std::string> checked_kernels(const Graph& graph, const Tensors& inputs) {
-    const Tensors expected = outputs_of(graph, {.fusion = false}, inputs);
+    const Tensors expected =
+        outputs_of(graph, {.fusion = false, .kernels = Kernels::Library}, inputs);
     std::vector<std::string> names;
     for (const int threads : {3, 1}) {
         Session session(graph, {.threads = threads}, inputs);

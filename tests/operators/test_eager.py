@@ -24,7 +24,7 @@ def assert_same_in_both_modes(folder: Path, model: str, keys: str, *flags: str) 
     [
         ("squeezenet1_1", "index=32", []),
         ("mobilenet0_25", "backend=openblas", []),
-        ("mobilenet0_25", "kernels=own", []),
+        ("mobilenet0_25", "kernels=library", []),
         ("mobilenet0_25", "quant=shifted", []),
         ("mobilenet0_25", "precision=bf16", []),
         ("bert_small", "reshape=copy", ["--dim=sequence=9"]),
@@ -49,6 +49,18 @@ def test_a_recording_has_the_same_rows(tmp_path: Path) -> None:
     assert [output["max_abs"] for output in comparison["outputs"]] == [0, 0, 0]
     assert all(op["candidate_ms"] > 0 for op in comparison["ops"])
     assert query(profile, "SELECT DISTINCT max_abs FROM tensor_errors") == [(0,)]
+
+
+@pytest.mark.parametrize("keys", BOTH)
+def test_a_model_with_nothing_to_fuse_keeps_its_kernels(keys: str, tmp_path: Path) -> None:
+    flags = ("--shape=1x32x20x20", "--shape=32x32x3x3", "--seconds", 0.01, "-o", tmp_path / "p")
+    opscope("record", "op:Conv", "--build=default", f"--build={keys}", *flags)
+    usual, other = (
+        [op["implementation"] for op in build["operators"]]
+        for build in harness.report(tmp_path / "p")["builds"]
+    )
+    assert usual == other
+    assert any("winograd" in name for name in other)
 
 
 def test_it_cannot_be_fused(tmp_path: Path) -> None:
