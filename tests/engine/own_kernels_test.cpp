@@ -78,16 +78,16 @@ struct Case {
     Tensor residual;
 };
 
-// `make` gives a kernel, or nothing. Returns the names of those that it gave.
+// `make` must give a kernel on every instruction set. Returns their names.
 template <typename Make>
 std::set<std::string> check_case(const Case& tried, double tolerance, const Make& make) {
     const std::vector<double> expected = tried.expected();
     std::set<std::string> names;
     on_every_target([&] {
-        if (const std::optional<Kernel> kernel = make(tried.conv)) {
-            names.insert(kernel->implementation);
-            EXPECT_LT(relative_error(tried.result(*kernel), expected), tolerance);
-        }
+        const std::optional<Kernel> kernel = make(tried.conv);
+        ASSERT_TRUE(kernel.has_value());
+        names.insert(kernel->implementation);
+        EXPECT_LT(relative_error(tried.result(*kernel), expected), tolerance);
     });
     return names;
 }
@@ -198,6 +198,42 @@ TEST(OwnKernels, WinogradLosesLittleOnLongSums) {
     for (const auto& [side, tolerance] : {std::pair{2, 2e-6}, {4, 1e-5}}) {
         check_case(tried, tolerance, [side = side](const Convolution& conv) {
             return own::winograd_convolution(conv, side, conv.out_channels);
+        });
+    }
+}
+
+// Each output is held to the size of its own terms, so a value that it does not read cannot hide
+// an error. Half the weights are pruned, and a zero must stay one beside a huge value.
+TEST(OwnKernels, WinogradKeepsAnOutlierToTheOutputsThatReadIt) {
+    constexpr std::array kOutliers{NAN, INFINITY, -INFINITY, 1e7F, -1e20F, 3e37F};
+    for (int seed = 0; seed < 24; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        configure_threads(1 + seed % 3, {});
+        Convolution conv = three_by_three(dice.between(5, 14), 32, seed % 5 == 0 ? 80 : 16, 2);
+        conv.epilogue = {true, seed % 2 == 0, {seed % 3 == 0 ? Kind::Relu : Kind::None}};
+        const Case tried(conv);
+        const float outlier = kOutliers[seed / 4];
+        for (int64_t count = dice.between(1, 4); count > 0; --count) {
+            tried.data.data<float>()[dice.between(0, input_count(conv) - 1)] = outlier;
+        }
+        for (float& weight : tried.conv.weights.span<float>()) {
+            weight = dice.chance(0.5) ? 0 : std::copysign(0.02F, weight) + weight;
+        }
+        const std::vector<double> expected = tried.expected();
+        on_every_target([&] {
+            const std::vector<double> found =
+                tried
+                    .result(own::winograd_convolution(tried.conv, seed % 4 < 2 ? 2 : 4,
+                                                      conv.out_channels))
+                    .to_doubles();
+            for (size_t i = 0; i < found.size(); ++i) {
+                if (std::isfinite(expected[i])) {
+                    ASSERT_NEAR(found[i], expected[i], 1e-4 * (1 + std::abs(expected[i]))) << i;
+                } else {
+                    ASSERT_THAT(found[i], testing::NanSensitiveDoubleEq(expected[i])) << i;
+                }
+            }
         });
     }
 }
@@ -313,22 +349,23 @@ TEST(OwnKernels, IntegerDepthwiseSumsAreExact) {
 }
 
 TEST(OwnKernels, WeightsOfEightBitsAreLeftToExactKernels) {
-    for (const int weight : {65, -65, 127, -128}) {
+    for (const int weight : {64, -64, 65, -65, 127, -128}) {
         const Tensor weights({DType::I8, {1, 4, 4}});
         std::ranges::fill(weights.span<int8_t>(), 0);
         weights.data<int8_t>()[15] = static_cast<int8_t>(weight);
-        EXPECT_FALSE(own::IntegerTiles::suits({}, weights));
+        EXPECT_EQ(own::IntegerTiles::is_exact_for(weights), std::abs(weight) == 64) << weight;
     }
 }
 
-TEST(OwnKernels, ANamedLibraryOrNoFusionLeavesThemOutUnlessTheyAreAskedFor) {
+TEST(OwnKernels, OnlyANamedLibraryLeavesThemOutUnlessTheyAreAskedFor) {
     const auto kernels = [](const OptionMap& keys) {
         return describe(parse_options(keys)).at("kernels");
     };
     EXPECT_EQ(kernels({}), "own");
     EXPECT_EQ(kernels({{"backend", describe(Options{}).at("backend")}}), "library");
     EXPECT_EQ(kernels({{"backend", "openblas"}}), "library");
-    EXPECT_EQ(kernels({{"fusion", "off"}}), "library");
+    EXPECT_EQ(kernels({{"fusion", "off"}}), "own");
+    EXPECT_EQ(kernels({{"mode", "eager"}}), "own");
     EXPECT_EQ(kernels({{"backend", "openblas"}, {"fusion", "off"}, {"kernels", "own"}}), "own");
 }
 

@@ -1,6 +1,8 @@
 #include "engine/cpu/convolutions/winograd.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "engine/cpu/products/blocks.h"
 
@@ -12,12 +14,21 @@ constexpr int64_t kBlockTiles = 6 * simd::kTileRows;
 // Between the rows of a transformed patch, so that they do not fall on one set of the cache.
 constexpr int64_t kGap = 16;
 
+// A tile's outputs share the rounding errors of its whole patch. Below the first magnitude those
+// are harmless, and beyond the second the transforms may overflow.
+constexpr float kHarmless = 0x1p13F;
+constexpr float kMayOverflow = 0x1p100F;
+// How many times a patch's largest value may exceed what one of its outputs reads.
+constexpr float kWidestRange = 0x1p10F;
+
+using Patch = std::array<const float*, kMostPoints>;
+
 int64_t tile_count(const Convolution& problem, int64_t side) {
     return problem.batch * parts_of(problem.window.axes[1].output, side) *
            parts_of(problem.window.axes[2].output, side);
 }
 
-// What each of three taps gives to each point, in the order of simd_winograd.cpp.
+// What each of three taps gives to each point, in the order of simd/winograd.cpp.
 std::vector<std::array<float, 3>> filter_transform(int64_t side) {
     if (side == 2) {
         return {{1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
@@ -35,6 +46,19 @@ std::vector<std::array<float, 3>> filter_transform(int64_t side) {
     }
     rows.push_back({0, 0, 1});
     return rows;
+}
+
+// The way back: each tap is a combination of two points.
+struct Recovery {
+    std::array<int64_t, 2> points{};
+    std::array<float, 2> factors{};
+};
+
+std::array<Recovery, 3> filter_recovery(int64_t side) {
+    const auto transform = filter_transform(side);
+    const float middle = 0.5F / transform[1][1];
+    return {
+        {{{0, 0}, {1 / transform[0][0], 0}}, {{1, 2}, {middle, -middle}}, {{side + 1, 0}, {1, 0}}}};
 }
 
 // Of three blocks that follow each other.
@@ -60,6 +84,8 @@ public:
                 panel_),
           block_(std::min(tile_count(problem, side), kBlockTiles)),
           epilogue_(problem.epilogue, out_channels_),
+          whole_epilogue_(problem.epilogue),
+          recovery_(filter_recovery(side)),
           zeros_(in_channels_),
           packed_(shared_form(problem.derived, fmt::format("winograd {} {}", side, panel_),
                               problem.weights, [&] { return pack(problem.weights); })) {}
@@ -83,10 +109,18 @@ private:
         int64_t x = 0;
     };
 
+    // The tiles of a block that the method would spoil.
+    struct Spoiled {
+        std::array<int64_t, kBlockTiles> tiles{};
+        int64_t count = 0;
+    };
+
     [[nodiscard]] int64_t inputs_stride() const { return block_ * in_channels_ + kGap; }
     [[nodiscard]] int64_t sums_stride() const { return block_ * panel_ + kGap; }
+    // The transformed patches, their sums, and one tap's weights for spoiled tiles.
     [[nodiscard]] size_t slot_bytes() const {
-        return aligned_size(points_ * (inputs_stride() + sums_stride()) * sizeof(float));
+        return aligned_size((points_ * (inputs_stride() + sums_stride()) + in_channels_ * panel_) *
+                            sizeof(float));
     }
 
     [[nodiscard]] Interval channels_of(int64_t panel) const {
@@ -134,23 +168,57 @@ private:
         return packed;
     }
 
-    void transform_inputs(const float* data, Interval tiles, float* inputs) const {
-        std::array<const float*, kMostPoints> pixels{};
-        Corner corner = corner_of(tiles.begin);
-        for (int64_t tile = 0; tile < tiles.size(); ++tile, corner = after(corner)) {
-            const float** next = pixels.data();
-            const int64_t top = corner.y - rows_.pad_begin;
-            const int64_t left = corner.x - columns_.pad_begin;
-            for (int64_t y = top; y < top + side_ + 2; ++y) {
-                const int64_t line = (corner.image * rows_.input + y) * columns_.input;
-                for (int64_t x = left; x < left + side_ + 2; ++x) {
-                    const bool inside = y >= 0 && y < rows_.input && x >= 0 && x < columns_.input;
-                    *next++ = inside ? data + (line + x) * in_channels_ : zeros_.data();
+    void find_patch(const float* data, Corner corner, Patch& pixels) const {
+        const float** next = pixels.data();
+        const int64_t top = corner.y - rows_.pad_begin;
+        const int64_t left = corner.x - columns_.pad_begin;
+        for (int64_t y = top; y < top + side_ + 2; ++y) {
+            const int64_t line = (corner.image * rows_.input + y) * columns_.input;
+            for (int64_t x = left; x < left + side_ + 2; ++x) {
+                const bool inside = y >= 0 && y < rows_.input && x >= 0 && x < columns_.input;
+                *next++ = inside ? data + (line + x) * in_channels_ : zeros_.data();
+            }
+        }
+    }
+
+    // Whether a NaN, an infinity or a huge value would reach outputs that do not read it.
+    [[nodiscard]] bool would_spread(const Patch& pixels, Corner corner) const {
+        std::array<float, kMostPoints> peaks{};
+        for (int64_t i = 0; i < points_; ++i) {
+            peaks[i] = simd::largest_magnitude(pixels[i], in_channels_);
+            if (!(peaks[i] < kMayOverflow)) {
+                return true;
+            }
+        }
+        const float bearable = std::ranges::max(peaks) / kWidestRange;
+        for (int64_t y = 0; y < std::min(side_, rows_.output - corner.y); ++y) {
+            for (int64_t x = 0; x < std::min(side_, columns_.output - corner.x); ++x) {
+                float read = 1;
+                for (int64_t line = y; line < y + 3; ++line) {
+                    const float* first = &peaks[line * (side_ + 2) + x];
+                    read = std::max({read, first[0], first[1], first[2]});
+                }
+                if (read < bearable) {
+                    return true;
                 }
             }
-            simd::winograd_input(side_, pixels.data(), in_channels_, inputs + tile * in_channels_,
-                                 inputs_stride());
         }
+        return false;
+    }
+
+    Spoiled transform_inputs(const float* data, Interval tiles, float* inputs) const {
+        Spoiled spoiled;
+        Patch pixels{};
+        Corner corner = corner_of(tiles.begin);
+        for (int64_t tile = 0; tile < tiles.size(); ++tile, corner = after(corner)) {
+            find_patch(data, corner, pixels);
+            const float largest = simd::winograd_input(
+                side_, pixels.data(), in_channels_, inputs + tile * in_channels_, inputs_stride());
+            if (!(largest < kHarmless) && would_spread(pixels, corner)) {
+                spoiled.tiles[spoiled.count++] = tiles.begin + tile;
+            }
+        }
+        return spoiled;
     }
 
     void transform_outputs(const Buffers& io, Interval tiles, Interval channels,
@@ -179,7 +247,7 @@ private:
     }
 
     void convolve(const Buffers& io, Interval tiles, Interval panels, float* inputs) const {
-        transform_inputs(io.in<float>(kData), tiles, inputs);
+        const Spoiled spoiled = transform_inputs(io.in<float>(kData), tiles, inputs);
         float* sums = inputs + points_ * inputs_stride();
         simd::Strip strip{.rows = tiles.size(),
                           .stride = in_channels_,
@@ -201,6 +269,88 @@ private:
             }
             transform_outputs(io, tiles, channels, sums);
         }
+        if (spoiled.count > 0) {
+            redo_directly(io, std::span(spoiled.tiles).first(spoiled.count), panels, inputs);
+        }
+    }
+
+    // From the packed weights, since a second copy would cost every model memory for a rare case.
+    // What is left of a zero after rounding becomes zero again, as a huge value would show it.
+    void recover_tap(Interval channels, int64_t tap, float* weights) const {
+        const Recovery& down = recovery_[tap / 3];
+        const Recovery& across = recovery_[tap % 3];
+        const int64_t size = in_channels_ * channels.size();
+        const float* panel = packed_.data<float>() + channels.begin * points_ * in_channels_;
+        std::array<const float*, 4> from{};
+        std::array<float, 4> factors{};
+        for (size_t term = 0; term < from.size(); ++term) {
+            from[term] =
+                panel + (down.points[term / 2] * (side_ + 2) + across.points[term % 2]) * size;
+            factors[term] = down.factors[term / 2] * across.factors[term % 2];
+        }
+        for (int64_t i = 0; i < size; ++i) {
+            float sum = 0;
+            float magnitude = 0;
+            for (size_t term = 0; term < from.size(); ++term) {
+                sum += factors[term] * from[term][i];
+                magnitude += std::abs(factors[term] * from[term][i]);
+            }
+            weights[i] = std::abs(sum) < 4 * FLT_EPSILON * magnitude ? 0 : sum;
+        }
+    }
+
+    void write_tile(const Buffers& io, Corner corner, Interval channels, const float* sums) const {
+        for (int64_t y = 0; y < std::min(side_, rows_.output - corner.y); ++y) {
+            const int64_t line = (corner.image * rows_.output + corner.y + y) * columns_.output;
+            for (int64_t x = 0; x < std::min(side_, columns_.output - corner.x); ++x) {
+                const int64_t pixel = line + corner.x + x;
+                float* out = io.out<float>() + pixel * out_stride_ + channels.begin;
+                std::copy_n(sums + (y * side_ + x) * panel_, channels.size(), out);
+                whole_epilogue_.apply(io, out, channels.begin,
+                                      pixel * out_channels_ + channels.begin, channels.size());
+            }
+        }
+    }
+
+    // By the direct method. The patches take the place of the transformed ones.
+    void redo_directly(const Buffers& io, std::span<const int64_t> tiles, Interval panels,
+                       float* patches) const {
+        const int64_t outputs = side_ * side_;
+        const auto offset = [&](int64_t y, int64_t x) {
+            return (y * (side_ + 2) + x) * in_channels_;
+        };
+        std::array<int64_t, kBlockTiles * 4 * 4> starts{};
+        Patch pixels{};
+        for (int64_t i = 0; i < std::ssize(tiles); ++i) {
+            const int64_t first = i * points_ * in_channels_;
+            find_patch(io.in<float>(kData), corner_of(tiles[i]), pixels);
+            for (int64_t point = 0; point < points_; ++point) {
+                std::copy_n(pixels[point], in_channels_, patches + first + point * in_channels_);
+            }
+            for (int64_t output = 0; output < outputs; ++output) {
+                starts[i * outputs + output] = first + offset(output / side_, output % side_);
+            }
+        }
+        float* sums = patches + points_ * inputs_stride();
+        float* weights = sums + points_ * sums_stride();
+        for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+            const Interval channels = channels_of(panel);
+            for (int64_t tap = 0; tap < 9; ++tap) {
+                recover_tap(channels, tap, weights);
+                simd::multiply_strip({.data = patches + offset(tap / 3, tap % 3),
+                                      .rows = std::ssize(tiles) * outputs,
+                                      .starts = starts.data(),
+                                      .length = in_channels_,
+                                      .panel = weights,
+                                      .columns = channels.size(),
+                                      .out = sums,
+                                      .out_stride = panel_,
+                                      .adds = tap > 0});
+            }
+            for (int64_t i = 0; i < std::ssize(tiles); ++i) {
+                write_tile(io, corner_of(tiles[i]), channels, sums + i * outputs * panel_);
+            }
+        }
     }
 
     WindowAxis rows_;
@@ -214,6 +364,8 @@ private:
     Grid grid_;
     int64_t block_;  // the most tiles that are transformed at once
     TileEpilogue epilogue_;
+    Epilogue whole_epilogue_;
+    std::array<Recovery, 3> recovery_;
     std::vector<float> zeros_;
     Tensor packed_;
 };

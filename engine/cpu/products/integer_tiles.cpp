@@ -23,9 +23,10 @@ bool IntegerTiles::suits(const Options& options, const Tensor& weights) {
         return false;
     }
     static const bool lacks_vnni = integer_product_saturates(BackendKind::OneDnn, DType::U8);
-    if (!lacks_vnni) {
-        return false;
-    }
+    return lacks_vnni && is_exact_for(weights);
+}
+
+bool IntegerTiles::is_exact_for(const Tensor& weights) {
     uint8_t farthest = 0;
     for (const uint8_t weight : weights.span<uint8_t>()) {
         farthest = std::max<uint8_t>(farthest, weight + 64);

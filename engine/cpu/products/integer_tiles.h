@@ -8,8 +8,10 @@ namespace opscope::engine::own {
 
 class IntegerTiles {
 public:
-    /// Whether the build's back end has nothing better, and no pair of products can overflow.
+    /// Whether the build's back end has nothing better, and the sums would be exact.
     static bool suits(const Options& options, const Tensor& weights);
+    /// Whether no pair of products can overflow.
+    static bool is_exact_for(const Tensor& weights);
 
     /// The problem has one group, and i8 weights whose last axes are (tap and channel, column).
     IntegerTiles(const Convolution& problem, DType activations);

@@ -1,5 +1,5 @@
 // The innermost parts of the project's own products and convolutions, whose sums stay in
-// registers. engine/backends/own packs their weights, and cuts the work up for them.
+// registers. Their callers pack the weights, and cut the work up for them.
 #pragma once
 
 #include <array>
@@ -77,9 +77,13 @@ inline constexpr float kNearPoint = 0.625F;
 inline constexpr float kFarPoint = 1.5F;
 
 /// Transforms one patch, given by its pixels, into rows that lie `stride` apart. The channels fill
-/// whole vectors.
-void winograd_input(int64_t side, const float* const* pixels, int64_t channels, float* out,
-                    int64_t stride);
+/// whole vectors. It returns the largest magnitude at the four corner points, to one of which each
+/// pixel contributes.
+float winograd_input(int64_t side, const float* const* pixels, int64_t channels, float* out,
+                     int64_t stride);
+
+/// Of values that fill whole vectors. NaN counts as the largest, here and above.
+float largest_magnitude(const float* values, int64_t count);
 
 /// Pixels of a channels-last image, of which only the first `rows` and `columns` exist.
 struct OutputTile {

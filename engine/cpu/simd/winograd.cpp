@@ -1,4 +1,6 @@
 // The Winograd transforms of tiles.h, compiled once for each instruction set.
+#include <bit>
+
 #include "engine/cpu/simd/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,6 +17,18 @@ namespace {
 
 constexpr float kNear2 = kNearPoint * kNearPoint;
 constexpr float kFar2 = kFarPoint * kFarPoint;
+
+// As integers, magnitudes keep their order, and NaN comes after infinity.
+constexpr hn::RebindToSigned<FloatTag> kBits;
+using Bits = hn::Vec<hn::RebindToSigned<FloatTag>>;
+
+HWY_INLINE Bits with_magnitude(Bits largest, Floats values) {
+    return hn::Max(largest, hn::BitCast(kBits, hn::Abs(values)));
+}
+
+HWY_INLINE float largest_lane(Bits magnitudes) {
+    return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kBits, magnitudes)));
+}
 
 // NOLINTBEGIN(*-avoid-c-arrays): std::array drops a vector's attributes
 
@@ -62,8 +76,9 @@ HWY_INLINE void from_points(const Floats (&m)[6], Floats (&out)[4]) {
 }
 
 template <int64_t Patch>
-HWY_INLINE void transform_input(const float* const* pixels, int64_t channels, float* out,
-                                int64_t stride) {
+HWY_INLINE float transform_input(const float* const* pixels, int64_t channels, float* out,
+                                 int64_t stride) {
+    Bits largest = hn::Zero(kBits);
     for (int64_t c = 0; c < channels; c += kLanes) {
         Floats across[Patch][Patch];
         Floats line[Patch];
@@ -85,8 +100,12 @@ HWY_INLINE void transform_input(const float* const* pixels, int64_t channels, fl
             for (int64_t y = 0; y < Patch; ++y) {
                 hn::StoreU(points[y], kFloats, out + (y * Patch + x) * stride + c);
             }
+            if (x == 0 || x == Patch - 1) {
+                largest = with_magnitude(with_magnitude(largest, points[0]), points[Patch - 1]);
+            }
         }
     }
+    return largest_lane(largest);
 }
 
 template <int64_t Side>
@@ -138,10 +157,18 @@ HWY_INLINE void transform_output(const OutputTile tile) {
 
 }  // namespace
 
-void winograd_input_tile(int64_t side, const float* const* pixels, int64_t channels, float* out,
-                         int64_t stride) {
-    side == 2 ? transform_input<4>(pixels, channels, out, stride)
-              : transform_input<6>(pixels, channels, out, stride);
+float winograd_input_tile(int64_t side, const float* const* pixels, int64_t channels, float* out,
+                          int64_t stride) {
+    return side == 2 ? transform_input<4>(pixels, channels, out, stride)
+                     : transform_input<6>(pixels, channels, out, stride);
+}
+
+float largest_in_row(const float* values, int64_t count) {
+    Bits largest = hn::Zero(kBits);
+    for (int64_t i = 0; i < count; i += kLanes) {
+        largest = with_magnitude(largest, hn::LoadU(kFloats, values + i));
+    }
+    return largest_lane(largest);
 }
 
 void winograd_output_tile(const OutputTile& tile) {
@@ -155,11 +182,16 @@ HWY_AFTER_NAMESPACE();
 namespace opscope::engine::simd {
 
 HWY_EXPORT(winograd_input_tile);
+HWY_EXPORT(largest_in_row);
 HWY_EXPORT(winograd_output_tile);
 
-void winograd_input(int64_t side, const float* const* pixels, int64_t channels, float* out,
-                    int64_t stride) {
-    HWY_DYNAMIC_DISPATCH(winograd_input_tile)(side, pixels, channels, out, stride);
+float winograd_input(int64_t side, const float* const* pixels, int64_t channels, float* out,
+                     int64_t stride) {
+    return HWY_DYNAMIC_DISPATCH(winograd_input_tile)(side, pixels, channels, out, stride);
+}
+
+float largest_magnitude(const float* values, int64_t count) {
+    return HWY_DYNAMIC_DISPATCH(largest_in_row)(values, count);
 }
 
 void winograd_output(const OutputTile& tile) {
