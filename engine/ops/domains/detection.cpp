@@ -20,11 +20,11 @@ struct Regions {
     int64_t columns = 1;
     float scale = 1;
 
-    template <typename Index>
-    [[nodiscard]] const float* pixel(const Buffers& io, int64_t sample, Index y, Index x) const {
+    template <typename Real, typename Index>
+    [[nodiscard]] const Real* pixel(const Buffers& io, int64_t sample, Index y, Index x) const {
         const Index at =
             (static_cast<Index>(sample * image[2]) + y) * static_cast<Index>(image[3]) + x;
-        return io.in<float>(0) + at * static_cast<Index>(image[1]);
+        return io.in<Real>(0) + at * static_cast<Index>(image[1]);
     }
 
     void require_sample(int64_t sample) const {
@@ -41,8 +41,8 @@ Regions regions_of(const Context& context) {
     const TensorType& boxes = context.in(1);
     require(given.integer("sampling_ratio", 0) <= kMostSamples, "sampling_ratio is out of range");
     require(pooled.size() == 2 && element_count(pooled) > 0, "the output's size is not valid");
-    require(image.dtype == DType::F32 && image.rank() == 4 && image.count(1, 4) > 0 &&
-                boxes.dtype == DType::F32 && boxes.rank() == 2 &&
+    require(is_float(image.dtype) && image.rank() == 4 && image.count(1, 4) > 0 &&
+                boxes.dtype == image.dtype && boxes.rank() == 2 &&
                 boxes.shape[1] == (context.has(2) ? 4 : 5),
             "cannot pool an image of {} over regions of {}", image.text(), boxes.text());
     require(!context.has(2) || context.in(2) == TensorType{DType::I64, {boxes.shape[0]}},
@@ -52,82 +52,85 @@ Regions regions_of(const Context& context) {
 
 Types infer_regions(const Context& context) {
     const Regions regions = regions_of(context);
-    return {
-        {DType::F32, {context.in(1).shape[0], regions.image[1], regions.rows, regions.columns}}};
+    return {{context.in(0).dtype,
+             {context.in(1).shape[0], regions.image[1], regions.rows, regions.columns}}};
 }
 
 // The samples of one bin along one axis.
+template <typename Real>
 struct Bin {
-    float start = 0;
-    float size = 0;
+    Real start = 0;
+    Real size = 0;
     int samples = 0;
 
-    [[nodiscard]] float at(int sample) const {
-        return start + (static_cast<float>(sample) + 0.5F) * size / static_cast<float>(samples);
+    [[nodiscard]] Real at(int sample) const {
+        return start + (static_cast<Real>(sample) + 0.5F) * size / static_cast<Real>(samples);
     }
 };
 
+template <typename Real>
 struct Aligner : Regions {
     int64_t ratio = 0;
     bool half_pixel = true;
     bool average = true;
 
-    [[nodiscard]] Bin bin(float low, float high, int64_t number, int64_t count) const {
-        const float start = low * scale - (half_pixel ? 0.5F : 0);
-        const float extent = high * scale - (half_pixel ? 0.5F : 0) - start;
-        const float size =
-            (half_pixel ? extent : std::max(extent, 1.0F)) / static_cast<float>(count);
+    [[nodiscard]] Bin<Real> bin(Real low, Real high, int64_t number, int64_t count) const {
+        const Real start = low * scale - (half_pixel ? 0.5F : 0);
+        const Real extent = high * scale - (half_pixel ? 0.5F : 0) - start;
+        const Real size =
+            (half_pixel ? extent : std::max(extent, Real{1})) / static_cast<Real>(count);
         const int64_t samples = ratio > 0 ? ratio : convert<int64_t>(std::ceil(size));
-        return {start + static_cast<float>(number) * size, size,
+        return {start + static_cast<Real>(number) * size, size,
                 static_cast<int>(std::clamp<int64_t>(samples, 0, kMostSamples))};
     }
 
-    static bool reaches(float at, int64_t size) {
-        return at >= -1 && at <= static_cast<float>(size);
-    }
+    static bool reaches(Real at, int64_t size) { return at >= -1 && at <= static_cast<Real>(size); }
 
     // Merges one sample into `out`. In the mode max, its four weighted corners compete.
     template <typename Index>
-    void add_sample(const Buffers& io, int64_t sample, float y, float x, float share,
-                    float* out) const {
-        const auto height = static_cast<float>(image[2]);
-        const auto width = static_cast<float>(image[3]);
-        y = std::clamp(y, 0.0F, height - 1);
-        x = std::clamp(x, 0.0F, width - 1);
+    void add_sample(const Buffers& io, int64_t sample, Real y, Real x, Real share,
+                    Real* out) const {
+        const auto height = static_cast<Real>(image[2]);
+        const auto width = static_cast<Real>(image[3]);
+        y = std::clamp(y, Real{0}, height - 1);
+        x = std::clamp(x, Real{0}, width - 1);
         const auto top = static_cast<Index>(std::min(convert<int64_t>(y), image[2] - 1));
         const auto left = static_cast<Index>(std::min(convert<int64_t>(x), image[3] - 1));
         const Index bottom = std::min<Index>(top + 1, image[2] - 1);
         const Index right = std::min<Index>(left + 1, image[3] - 1);
-        y -= static_cast<float>(top);
-        x -= static_cast<float>(left);
-        const std::array<const float*, 5> from{
-            pixel(io, sample, top, left), pixel(io, sample, top, right),
-            pixel(io, sample, bottom, left), pixel(io, sample, bottom, right), out};
+        y -= static_cast<Real>(top);
+        x -= static_cast<Real>(left);
+        const std::array<const Real*, 5> from{
+            pixel<Real>(io, sample, top, left), pixel<Real>(io, sample, top, right),
+            pixel<Real>(io, sample, bottom, left), pixel<Real>(io, sample, bottom, right), out};
         const std::array weights{(1 - y) * (1 - x) * share, (1 - y) * x * share,
-                                 y * (1 - x) * share, y * x * share, 1.0F};
-        if (average) {
-            return simd::weighted_sum(from.data(), weights.data(), from.size(), out, image[1]);
+                                 y * (1 - x) * share, y * x * share, Real{1}};
+        if constexpr (std::is_same_v<Real, float>) {
+            if (average) {
+                return simd::weighted_sum(from.data(), weights.data(), from.size(), out, image[1]);
+            }
         }
         for (int64_t i = 0; i < 4 * image[1]; ++i) {
-            out[i / 4] = std::max(out[i / 4], weights[i % 4] * from[i % 4][i / 4]);
+            const Real term = weights[i % 4] * from[i % 4][i / 4];
+            out[i / 4] = average ? out[i / 4] + term : std::max(out[i / 4], term);
         }
     }
 
     template <typename Index>
     void pool(const Buffers& io, Index cell) const {
         const Index region = cell / static_cast<Index>(rows * columns);
-        const float* box = io.in<float>(1) + 4 * region;
-        const Bin y = bin(box[1], box[3], cell / columns % rows, rows);
-        const Bin x = bin(box[0], box[2], cell % columns, columns);
+        const Real* box = io.in<Real>(1) + 4 * region;
+        const Bin<Real> y = bin(box[1], box[3], cell / columns % rows, rows);
+        const Bin<Real> x = bin(box[0], box[2], cell % columns, columns);
         const int count = y.samples * x.samples;
-        float* out = io.out<float>() + cell * static_cast<Index>(image[1]);
+        Real* out = io.out<Real>() + cell * static_cast<Index>(image[1]);
         std::fill_n(out, image[1], average || count == 0 ? 0 : -INFINITY);
         int inside = 0;
         for (int row = 0; row < y.samples; ++row) {
             for (int i = 0; i < x.samples && reaches(y.at(row), image[2]); ++i) {
                 if (reaches(x.at(i), image[3])) {
                     add_sample<Index>(io, sample_of(io, region), y.at(row), x.at(i),
-                                      average ? 1 / static_cast<float>(count) : 1, out);
+                                      average ? 1 / static_cast<Real>(count) : 1, out);
                     ++inside;
                 }
             }
@@ -142,38 +145,44 @@ struct Aligner : Regions {
     }
 };
 
+template <typename Real>
 struct MaxPooler : Regions {
     // The pixels of one bin along one axis: the first, and the one after the last.
-    [[nodiscard]] std::array<int64_t, 2> bin(float low, float high, int64_t number, int64_t count,
+    [[nodiscard]] std::array<int64_t, 2> bin(Real low, Real high, int64_t number, int64_t count,
                                              int64_t limit) const {
-        const float start = std::round(low * scale);
-        const float size =
-            std::max(std::round(high * scale) - start + 1, 1.0F) / static_cast<float>(count);
-        const auto held = [&](float at) {
+        const Real start = std::round(low * scale);
+        const Real size =
+            std::max(std::round(high * scale) - start + 1, Real{1}) / static_cast<Real>(count);
+        const auto held = [&](Real at) {
             return std::clamp<int64_t>(convert<int64_t>(at), 0, limit);
         };
-        return {held(start + std::floor(static_cast<float>(number) * size)),
-                held(start + std::ceil(static_cast<float>(number + 1) * size))};
+        return {held(start + std::floor(static_cast<Real>(number) * size)),
+                held(start + std::ceil(static_cast<Real>(number + 1) * size))};
     }
 
     template <typename Index>
     void pool(const Buffers& io, Index cell) const {
         const Index region = cell / static_cast<Index>(rows * columns);
-        const float* box = io.in<float>(1) + 5 * region + 1;
+        const Real* box = io.in<Real>(1) + 5 * region + 1;
         const auto [top, bottom] = bin(box[1], box[3], cell / columns % rows, rows, image[2]);
         const auto [left, right] = bin(box[0], box[2], cell % columns, columns, image[3]);
-        float* out = io.out<float>() + cell * static_cast<Index>(image[1]);
+        Real* out = io.out<Real>() + cell * static_cast<Index>(image[1]);
         std::fill_n(out, image[1], top < bottom && left < right ? -INFINITY : 0);
         for (auto y = static_cast<Index>(top); y < bottom; ++y) {
             for (auto x = static_cast<Index>(left); x < right; ++x) {
-                const std::array<const float*, 2> both{out, pixel(io, sample_of(io, region), y, x)};
-                simd::max_of_rows(both.data(), both.size(), out, image[1]);
+                const std::array<const Real*, 2> both{out,
+                                                      pixel<Real>(io, sample_of(io, region), y, x)};
+                if constexpr (std::is_same_v<Real, float>) {
+                    simd::max_of_rows(both.data(), both.size(), out, image[1]);
+                } else {
+                    std::transform(out, out + image[1], both[1], out, std::ranges::max);
+                }
             }
         }
     }
 
     [[nodiscard]] static int64_t sample_of(const Buffers& io, int64_t region) {
-        return convert<int64_t>(io.in<float>(1)[5 * region]);
+        return convert<int64_t>(io.in<Real>(1)[5 * region]);
     }
 };
 
@@ -199,13 +208,20 @@ Kernel prepare_align(const Context& context) {
     const bool half_pixel =
         context.opset() >= 16 &&
         given.choice("coordinate_transformation_mode", "half_pixel output_half_pixel") == 0;
-    return region_kernel(context, "simd:roi_align",
-                         Aligner{regions_of(context), given.integer("sampling_ratio", 0),
-                                 half_pixel, given.choice("mode", "avg max") == 0});
+    const Regions regions = regions_of(context);
+    const int64_t ratio = given.integer("sampling_ratio", 0);
+    const bool average = given.choice("mode", "avg max") == 0;
+    return context.out().dtype == DType::F64
+               ? region_kernel(context, "loop:roi_align",
+                               Aligner<double>{regions, ratio, half_pixel, average})
+               : region_kernel(context, "simd:roi_align",
+                               Aligner<float>{regions, ratio, half_pixel, average});
 }
 
 Kernel prepare_max_pool(const Context& context) {
-    return region_kernel(context, "simd:roi_max", MaxPooler{regions_of(context)});
+    return context.out().dtype == DType::F64
+               ? region_kernel(context, "loop:roi_max", MaxPooler<double>{regions_of(context)})
+               : region_kernel(context, "simd:roi_max", MaxPooler<float>{regions_of(context)});
 }
 
 struct Box {
@@ -288,14 +304,12 @@ Computation suppress(const Context& context) {
 
 constexpr auto kDetectionOperators = std::to_array<Operator>({
     Operator{"MaxRoiPool", 2, 2, "pooled_shape spatial_scale", infer_regions, prepare_max_pool,
-             cost_per_element<4>, LayoutRule::ChannelsLast}
-        .with(Takes::OnlyF32),
+             cost_per_element<4>, LayoutRule::ChannelsLast},
     computed_row<suppress>("NonMaxSuppression", 2, 5, "center_point_box"),
     Operator{"RoiAlign", 3, 3,
              "coordinate_transformation_mode mode output_height output_width sampling_ratio "
              "spatial_scale",
-             infer_regions, prepare_align, cost_per_element<32>, LayoutRule::ChannelsLast}
-        .with(Takes::OnlyF32),
+             infer_regions, prepare_align, cost_per_element<32>, LayoutRule::ChannelsLast},
 });
 
 }  // namespace

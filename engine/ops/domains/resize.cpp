@@ -64,6 +64,17 @@ Kernel prepare_resample(const Context& context) {
     return indexed_kernel(context, "simd:resample", make, slot * thread_count());
 }
 
+// Resample for f64, which has no kernel.
+Symbol weighted_taps(const Symbol& x, int axis, int64_t taps, const Shape& positions,
+                     const std::vector<double>& weights) {
+    Shape shape{std::ssize(positions) / taps, taps};
+    const Symbol read = x.gather(axis, x.constant(Tensor::integers(shape, positions)));
+    shape.resize(read.rank() - axis, 1);
+    const Symbol factors = x.constant(Tensor::doubles(shape, weights));
+    return (where(factors.cast(DType::Bool), read, x.scalar(0)) * factors)
+        .reduce("ReduceSum", {axis + 1}, false);
+}
+
 struct ResizedAxis {
     int axis = 0;
     int64_t input = 0;
@@ -71,6 +82,10 @@ struct ResizedAxis {
     double scale = 1;
     double start = 0;  // of the region of interest
     double end = 1;
+    bool in_doubles = false;
+
+    // In the type of the data, as ONNX Runtime and PyTorch have their coordinates.
+    [[nodiscard]] double rounded(double x) const { return in_doubles ? x : static_cast<float>(x); }
 };
 
 enum class Mode : uint8_t { Nearest, Linear, Cubic };
@@ -90,11 +105,10 @@ double source_of(const std::string& mapping, const ResizedAxis& axis, int64_t po
     const auto input = static_cast<double>(axis.input);
     const auto output = static_cast<double>(axis.output);
     const double exact = std::abs(axis.scale * input - output) < 1e-6 ? output : axis.scale * input;
-    // In f32, as ONNX Runtime and PyTorch have it.
     const auto unscaled = [&](double at) {
-        return static_cast<float>(at) / static_cast<float>(axis.scale);
+        return axis.rounded(axis.rounded(at) / axis.rounded(axis.scale));
     };
-    const double centred = unscaled(x + 0.5) - 0.5F;
+    const double centred = axis.rounded(unscaled(x + 0.5) - 0.5);
     if (mapping == "half_pixel" || mapping == "pytorch_half_pixel") {
         return mapping != "half_pixel" && axis.output == 1 ? 0 : centred;
     }
@@ -146,7 +160,7 @@ Symbol interpolated(const Expansion& node, const Symbol& x, const ResizedAxis& a
     const double slope = given.get("cubic_coeff_a", -0.75F);
     const bool exclude = given.flag("exclude_outside");
     Shape positions;
-    std::vector<float> weights;
+    std::vector<double> weights;
     std::vector<double> row(2 * reach);
     for (const double source : sources) {
         for (int64_t tap = 0; tap < 2 * reach; ++tap) {
@@ -159,10 +173,12 @@ Symbol interpolated(const Expansion& node, const Symbol& x, const ResizedAxis& a
         }
         const double total = std::reduce(row.begin(), row.end());
         for (const double weight : row) {
-            weights.push_back(static_cast<float>(total == 0 ? 0 : weight / total));
+            weights.push_back(total == 0 ? 0 : weight / total);
         }
     }
-    return resampled(x, axis.axis, 2 * reach, positions, weights);
+    return axis.in_doubles
+               ? weighted_taps(x, axis.axis, 2 * reach, positions, weights)
+               : resampled(x, axis.axis, 2 * reach, positions, {weights.begin(), weights.end()});
 }
 
 std::vector<double> numbers_of(const Symbol& input) {
@@ -231,15 +247,14 @@ Symbols expand_resize(const Expansion& node) {
     const int chosen = node.attributes().choice("mode", "nearest linear cubic bilinear");
     const auto mode = static_cast<Mode>(chosen == 3 ? 1 : chosen);
     const DType dtype = node.in(0).dtype();
-    if (mode != Mode::Nearest && dtype == DType::F64) {
-        node.warn("Resize computes in f32, also where the model has f64");
-    }
-    Symbol x = mode == Mode::Nearest && !is_int8(dtype) ? node.in(0) : node.in(0).cast(DType::F32);
+    const bool keeps_type = dtype == DType::F64 || (mode == Mode::Nearest && !is_int8(dtype));
+    Symbol x = keeps_type ? node.in(0) : node.in(0).cast(DType::F32);
     const std::string mapping = mapping_of(node);
     std::vector<ResizedAxis> axes = resized_axes(node);
     std::ranges::reverse(axes);  // the inner axes have the shortest rows, so they go first
     Symbol outside;
-    for (const ResizedAxis& axis : axes) {
+    for (ResizedAxis& axis : axes) {
+        axis.in_doubles = dtype == DType::F64 && mode != Mode::Nearest;
         require(axis.input > 0 || axis.output == 0, "cannot enlarge an empty axis");
         std::vector<double> sources;
         Shape beyond;
@@ -280,6 +295,9 @@ constexpr auto kResizeOperators = std::to_array<Operator>({
 
 Symbol resampled(const Symbol& x, int axis, int64_t taps, const Shape& positions,
                  const std::vector<float>& weights) {
+    if (x.dtype() == DType::F64) {
+        return weighted_taps(x, axis, taps, positions, {weights.begin(), weights.end()});
+    }
     const Shape shape{std::ssize(positions) / taps, taps};
     return x.map("Resample", {{"axis", axis},
                               {"positions", Tensor::integers(shape, positions)},

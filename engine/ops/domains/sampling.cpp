@@ -15,10 +15,10 @@ enum class Outside : uint8_t { Zeros, Border, Reflection };
 constexpr int kMostAxes = 3;
 constexpr int kMostTaps = 4 * 4 * 4;
 
-template <typename Index>
+template <typename Index, typename Real>
 struct Taps {
     std::array<Index, kMostTaps> offsets{};
-    std::array<float, kMostTaps> weights{1};
+    std::array<Real, kMostTaps> weights{1};
     int count = 1;
 };
 
@@ -40,13 +40,13 @@ struct Sampler {
     }
 
     // Each tap so far becomes one for each neighbour of `x` along one more axis.
-    template <typename Index>
-    void add_axis(Taps<Index>& taps, double x, int64_t size) const {
+    template <typename Index, typename Real>
+    void add_axis(Taps<Index, Real>& taps, double x, int64_t size) const {
         x = mode == SamplingMode::Cubic ? x : brought_in(x, size);
         const int width = std::array{2, 1, 4}[static_cast<int>(mode)];
         const double first = mode == SamplingMode::Nearest ? std::nearbyint(x)
                                                            : std::floor(x) - (width == 4 ? 1 : 0);
-        const Taps<Index> before = std::exchange(taps, {.count = 0});
+        const Taps<Index, Real> before = std::exchange(taps, {.count = 0});
         for (int i = 0; i < width; ++i) {
             const double at = brought_in(first + i, size);
             const double distance = std::abs(first + i - x);
@@ -56,7 +56,7 @@ struct Sampler {
                  ++old) {
                 taps.offsets[taps.count] =
                     before.offsets[old] * static_cast<Index>(size) + static_cast<Index>(at);
-                taps.weights[taps.count++] = before.weights[old] * static_cast<float>(weight);
+                taps.weights[taps.count++] = before.weights[old] * static_cast<Real>(weight);
             }
         }
     }
@@ -64,7 +64,7 @@ struct Sampler {
 
 // The second input is (batch, places..., axes), in pixels and in the order of the image's axes.
 Types infer_sample(const Context& context) {
-    context.expect_dtype(DType::F32);
+    context.expect_dtype(context.in(0).dtype == DType::F64 ? DType::F64 : DType::F32);
     const TensorType& image = context.in(0);
     const TensorType& places = context.in(1);
     require(image.rank() > 2 && image.rank() <= 2 + kMostAxes && places.rank() >= 2 &&
@@ -73,10 +73,11 @@ Types infer_sample(const Context& context) {
             "a grid of {} does not fit an image of {}", places.text(), image.text());
     Shape shape(places.shape.begin(), places.shape.end() - 1);
     shape.insert(shape.begin() + 1, image.shape[1]);
-    return {{DType::F32, shape}};
+    return {{image.dtype, shape}};
 }
 
-Kernel prepare_sample(const Context& context) {
+template <typename Real>
+Kernel sample_kernel(const Context& context) {
     const TensorType& image = context.in(0);
     const Sampler sampler{{image.shape.begin() + 2, image.shape.end()},
                           static_cast<SamplingMode>(context.attributes().integer("mode", 0)),
@@ -87,18 +88,18 @@ Kernel prepare_sample(const Context& context) {
         const auto pixels = static_cast<Index>(element_count(sampler.sizes));
         const auto places = static_cast<Index>(context.out().count(2, context.out().rank()));
         const auto sample = [=](const Buffers& io, Index place) {
-            Taps<Index> taps;
-            const float* coordinate = io.in<float>(1) + place * sampler.sizes.size();
+            Taps<Index, Real> taps;
+            const Real* coordinate = io.in<Real>(1) + place * sampler.sizes.size();
             for (const int64_t size : sampler.sizes) {
                 sampler.add_axis(taps, *coordinate++, size);
             }
             for (Index plane = place / places * channels, end = plane + channels; plane < end;
                  ++plane) {
-                float sum = 0;
+                Real sum = 0;
                 for (int tap = 0; tap < taps.count; ++tap) {
-                    sum += taps.weights[tap] * io.in<float>(0)[plane * pixels + taps.offsets[tap]];
+                    sum += taps.weights[tap] * io.in<Real>(0)[plane * pixels + taps.offsets[tap]];
                 }
-                io.out<float>()[plane * places + place % places] = sum;
+                io.out<Real>()[plane * places + place % places] = sum;
             }
         };
         return [=, count = image.shape[0] * places](const Buffers& io) {
@@ -111,6 +112,11 @@ Kernel prepare_sample(const Context& context) {
     });
 }
 
+Kernel prepare_sample(const Context& context) {
+    return context.out().dtype == DType::F64 ? sample_kernel<double>(context)
+                                             : sample_kernel<float>(context);
+}
+
 // A grid runs from -1 to 1, and names the innermost axis first.
 Symbols expand_grid_sample(const Expansion& node) {
     const Symbol& x = node.in(0);
@@ -120,12 +126,15 @@ Symbols expand_grid_sample(const Expansion& node) {
     for (int axis = 2; axis < x.rank(); ++axis) {
         spans.push_back(static_cast<float>(x.size(axis) - (corners ? 1 : 0)));
     }
-    const Symbol grid = node.in(1).slice(-1, -1, INT64_MIN, -1);
-    const Symbol places = ((grid + 1) * node.constant(Tensor::floats({std::ssize(spans)}, spans)) -
-                           (corners ? 0 : 1)) /
-                          2;
+    const DType real =
+        x.dtype() == DType::F64 || node.in(1).dtype() == DType::F64 ? DType::F64 : DType::F32;
+    const Symbol grid = node.in(1).slice(-1, -1, INT64_MIN, -1).cast(real);
+    const Symbol places =
+        ((grid + 1) * node.constant(Tensor::floats({std::ssize(spans)}, spans)).cast(real) -
+         (corners ? 0 : 1)) /
+        2;
     const int mode = given.choice("mode", "linear nearest cubic bilinear nearest bicubic") % 3;
-    return {make("Sample", {x.cast(DType::F32), places},
+    return {make("Sample", {x.cast(real), places},
                  {{"mode", mode},
                   {"outside", given.choice("padding_mode", "zeros border reflection")},
                   {"corners", corners ? 1 : 0}})
@@ -160,7 +169,7 @@ Symbols expand_affine_grid(const Expansion& node) {
 constexpr auto kSamplingOperators = std::to_array<Operator>({
     composite("AffineGrid", 2, 2, "align_corners", expand_affine_grid, Takes::WideTypes),
     composite("GridSample", 2, 2, "align_corners mode padding_mode", expand_grid_sample,
-              Takes::OnlyF32),
+              Takes::WideTypes),
     Operator{"Sample", 2, 2, "", infer_sample, prepare_sample, cost_per_element<8>}.hidden(),
 });
 

@@ -45,7 +45,7 @@ Symbols expand_attention(const Expansion& node) {
     const Symbol values = with_heads(2, "kv_num_heads");
     // Each side takes the root of the scale, so that 16-bit products do not overflow.
     const double root =
-        std::sqrt(given.get("scale", 1 / std::sqrt(static_cast<float>(queries.size(3)))));
+        std::sqrt(given.has("scale") ? given.get<float>("scale") : 1 / std::sqrt(queries.size(3)));
     const bool narrow = is_narrow_float(queries.dtype());
 
     Symbols stages{grouped_product(queries * (narrow ? root : root * root),

@@ -51,7 +51,25 @@ Symbol with_channel_bias(const Symbol& image, const Symbol& bias) {
     return bias ? image + bias.along(1, image.rank()) : image;
 }
 
+// `taps` are (batch, channels, taps, pixels).
+Symbol convolved(const Convolution& conv, const Symbol& taps, const Symbol& weights,
+                 const Symbol& bias) {
+    require(!bias || bias.shape() == Shape{conv.out_channels},
+            "the bias must have one value for each of {} channels", conv.out_channels);
+    const int64_t depth = conv.in_channels / conv.groups * conv.window.taps();
+    const Symbol product =
+        matmul(weights.reshape({conv.groups, -1, depth}),
+               taps.reshape({conv.batch, conv.groups, depth, conv.window.output_pixels()}));
+    return with_channel_bias(
+        product.reshape(image_shape(conv.batch, conv.out_channels, conv.window)), bias);
+}
+
 Symbols expand_conv(const Expansion& node) {
+    if (const Symbol& x = node.in(kData); x.dtype() == DType::F64) {
+        const Symbol& weights = node.in(kWeights);
+        const Convolution conv = read_convolution(node.attributes(), x.type(), weights.shape());
+        return {convolved(conv, gathered_taps(x, conv.window, 0), weights, node.optional(kBias))};
+    }
     if (!is_integer_pair(node.in(kData), node.in(kWeights), 0)) {
         return {};
     }
@@ -76,7 +94,6 @@ Window fold_window(const Context& context) {
 }
 
 Types infer_fold(const Context& context) {
-    context.expect_dtype(DType::F32);
     const Window window = fold_window(context);
     const TensorType& columns = context.in(0);
     require(columns.rank() == 3 && columns.shape[1] % window.taps() == 0 &&
@@ -84,7 +101,7 @@ Types infer_fold(const Context& context) {
             "an input of {} does not fit the blocks of the image", columns.text());
     Shape shape = window.list(&WindowAxis::input);
     shape.insert(shape.begin(), {columns.shape[0], columns.shape[1] / window.taps()});
-    return {{DType::F32, shape}};
+    return {{columns.dtype, shape}};
 }
 
 // The blocks whose tap lands inside the image, and where the first block's would.
@@ -102,8 +119,8 @@ Landing landing_of(const WindowAxis& axis, int64_t tap) {
     return {blocks_before(0), blocks_before(axis.input), origin};
 }
 
-template <typename Index>
-void add_tap(const Window& window, int64_t tap, const float* blocks, float* image) {
+template <typename Index, typename Real>
+void add_tap(const Window& window, int64_t tap, const Real* blocks, Real* image) {
     const auto& [planes, rows, columns] = window.axes;
     const Landing z = landing_of(planes, tap / columns.kernel / rows.kernel);
     const Landing y = landing_of(rows, tap / columns.kernel % rows.kernel);
@@ -114,8 +131,8 @@ void add_tap(const Window& window, int64_t tap, const float* blocks, float* imag
         for (int64_t row = y.first; row < y.end; ++row) {
             const int64_t line =
                 (z.origin + plane * planes.stride) * rows.input + y.origin + row * rows.stride;
-            float* to = image + (line * columns.input + x.origin + x.first * step);
-            const float* from = blocks + (plane * rows.output + row) * columns.output + x.first;
+            Real* to = image + (line * columns.input + x.origin + x.first * step);
+            const Real* from = blocks + (plane * rows.output + row) * columns.output + x.first;
             for (Index i = 0; i < count; ++i) {
                 to[i * step] += from[i];
             }
@@ -123,7 +140,8 @@ void add_tap(const Window& window, int64_t tap, const float* blocks, float* imag
     }
 }
 
-Kernel prepare_fold(const Context& context) {
+template <typename Real>
+Kernel fold_kernel(const Context& context) {
     const Window window = fold_window(context);
     const int64_t pixels = element_count(window.list(&WindowAxis::input));
     return indexed_kernel(context, "loop:fold", [&]<typename Index>(Index) {
@@ -131,10 +149,10 @@ Kernel prepare_fold(const Context& context) {
                 blocks = window.output_pixels()](const Buffers& io) {
             parallel_for(images, taps * blocks, [&](Share share) {
                 for (int64_t i = share.begin; i < share.end; ++i) {
-                    float* image = io.out<float>() + i * pixels;
-                    std::fill_n(image, pixels, 0.0F);
+                    Real* image = io.out<Real>() + i * pixels;
+                    std::fill_n(image, pixels, Real{0});
                     for (int64_t tap = 0; tap < taps; ++tap) {
-                        add_tap<Index>(window, tap, io.in<float>(0) + (i * taps + tap) * blocks,
+                        add_tap<Index>(window, tap, io.in<Real>(0) + (i * taps + tap) * blocks,
                                        image);
                     }
                 }
@@ -143,8 +161,13 @@ Kernel prepare_fold(const Context& context) {
     });
 }
 
+Kernel prepare_fold(const Context& context) {
+    return context.out().dtype == DType::F64 ? fold_kernel<double>(context)
+                                             : fold_kernel<float>(context);
+}
+
 Symbol folded(const Symbol& columns, const Window& window) {
-    return columns.cast(DType::F32)
+    return columns.cast(columns.dtype() == DType::F64 ? DType::F64 : DType::F32)
         .map("Fold", {{"image", window.list(&WindowAxis::input)},
                       {"blocks", window.list(&WindowAxis::output)},
                       {"kernel", window.list(&WindowAxis::kernel)},
@@ -210,30 +233,24 @@ Symbols expand_deformable(const Expansion& node) {
     grouped[1] /= sets;
     const Symbol places =
         node.in(2).reshape({grouped[0], taps, rank, pixels}).transpose({0, 1, 3, 2}) +
-        node.constant(tap_coordinates(conv.window));
+        node.constant(tap_coordinates(conv.window)).cast(x.dtype());
     Symbol patches = make("Sample", {x.reshape(grouped), places});
     if (node.has(4)) {
         patches = patches * node.in(4).reshape({grouped[0], 1, taps, pixels});
     }
-    const int64_t depth = conv.in_channels / conv.groups * taps;
-    const Symbol product = matmul(node.in(1).reshape({conv.groups, -1, depth}),
-                                  patches.reshape({conv.batch, conv.groups, depth, pixels}));
-    return {
-        with_channel_bias(product.reshape(image_shape(conv.batch, conv.out_channels, conv.window)),
-                          node.optional(3))};
+    return {convolved(conv, patches, node.in(1), node.optional(3))};
 }
 
 constexpr auto kConvolutionOperators = std::to_array<Operator>({
-    composite("Col2Im", 3, 3, "dilations pads strides", expand_col2im, Takes::OnlyF32),
+    composite("Col2Im", 3, 3, "dilations pads strides", expand_col2im, Takes::WideTypes),
     Operator{"Conv", 2, 3, "auto_pad dilations group kernel_shape pads strides", infer_conv,
              prepare_conv, conv_cost, LayoutRule::ChannelsLast}
-        .with(expand_conv)
-        .with(Takes::OnlyF32),
+        .with(expand_conv),
     composite("ConvTranspose", 2, 3,
               "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
-              expand_transposed, Takes::OnlyF32),
+              expand_transposed, Takes::WideTypes),
     composite("DeformConv", 3, 5, "dilations group kernel_shape offset_group pads strides",
-              expand_deformable, Takes::OnlyF32),
+              expand_deformable, Takes::WideTypes),
     Operator{"Fold", 1, 1, "", infer_fold, prepare_fold, cost_per_element<1>}.hidden(),
     Operator{kFusedConv, 2, 4, "", infer_conv, prepare_conv, conv_cost, LayoutRule::ChannelsLast}
         .hidden(),

@@ -281,19 +281,23 @@ Symbols expand_response(const Expansion& node) {
     const Attributes& given = node.attributes();
     const int64_t size = given.get<int64_t>("size");
     require(size >= 1 && size < 1 << 16, "size={} is out of range", size);
+    // The table of weights is f32, so f64 is scaled afterwards.
+    const double share = given.get("alpha", 1e-4F) / static_cast<double>(size);
+    const double weight = x.dtype() == DType::F64 ? 1 : share;
     Shape positions;
     std::vector<float> weights;
     for (int64_t channel = 0; channel < x.size(1) && x.count() > 0; ++channel) {
         for (const int64_t other : counting(channel - (size - 1) / 2, channel + size / 2 + 1)) {
             const bool inside = other >= 0 && other < x.size(1);
             positions.push_back(inside ? other : 0);
-            weights.push_back(inside ? given.get("alpha", 1e-4F) / static_cast<float>(size) : 0);
+            weights.push_back(inside ? static_cast<float>(weight) : 0);
         }
     }
     if (positions.empty()) {
         return {x};
     }
-    const Symbol base = resampled(x * x, 1, size, positions, weights) + given.get("bias", 1.0F);
+    const Symbol sums = resampled(x * x, 1, size, positions, weights);
+    const Symbol base = (x.dtype() == DType::F64 ? sums * share : sums) + given.get("bias", 1.0F);
     return {x * (base.map("Log") * -given.get("beta", 0.75F)).map("Exp")};
 }
 
@@ -320,7 +324,7 @@ constexpr auto kNormalizationOperators = std::to_array<Operator>({
         .with(Takes::AnyType),
     composite("LogSoftmax", 1, 1, "axis", expand_softmax<true>, Takes::WideTypes),
     composite("LpNormalization", 1, 1, "axis p", expand_unit_length, Takes::WideTypes),
-    composite("LRN", 1, 1, "alpha beta bias size", expand_response, Takes::OnlyF32),
+    composite("LRN", 1, 1, "alpha beta bias size", expand_response, Takes::WideTypes),
     composite("MeanVarianceNormalization", 1, 1, "axes", expand_mean_variance, Takes::WideTypes),
     composite("RMSNormalization", 2, 2, "axis epsilon stash_type", expand_rms_norm),
     // ONNX Runtime's name for it, which it writes in the default domain.

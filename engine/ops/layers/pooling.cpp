@@ -1,4 +1,4 @@
-// Pooling, over channels-last f32 tensors.
+// Pooling. The kernels take channels-last f32 tensors, and f64 is a reduction of gathered taps.
 #include <algorithm>
 
 #include "engine/core/parallel.h"
@@ -52,13 +52,19 @@ void pool(const Pooling& pooling, const Buffers& io, const float** rows, Share p
     }
 }
 
+// Its taps inside the image are those that lie in the image or the padding of `window`.
+Window with_padding_inside(Window window) {
+    for (WindowAxis& axis : window.axes) {
+        axis.input += std::exchange(axis.pad_begin, 0) + axis.pad_end;
+    }
+    return window;
+}
+
 template <Pool Kind>
 Kernel prepare_pool(const Context& context) {
     Pooling pooling{pool_window(context), Kind, {}, context.in(0).shape[1]};
     if (Kind == Pool::Average && context.attributes().flag("count_include_pad")) {
-        for (WindowAxis& axis : pooling.counted.emplace(pooling.window).axes) {
-            axis.input += std::exchange(axis.pad_begin, 0) + axis.pad_end;
-        }
+        pooling.counted = with_padding_inside(pooling.window);
     }
     const int64_t taps = pooling.window.taps();
     const size_t slot = aligned_size(taps * sizeof(float*));
@@ -85,7 +91,8 @@ Cost pool_cost(const Context& context) {
 
 // Where in the plain input each maximum lies. With storage_order=1, the spatial axes count
 // backward.
-Kernel prepare_positions(const Context& context) {
+template <typename Real>
+Kernel positions_kernel(const Context& context) {
     const Window window = pool_window(context);
     const bool backward = context.attributes().flag("storage_order");
     return indexed_kernel(context, "loop:max_positions", [&]<typename Index>(Index) {
@@ -95,7 +102,7 @@ Kernel prepare_positions(const Context& context) {
                 for (auto i = static_cast<Index>(share.begin); i < share.end; ++i) {
                     Index best = -1;
                     window.for_each_tap(i, [&](Index /*tap*/, Index at) {
-                        best = best < 0 || io.in<float>(0)[at] > io.in<float>(0)[best] ? at : best;
+                        best = best < 0 || io.in<Real>(0)[at] > io.in<Real>(0)[best] ? at : best;
                     });
                     const Index pixel = best % (size(0) * size(1) * size(2));
                     const Index turned =
@@ -108,13 +115,50 @@ Kernel prepare_positions(const Context& context) {
     });
 }
 
-Symbols expand_max_pool(const Expansion& node) {
+Types infer_positions(const Context& context) {
+    const Shape& image = context.in(0).shape;
+    const Window window = pool_window(context);
+    return {{DType::I64, image_shape(image[0], image[1], window)}};
+}
+
+Kernel prepare_positions(const Context& context) {
+    return context.in(0).dtype == DType::F64 ? positions_kernel<double>(context)
+                                             : positions_kernel<float>(context);
+}
+
+Symbol tap_counts(const Expansion& node, const Window& window) {
+    const Window counted =
+        node.attributes().flag("count_include_pad") ? with_padding_inside(window) : window;
+    const Tensor counts({DType::F64, {window.output_pixels()}});
+    for (int64_t pixel = 0; pixel < window.output_pixels(); ++pixel) {
+        double count = 0;
+        counted.for_each_tap(pixel, [&](int64_t, int64_t) { ++count; });
+        counts.data<double>()[pixel] = std::max(count, 1.0);
+    }
+    return node.constant(counts);
+}
+
+template <Pool Kind>
+Symbols expand_doubles(const Expansion& node) {
     const Symbol& x = node.in(0);
-    if (x.dtype() == DType::F32 && !node.wants(1)) {
+    if (x.dtype() != DType::F64) {
         return {};
     }
+    const Attributes& given = node.attributes();
+    const Window window = read_window(given, x.type(), given.get<Shape>("kernel_shape"));
+    const Symbol pooled = gathered_taps(x, window, Kind == Pool::Max ? -INFINITY : 0)
+                              .reduce(Kind == Pool::Max ? "ReduceMax" : "ReduceSum", {2}, false);
+    return {(Kind == Pool::Average ? pooled / tap_counts(node, window) : pooled)
+                .reshape(image_shape(x.size(0), x.size(1), window))};
+}
+
+Symbols expand_max_pool(const Expansion& node) {
+    const Symbol& x = node.in(0);
+    if (!node.wants(1) && (x.dtype() == DType::F32 || x.dtype() == DType::F64)) {
+        return expand_doubles<Pool::Max>(node);
+    }
     require(is_float(x.dtype()) || is_int8(x.dtype()), "does not take {}", name_of(x.dtype()));
-    const Symbol real = x.cast(DType::F32);
+    const Symbol real = x.dtype() == DType::F64 ? x : x.cast(DType::F32);
     return {real.map("MaxPool", node.attributes().values).cast(x.dtype()),
             node.wants(1) ? real.map("MaxPositions", node.attributes().values) : Symbol()};
 }
@@ -155,7 +199,7 @@ template <Pool Kind>
 constexpr Operator pool_row(std::string_view name, std::string_view attributes) {
     return Operator{
         name, 1, 1, attributes, infer_pool, prepare_pool<Kind>, pool_cost, LayoutRule::ChannelsLast}
-        .with(Takes::OnlyF32);
+        .with(expand_doubles<Kind>);
 }
 
 constexpr auto kPoolingOperators = std::to_array<Operator>({
@@ -163,15 +207,11 @@ constexpr auto kPoolingOperators = std::to_array<Operator>({
         "AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"),
     composite("GlobalLpPool", 1, 1, "p", expand_lp_pool, Takes::WideTypes),
     composite("LpPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides",
-              expand_lp_pool, Takes::OnlyF32),
+              expand_lp_pool, Takes::WideTypes),
     pool_row<Pool::Max>("MaxPool",
                         "auto_pad ceil_mode dilations kernel_shape pads storage_order strides")
         .with(expand_max_pool),
-    Operator{
-        "MaxPositions", 1, 1, "",
-        [](const Context& context) { return Types{{DType::I64, infer_pool(context)[0].shape}}; },
-        prepare_positions, pool_cost}
-        .hidden(),
+    Operator{"MaxPositions", 1, 1, "", infer_positions, prepare_positions, pool_cost}.hidden(),
     composite("MaxUnpool", 2, 3, "kernel_shape pads strides", expand_unpool),
     pool_row<Pool::Sum>("SumPool", "").hidden(),
 });

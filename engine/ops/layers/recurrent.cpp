@@ -3,8 +3,10 @@
 #include "engine/ops/layers/recurrent.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/text.h"
+#include "engine/core/parallel.h"
 #include "engine/cpu/products/dynamic_product.h"
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/families.h"
@@ -21,6 +23,46 @@ void combine(Arithmetic op, float* into, const float* other, int64_t count) {
     simd::arithmetic(op, into, 1, other, 1, into, count);
 }
 
+void activate_row(const Activation& activation, const float* in, float* out, int64_t count) {
+    simd::activate(activation, in, out, count);
+}
+
+void multiply_add(const float* a, const float* b, const float* addend, float* out, int64_t count) {
+    simd::scale_shift(a, b, addend, out, count);
+}
+
+// The same in f64, which has no vectorised routines. Nothing here divides.
+
+void combine(Arithmetic op, double* into, const double* other, int64_t count) {
+    std::transform(into, into + count, other, into, [=](double a, double b) {
+        return op == Arithmetic::Mul ? a * b : a + (op == Arithmetic::Add ? b : -b);
+    });
+}
+
+void activate_row(const Activation& activation, const double* in, double* out, int64_t count) {
+    std::transform(in, in + count, out, activation);
+}
+
+void multiply_add(const double* a, const double* b, const double* addend, double* out,
+                  int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+        out[i] = a[i] * b[i] + addend[i];
+    }
+}
+
+// Rows times the transpose of the weights.
+Kernel product_in_doubles(int64_t rows, int64_t depth, int64_t columns) {
+    return {.implementation = "loop:product", .run = [=](const Buffers& io) {
+                parallel_for(rows * columns, depth, [&](Share share) {
+                    for (int64_t i = share.begin; i < share.end; ++i) {
+                        const double* row = io.in<double>(kData) + i / columns * depth;
+                        io.out<double>()[i] = std::inner_product(
+                            row, row + depth, io.in<double>(kWeights) + i % columns * depth, 0.0);
+                    }
+                });
+            }};
+}
+
 // IntegerSteps has a recurrence of i8 levels (width, gates x width), and two more inputs.
 constexpr int kLevelScales = kInnerBias + 1;
 constexpr int kLevelZeros = kInnerBias + 2;
@@ -35,6 +77,9 @@ Kernel recurrent_product(const Context& context, int64_t first, int64_t count) {
                                 context.constant(kLevelZeros), context.derived()},
                                context.options().backend);
     }
+    if (context.in(kHidden).dtype == DType::F64) {
+        return product_in_doubles(batch, width, count * width);
+    }
     Product problem{.rows = batch, .depth = width, .columns = count * width, .b_transposed = true};
     problem.derived = context.derived();
     if (weights.exists()) {
@@ -45,6 +90,7 @@ Kernel recurrent_product(const Context& context, int64_t first, int64_t count) {
     return backend_of(context.options().backend).product(problem, context.index());
 }
 
+template <typename Real>
 class Recurrence {
 public:
     explicit Recurrence(const Context& context)
@@ -73,12 +119,12 @@ public:
 
     [[nodiscard]] const Kernel& product() const { return products_[0]; }
     [[nodiscard]] size_t scratch_bytes() const {
-        return product_scratch_ + (2 * gates_ + 3) * batch_ * width_ * sizeof(float);
+        return product_scratch_ + (2 * gates_ + 3) * batch_ * width_ * sizeof(Real);
     }
 
     void operator()(const Buffers& io) {
         const int64_t size = batch_ * width_;
-        auto* memory = reinterpret_cast<float*>(io.scratch + product_scratch_);
+        auto* memory = reinterpret_cast<Real*>(io.scratch + product_scratch_);
         const State state{memory, memory + size, memory + 2 * size, memory + 3 * size,
                           memory + (3 + gates_) * size};
         for (int64_t sample = 0; sample < batch_; ++sample) {
@@ -86,34 +132,34 @@ public:
                     "a sequence length of {} is out of range for {} steps", length(io, sample),
                     steps_);
         }
-        std::copy_n(io.in<float>(kHidden), size, state.hidden);
-        std::copy_n(io.in<float>(gates_ == 4 ? kCell : kHidden), size, state.cell);
-        std::fill_n(io.out<float>(), steps_ * size, 0.0F);
+        std::copy_n(io.in<Real>(kHidden), size, state.hidden);
+        std::copy_n(io.in<Real>(gates_ == 4 ? kCell : kHidden), size, state.cell);
+        std::fill_n(io.out<Real>(), steps_ * size, Real{0});
         for (int64_t step = 0; step < steps_; ++step) {
             advance(io, state, step);
         }
         for (int64_t i = 0; i < size; ++i) {
             const bool ran = length(io, i / width_) > 0;
-            io.out<float>(1)[i] = ran ? state.hidden[i] : 0;
-            io.out<float>(2)[i] = ran ? state.cell[i] : 0;
+            io.out<Real>(1)[i] = ran ? state.hidden[i] : 0;
+            io.out<Real>(2)[i] = ran ? state.cell[i] : 0;
         }
     }
 
 private:
     struct State {
-        float* hidden = nullptr;
-        float* cell = nullptr;
-        float* spare = nullptr;
-        float* recurrent = nullptr;  // the product of the hidden state
-        float* gates = nullptr;
+        Real* hidden = nullptr;
+        Real* cell = nullptr;
+        Real* spare = nullptr;
+        Real* recurrent = nullptr;  // the product of the hidden state
+        Real* gates = nullptr;
     };
 
     [[nodiscard]] int64_t length(const Buffers& io, int64_t sample) const {
         return io.in(kLengths) == nullptr ? steps_ : io.in<int32_t>(kLengths)[sample];
     }
 
-    void multiply(const Buffers& io, size_t which, const float* rows, float* out) {
-        const auto* weights = io.in<float>(kRecurrence);
+    void multiply(const Buffers& io, size_t which, const Real* rows, Real* out) {
+        const auto* weights = io.in<Real>(kRecurrence);
         operands_.inputs[kData] = rows;
         operands_.inputs[kWeights] =
             weights == nullptr ? nullptr : weights + which * 2 * width_ * width_;
@@ -122,11 +168,11 @@ private:
         products_[which].run(operands_);
     }
 
-    void activate(size_t function, float* values, int64_t gates = 1) const {
+    void activate(size_t function, Real* values, int64_t gates = 1) const {
         if (std::isfinite(clip_)) {
-            simd::activate({Kind::Clip, -clip_, clip_}, values, values, gates * width_);
+            activate_row({Kind::Clip, -clip_, clip_}, values, values, gates * width_);
         }
-        simd::activate(functions_[function], values, values, gates * width_);
+        activate_row(functions_[function], values, values, gates * width_);
     }
 
     // Calls `visit(sample, row)` for each sample that is still running. `row` counts through
@@ -150,15 +196,15 @@ private:
                          all.gates + sample * row_size};
         };
         multiply(io, 0, all.hidden, all.recurrent);
-        std::fill_n(all.spare, batch_ * width_, 0.0F);
+        std::fill_n(all.spare, batch_ * width_, Real{0});
         for_each_running(io, step, [&](int64_t sample, int64_t row) {
             const State own = of(sample);
-            std::copy_n(io.in<float>(kProjected) + row * row_size, row_size, own.gates);
+            std::copy_n(io.in<Real>(kProjected) + row * row_size, row_size, own.gates);
             combine(Arithmetic::Add, own.gates, own.recurrent, joined);
             if (gates_ == 3) {
                 activate(0, own.gates, 2);
-                simd::arithmetic(Arithmetic::Mul, own.gates + width_, 1, own.hidden, 1, own.spare,
-                                 width_);
+                std::copy_n(own.hidden, width_, own.spare);
+                combine(Arithmetic::Mul, own.spare, own.gates + width_, width_);
             }
         });
         if (reset_first_) {
@@ -167,21 +213,21 @@ private:
         for_each_running(io, step, [&](int64_t sample, int64_t row) {
             const State own = of(sample);
             if (gates_ == 4) {
-                lstm(own, io.in<float>(kPeepholes));
+                lstm(own, io.in<Real>(kPeepholes));
             } else if (gates_ == 3) {
                 gru(own, reset_first_ ? all.recurrent + sample * width_ : own.recurrent + joined,
-                    io.in<float>(kInnerBias));
+                    io.in<Real>(kInnerBias));
             } else {
                 activate(0, own.gates);
                 std::copy_n(own.gates, width_, own.hidden);
             }
-            std::copy_n(own.hidden, width_, io.out<float>() + row * width_);
+            std::copy_n(own.hidden, width_, io.out<Real>() + row * width_);
         });
     }
 
     // The gates are update, reset and candidate.
-    void gru(const State& own, float* recurrent, const float* inner_bias) const {
-        float* candidate = own.gates + 2 * width_;
+    void gru(const State& own, Real* recurrent, const Real* inner_bias) const {
+        Real* candidate = own.gates + 2 * width_;
         combine(Arithmetic::Add, recurrent, inner_bias, width_);
         if (!reset_first_) {
             combine(Arithmetic::Mul, recurrent, own.gates + width_, width_);
@@ -189,29 +235,29 @@ private:
         combine(Arithmetic::Add, candidate, recurrent, width_);
         activate(1, candidate);
         combine(Arithmetic::Sub, own.hidden, candidate, width_);
-        simd::scale_shift(own.hidden, own.gates, candidate, own.hidden, width_);
+        multiply_add(own.hidden, own.gates, candidate, own.hidden, width_);
     }
 
     // The gates are input, output, forget and candidate.
-    void lstm(const State& own, const float* peepholes) const {
+    void lstm(const State& own, const Real* peepholes) const {
         const auto open = [&](int64_t gate) {
-            float* values = own.gates + gate * width_;
+            Real* values = own.gates + gate * width_;
             if (peepholes != nullptr) {
-                simd::scale_shift(own.cell, peepholes + gate * width_, values, values, width_);
+                multiply_add(own.cell, peepholes + gate * width_, values, values, width_);
             }
             activate(0, values);
             return values;
         };
-        const float* input = open(0);
-        float* forget = open(2);
+        const Real* input = open(0);
+        Real* forget = open(2);
         if (coupled_) {
-            std::transform(input, input + width_, forget, [](float gate) { return 1 - gate; });
+            std::transform(input, input + width_, forget, [](Real gate) { return 1 - gate; });
         }
-        float* candidate = own.gates + 3 * width_;
+        Real* candidate = own.gates + 3 * width_;
         activate(1, candidate);
         combine(Arithmetic::Mul, candidate, input, width_);
-        simd::scale_shift(own.cell, forget, candidate, own.cell, width_);
-        simd::activate(functions_[2], own.cell, own.hidden, width_);
+        multiply_add(own.cell, forget, candidate, own.cell, width_);
+        activate_row(functions_[2], own.cell, own.hidden, width_);
         combine(Arithmetic::Mul, own.hidden, open(1), width_);
     }
 
@@ -230,21 +276,27 @@ private:
 };
 
 Types infer_steps(const Context& context) {
-    require(context.in(kProjected).dtype == DType::F32, "its input must hold floats");
+    require(is_float(context.in(kProjected).dtype), "its input must hold floats");
     const TensorType& hidden = context.in(kHidden);
-    return {{DType::F32, {context.in(kProjected).shape[0], hidden.shape[0], hidden.shape[1]}},
+    return {{hidden.dtype, {context.in(kProjected).shape[0], hidden.shape[0], hidden.shape[1]}},
             hidden,
             hidden};
 }
 
-Kernel prepare_steps(const Context& context) {
-    const Recurrence recurrence(context);
+template <typename Real>
+Kernel steps_kernel(const Context& context) {
+    const Recurrence<Real> recurrence(context);
     return {.implementation = (context.has(kLevelScales) ? "int8:steps:" : "steps:") +
                               recurrence.product().implementation,
             .run = recurrence,
             .scratch_bytes = recurrence.scratch_bytes(),
             .packed_inputs = recurrence.product().packed_inputs,
             .keys = {"backend"}};
+}
+
+Kernel prepare_steps(const Context& context) {
+    return context.in(kHidden).dtype == DType::F64 ? steps_kernel<double>(context)
+                                                   : steps_kernel<float>(context);
 }
 
 Cost steps_cost(const Context& context) {
@@ -286,7 +338,11 @@ std::vector<float> functions_of(const Expansion& node, const std::vector<std::st
     return numbers;
 }
 
-// A layer's weights for its input (1) or its hidden state (2), which are f32 or levels.
+DType real_type(const Expansion& node) {
+    return node.in(0).dtype() == DType::F64 ? DType::F64 : DType::F32;
+}
+
+// A layer's weights for its input (1) or its hidden state (2), which are reals or levels.
 class GateWeights {
 public:
     GateWeights(const Expansion& node, size_t input, Shape shape) : all_{node.in(input)} {
@@ -299,14 +355,21 @@ public:
                 "its weights, scales and zero points must be constant");
         }
         const bool typed =
-            all_.scale ? is_int8(all_.levels.dtype()) : all_.levels.dtype() == DType::F32;
+            all_.scale ? is_int8(all_.levels.dtype()) : all_.levels.dtype() == real_type(node);
         require(typed && all_.levels.shape() == shape, "an input is {}, and must be {} {}",
-                all_.levels.type().text(), all_.scale ? "u8 or i8" : "f32", shape_text(shape));
+                all_.levels.type().text(), all_.scale ? "u8 or i8" : name_of(real_type(node)),
+                shape_text(shape));
     }
 
     [[nodiscard]] Symbol project(const Symbol& x, int64_t pass) const {
-        return all_.scale ? dynamic_matmul(x, levels(pass))
-                          : matmul(x, all_.levels.pick(0, pass).transpose({1, 0}));
+        if (all_.scale) {
+            return dynamic_matmul(x, levels(pass));
+        }
+        const Symbol weights = all_.levels.pick(0, pass).transpose({1, 0});
+        // As one matrix, or f64's product would copy the weights for each step.
+        const Symbol rows =
+            x.dtype() == DType::F64 ? x.reshape({x.size(0) * x.size(1), x.size(2)}) : x;
+        return matmul(rows, weights).reshape({x.size(0), x.size(1), weights.size(1)});
     }
 
     // Puts itself among the inputs as the recurrence.
@@ -348,9 +411,9 @@ Symbols expand_recurrent(const Expansion& node) {
     require(width > 0 && node.attributes().integer("hidden_size", width) == width,
             "hidden_size does not fit the weights");
     const auto checked = [&](const Symbol& given, const Shape& shape) {
-        require(!given || (given.shape() == shape && given.dtype() == DType::F32),
-                "an input is {}, and must be f32 {}", given ? given.type().text() : "",
-                shape_text(shape));
+        require(!given || (given.shape() == shape && given.dtype() == real_type(node)),
+                "an input is {}, and must be {} {}", given ? given.type().text() : "",
+                name_of(real_type(node)), shape_text(shape));
         return given ? given : x.scalar(0).expand(shape);
     };
     const GateWeights input_weights(node, 1, {passes, Gates * width, x.size(2)});
@@ -407,9 +470,10 @@ Symbols expand_recurrent(const Expansion& node) {
 
 constexpr auto kRecurrentOperators = std::to_array<Operator>({
     composite("GRU", 3, 6, OPSCOPE_RECURRENT " linear_before_reset", expand_recurrent<3>,
-              Takes::OnlyF32),
-    composite("LSTM", 3, 8, OPSCOPE_RECURRENT " input_forget", expand_recurrent<4>, Takes::OnlyF32),
-    composite("RNN", 3, 6, OPSCOPE_RECURRENT, expand_recurrent<1>, Takes::OnlyF32),
+              Takes::WideTypes),
+    composite("LSTM", 3, 8, OPSCOPE_RECURRENT " input_forget", expand_recurrent<4>,
+              Takes::WideTypes),
+    composite("RNN", 3, 6, OPSCOPE_RECURRENT, expand_recurrent<1>, Takes::WideTypes),
     composite("com.microsoft.DynamicQuantizeLSTM", 12, 12, OPSCOPE_RECURRENT " input_forget",
               expand_recurrent<4>, Takes::OnlyF32),
     Operator{"IntegerSteps", 9, 9, "", infer_steps, prepare_steps, steps_cost}.hidden(),

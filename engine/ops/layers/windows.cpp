@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "common/text.h"
+#include "engine/ops/symbol.h"
 
 namespace opscope::engine {
 namespace {
@@ -72,6 +73,21 @@ Window read_window(const Attributes& attributes, const TensorType& input, const 
     }
     element_count(kernel);
     return window;
+}
+
+Symbol gathered_taps(const Symbol& image, const Window& window, double padding) {
+    const int64_t pixels = image.type().count(2, image.rank());
+    const int64_t outputs = window.output_pixels();
+    const Tensor positions({DType::I64, {window.taps(), outputs}});
+    std::ranges::fill(positions.span<int64_t>(), pixels);
+    for (int64_t output = 0; output < outputs; ++output) {
+        window.for_each_tap(output, [&](int64_t tap, int64_t at) {
+            positions.data<int64_t>()[tap * outputs + output] = at;
+        });
+    }
+    const Symbol rows = image.reshape({image.size(0), image.size(1), pixels});
+    return concat({rows, image.scalar(padding).expand({image.size(0), image.size(1), 1})}, 2)
+        .gather(2, image.constant(positions));
 }
 
 Shape image_shape(int64_t batch, int64_t channels, const Window& window) {

@@ -16,6 +16,10 @@ Window read_window(const Attributes& attributes, const TensorType& input, const 
 /// Of a ConvTranspose node: the window of the convolution that it is the transpose of.
 Window transposed_window(const Expansion& node);
 
+/// What each tap reads for each output pixel, as (batch, channels, taps, pixels). f64 has no
+/// kernels of its own for windows, and is computed from these.
+Symbol gathered_taps(const Symbol& image, const Window& window, double padding);
+
 /// (batch, channels, the window's output...)
 Shape image_shape(int64_t batch, int64_t channels, const Window& window);
 

@@ -10,55 +10,60 @@
 namespace opscope::engine::mxnet {
 namespace {
 
+template <typename Real>
 struct Box {
-    float left = 0;
-    float top = 0;
-    float right = 0;
-    float bottom = 0;
+    Real left = 0;
+    Real top = 0;
+    Real right = 0;
+    Real bottom = 0;
 
-    static Box at(const float* corners) { return {corners[0], corners[1], corners[2], corners[3]}; }
-    static Box around(float x, float y, float width, float height) {
+    static Box at(const Real* corners) { return {corners[0], corners[1], corners[2], corners[3]}; }
+    static Box around(Real x, Real y, Real width, Real height) {
         return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
     }
 
-    [[nodiscard]] float width() const { return right - left; }
-    [[nodiscard]] float height() const { return bottom - top; }
-    [[nodiscard]] float x() const { return (left + right) / 2; }
-    [[nodiscard]] float y() const { return (top + bottom) / 2; }
+    [[nodiscard]] Real width() const { return right - left; }
+    [[nodiscard]] Real height() const { return bottom - top; }
+    [[nodiscard]] Real x() const { return (left + right) / 2; }
+    [[nodiscard]] Real y() const { return (top + bottom) / 2; }
     /// `border` is 1 where the corners are pixels that belong to the box.
-    [[nodiscard]] float area(float border) const {
-        return std::max(width() + border, 0.0F) * std::max(height() + border, 0.0F);
+    [[nodiscard]] Real area(Real border) const {
+        return std::max(width() + border, Real{0}) * std::max(height() + border, Real{0});
     }
-    [[nodiscard]] Box clipped(float most_x, float most_y) const {
-        const auto clip = [](float value, float most) {
-            return std::max(std::min(value, most), 0.0F);
+    [[nodiscard]] Box clipped(Real most_x, Real most_y) const {
+        const auto clip = [](Real value, Real most) {
+            return std::max(std::min(value, most), Real{0});
         };
         return {clip(left, most_x), clip(top, most_y), clip(right, most_x), clip(bottom, most_y)};
     }
-    void store(float* to) const { std::ranges::copy(std::array{left, top, right, bottom}, to); }
+    void store(Real* to) const { std::ranges::copy(std::array{left, top, right, bottom}, to); }
 };
 
-float overlap(const Box& a, const Box& b, float border) {
-    const Box both{std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right),
-                   std::min(a.bottom, b.bottom)};
-    const float either = a.area(border) + b.area(border) - both.area(border);
+template <typename Real>
+Real overlap(const Box<Real>& a, const Box<Real>& b, Real border) {
+    const Box<Real> both{std::max(a.left, b.left), std::max(a.top, b.top),
+                         std::min(a.right, b.right), std::min(a.bottom, b.bottom)};
+    const Real either = a.area(border) + b.area(border) - both.area(border);
     return either > 0 ? both.area(border) / either : 0;
 }
 
+template <typename Real>
 struct Candidate {
-    Box box;
-    float score = 0;
-    float kind = 0;  // only boxes of one kind suppress each other
+    Box<Real> box;
+    Real score = 0;
+    Real kind = 0;  // only boxes of one kind suppress each other
     int64_t row = 0;
     bool suppressed = false;
 };
 
-using Candidates = std::vector<Candidate>;
+template <typename Real>
+using Candidates = std::vector<Candidate<Real>>;
 
 // Keeps the best `count`, or all if that is not above 0, with the best first.
-void keep_best(Candidates& candidates, int64_t count) {
-    std::ranges::stable_sort(candidates, std::greater{}, [](const Candidate& candidate) {
-        return std::isnan(candidate.score) ? -std::numeric_limits<float>::infinity()
+template <typename Real>
+void keep_best(Candidates<Real>& candidates, int64_t count) {
+    std::ranges::stable_sort(candidates, std::greater{}, [](const Candidate<Real>& candidate) {
+        return std::isnan(candidate.score) ? -std::numeric_limits<Real>::infinity()
                                            : candidate.score;
     });
     if (count > 0 && count < std::ssize(candidates)) {
@@ -74,14 +79,15 @@ struct Suppression {
 };
 
 // Marks the candidates that a better one overlaps, and gives the others.
-Candidates suppress(Candidates& candidates, const Suppression& rule) {
-    Candidates kept;
-    for (Candidate& candidate : candidates) {
+template <typename Real>
+Candidates<Real> suppress(Candidates<Real>& candidates, const Suppression& rule) {
+    Candidates<Real> kept;
+    for (Candidate<Real>& candidate : candidates) {
         candidate.suppressed =
             std::ssize(kept) >= rule.most ||
-            std::ranges::any_of(kept, [&](const Candidate& better) {
+            std::ranges::any_of(kept, [&](const Candidate<Real>& better) {
                 return (rule.any_kind || better.kind == candidate.kind) &&
-                       overlap(better.box, candidate.box, rule.border) > rule.threshold;
+                       overlap<Real>(better.box, candidate.box, rule.border) > rule.threshold;
             });
         if (!candidate.suppressed) {
             kept.push_back(candidate);
@@ -90,10 +96,23 @@ Candidates suppress(Candidates& candidates, const Suppression& rule) {
     return kept;
 }
 
+template <typename Real>
 Tensor unused_rows(const Shape& shape) {
-    Tensor rows({DType::F32, shape});
-    std::ranges::fill(rows.span<float>(), -1);
+    Tensor rows({std::is_same_v<Real, double> ? DType::F64 : DType::F32, shape});
+    std::ranges::fill(rows.span<Real>(), -1);
     return rows;
+}
+
+void expect_reals(const Context& context) {
+    context.expect_dtype(context.in(0).dtype == DType::F64 ? DType::F64 : DType::F32);
+}
+
+// `compute` also takes a zero of the inputs' type.
+template <typename Compute>
+Computation in_either_width(Compute compute) {
+    return [=](const std::vector<Tensor>& inputs) {
+        return inputs[0].type().dtype == DType::F64 ? compute(inputs, 0.0) : compute(inputs, 0.0F);
+    };
 }
 
 bool is_centred(const Settings& settings, const char* name) {
@@ -106,25 +125,26 @@ struct BoxNms {
     bool centred_in, centred_out;
     Suppression rule;
 
-    void run(const float* in, float* out) const {
-        Candidates candidates;
+    template <typename Real>
+    void run(const Real* in, Real* out) const {
+        Candidates<Real> candidates;
         for (int64_t row = 0; row < rows; ++row) {
-            const float* values = in + row * width;
-            const float* box = values + corners;
-            const float id = kind < 0 ? 0 : std::trunc(values[kind]);
-            if (values[score] > least_score && (kind < 0 || id != static_cast<float>(background))) {
-                candidates.push_back(
-                    {centred_in ? Box::around(box[0], box[1], box[2], box[3]) : Box::at(box),
-                     values[score], id, row});
+            const Real* values = in + row * width;
+            const Real* box = values + corners;
+            const Real id = kind < 0 ? 0 : std::trunc(values[kind]);
+            if (values[score] > least_score && (kind < 0 || id != static_cast<Real>(background))) {
+                candidates.push_back({centred_in ? Box<Real>::around(box[0], box[1], box[2], box[3])
+                                                 : Box<Real>::at(box),
+                                      values[score], id, row});
             }
         }
         keep_best(candidates, top);
-        for (const Candidate& kept : suppress(candidates, rule)) {
+        for (const Candidate<Real>& kept : suppress(candidates, rule)) {
             std::copy_n(in + kept.row * width, width, out);
-            const Box& box = kept.box;
+            const Box<Real>& box = kept.box;
             // MXNet takes a row whose first coordinate is negative for an unused one.
             if (centred_in != centred_out && out[corners] >= 0) {
-                (centred_out ? Box{box.x(), box.y(), box.width(), box.height()} : box)
+                (centred_out ? Box<Real>{box.x(), box.y(), box.width(), box.height()} : box)
                     .store(out + corners);
             }
             out += width;
@@ -135,7 +155,7 @@ struct BoxNms {
 Computation box_nms(const Context& context) {
     const Settings settings(context.attributes());
     const TensorType& type = context.in(0);
-    context.expect_dtype(DType::F32);
+    expect_reals(context);
     require(type.rank() >= 2, "takes rows of boxes, not {}", type.text());
     const BoxNms nms{type.shape[type.rank() - 2],
                      type.shape.back(),
@@ -151,13 +171,13 @@ Computation box_nms(const Context& context) {
     require(nms.corners >= 0 && nms.corners + 4 <= nms.width && nms.score >= 0 &&
                 nms.score < nms.width && nms.kind < nms.width,
             "coord_start, score_index or id_index is outside of rows of {} values", nms.width);
-    return [nms](const std::vector<Tensor>& inputs) {
-        const Tensor result = unused_rows(inputs[0].shape());
+    return in_either_width([nms]<typename Real>(const std::vector<Tensor>& inputs, Real) {
+        const Tensor result = unused_rows<Real>(inputs[0].shape());
         for (int64_t at = 0; at < result.type().count(); at += nms.rows * nms.width) {
-            nms.run(inputs[0].data<float>() + at, result.data<float>() + at);
+            nms.run(inputs[0].data<Real>() + at, result.data<Real>() + at);
         }
         return std::vector{result};
-    };
+    });
 }
 
 Types like_input(const Context& context) {
@@ -170,17 +190,20 @@ struct MultiBoxDetection {
     bool clip, any_kind;
     std::vector<float> variances;
 
-    [[nodiscard]] Box decode(const Box& anchor, const float* offsets) const {
-        const Box box = Box::around(offsets[0] * variances[0] * anchor.width() + anchor.x(),
-                                    offsets[1] * variances[1] * anchor.height() + anchor.y(),
-                                    std::exp(offsets[2] * variances[2]) * anchor.width(),
-                                    std::exp(offsets[3] * variances[3]) * anchor.height());
+    template <typename Real>
+    [[nodiscard]] Box<Real> decode(const Box<Real>& anchor, const Real* offsets) const {
+        const Box<Real> box =
+            Box<Real>::around(offsets[0] * variances[0] * anchor.width() + anchor.x(),
+                              offsets[1] * variances[1] * anchor.height() + anchor.y(),
+                              std::exp(offsets[2] * variances[2]) * anchor.width(),
+                              std::exp(offsets[3] * variances[3]) * anchor.height());
         return clip ? box.clipped(1, 1) : box;
     }
 
     // A row is a class, a score and a box. One that is dropped stays, with a class of -1.
-    static void store(const Candidates& candidates, bool dropped, float* out) {
-        for (const Candidate& candidate : candidates) {
+    template <typename Real>
+    static void store(const Candidates<Real>& candidates, bool dropped, Real* out) {
+        for (const Candidate<Real>& candidate : candidates) {
             out[0] = dropped || candidate.suppressed ? -1 : candidate.kind;
             out[1] = candidate.score;
             candidate.box.store(out + 2);
@@ -188,16 +211,17 @@ struct MultiBoxDetection {
         }
     }
 
-    void run(const float* scores, const float* offsets, const float* priors, float* out) const {
-        Candidates candidates;
+    template <typename Real>
+    void run(const Real* scores, const Real* offsets, const Real* priors, Real* out) const {
+        Candidates<Real> candidates;
         for (int64_t i = 0; i < anchors; ++i) {
             int64_t best = 1;  // class 0 is the background
             for (int64_t j = 2; j < classes; ++j) {
                 best = scores[j * anchors + i] > scores[best * anchors + i] ? j : best;
             }
-            if (const float score = scores[best * anchors + i]; score >= least_score) {
-                candidates.push_back({decode(Box::at(priors + 4 * i), offsets + 4 * i), score,
-                                      static_cast<float>(best - 1)});
+            if (const Real score = scores[best * anchors + i]; score >= least_score) {
+                candidates.push_back({decode(Box<Real>::at(priors + 4 * i), offsets + 4 * i), score,
+                                      static_cast<Real>(best - 1)});
             }
         }
         if (threshold > 0 && threshold <= 1) {
@@ -210,12 +234,12 @@ struct MultiBoxDetection {
 };
 
 Types detection_types(const Context& context) {
-    return {{DType::F32, {context.in(0).shape[0], context.in(0).shape[2], 6}}};
+    return {{context.in(0).dtype, {context.in(0).shape[0], context.in(0).shape[2], 6}}};
 }
 
 Computation multibox_detection(const Context& context) {
     const Settings settings(context.attributes());
-    context.expect_dtype(DType::F32);
+    expect_reals(context);
     const Shape& shape = context.in(0).shape;
     require(shape.size() == 3 && shape[1] >= 2 &&
                 context.in(1).shape == Shape{shape[0], 4 * shape[2]} &&
@@ -232,16 +256,17 @@ Computation multibox_detection(const Context& context) {
                                       settings.flag("force_suppress"),
                                       settings.reals("variances", {0.1F, 0.1F, 0.2F, 0.2F})};
     require(detection.variances.size() == 4, "variances must have four values");
-    return [detection, shape](const std::vector<Tensor>& inputs) {
-        const Tensor result = unused_rows({shape[0], shape[2], 6});
-        for (int64_t image = 0; image < shape[0]; ++image) {
-            const int64_t first = image * shape[2];
-            detection.run(inputs[0].data<float>() + first * shape[1],
-                          inputs[1].data<float>() + first * 4, inputs[2].data<float>(),
-                          result.data<float>() + first * 6);
-        }
-        return std::vector{result};
-    };
+    return in_either_width(
+        [detection, shape]<typename Real>(const std::vector<Tensor>& inputs, Real) {
+            const Tensor result = unused_rows<Real>({shape[0], shape[2], 6});
+            for (int64_t image = 0; image < shape[0]; ++image) {
+                const int64_t first = image * shape[2];
+                detection.run(inputs[0].data<Real>() + first * shape[1],
+                              inputs[1].data<Real>() + first * 4, inputs[2].data<Real>(),
+                              result.data<Real>() + first * 6);
+            }
+            return std::vector{result};
+        });
 }
 
 // Boxes here are in pixels, and hold both of their corners.
@@ -249,9 +274,9 @@ struct Proposal {
     int64_t height, width, before, after;
     float stride, least_size, threshold;
     bool moves_corners;
-    std::vector<Box> anchors;
+    std::vector<Box<float>> anchors;
 
-    [[nodiscard]] Box decode(const Box& anchor, const float* offsets) const {
+    [[nodiscard]] Box<float> decode(const Box<float>& anchor, const float* offsets) const {
         const auto offset = [&](int64_t i) { return offsets[i * height * width]; };
         if (moves_corners) {
             return {anchor.left + offset(0), anchor.top + offset(1), anchor.right + offset(2),
@@ -259,16 +284,16 @@ struct Proposal {
         }
         const float wide = anchor.width() + 1;
         const float high = anchor.height() + 1;
-        return Box::around(offset(0) * wide + anchor.x(), offset(1) * high + anchor.y(),
-                           std::exp(offset(2)) * wide - 1, std::exp(offset(3)) * high - 1);
+        return Box<float>::around(offset(0) * wide + anchor.x(), offset(1) * high + anchor.y(),
+                                  std::exp(offset(2)) * wide - 1, std::exp(offset(3)) * high - 1);
     }
 
     // `image` is its height, its width and its scale. Gives at least one box.
-    [[nodiscard]] Candidates run(const float* scores, const float* offsets,
-                                 const float* image) const {
+    [[nodiscard]] Candidates<float> run(const float* scores, const float* offsets,
+                                        const float* image) const {
         const int64_t cells = height * width;
         const float least = least_size * image[2];
-        Candidates candidates;
+        Candidates<float> candidates;
         for (int64_t cell = 0; cell < cells; ++cell) {
             const int64_t row = cell / width;
             const auto y = static_cast<float>(row);
@@ -276,14 +301,15 @@ struct Proposal {
             const bool padding =
                 y >= std::trunc(image[0] / stride) || x >= std::trunc(image[1] / stride);
             for (int64_t i = 0; i < std::ssize(anchors); ++i) {
-                const Box& base = anchors[i];
-                const Box anchor{base.left + x * stride, base.top + y * stride,
-                                 base.right + x * stride, base.bottom + y * stride};
-                Box box = decode(anchor, offsets + 4 * i * cells + cell)
-                              .clipped(image[1] - 1, image[0] - 1);
+                const Box<float>& base = anchors[i];
+                const Box<float> anchor{base.left + x * stride, base.top + y * stride,
+                                        base.right + x * stride, base.bottom + y * stride};
+                Box<float> box = decode(anchor, offsets + 4 * i * cells + cell)
+                                     .clipped(image[1] - 1, image[0] - 1);
                 const bool small = box.width() + 1 < least || box.height() + 1 < least;
                 if (small) {
-                    box = Box::around(box.x(), box.y(), box.width() + least, box.height() + least);
+                    box = Box<float>::around(box.x(), box.y(), box.width() + least,
+                                             box.height() + least);
                 }
                 candidates.push_back({box, small || padding ? -1 : scores[i * cells + cell]});
             }
@@ -325,8 +351,8 @@ Computation proposal(const Context& context) {
     for (const float ratio : ratios) {
         const float wide = std::round(std::sqrt(std::floor(rule.stride * rule.stride / ratio)));
         for (const float scale : scales) {
-            rule.anchors.push_back(Box::around(centre, centre, wide * scale - 1,
-                                               std::round(wide * ratio) * scale - 1));
+            rule.anchors.push_back(Box<float>::around(centre, centre, wide * scale - 1,
+                                                      std::round(wide * ratio) * scale - 1));
         }
     }
     return [rule, types = proposal_types(context)](const std::vector<Tensor>& inputs) {
@@ -334,9 +360,9 @@ Computation proposal(const Context& context) {
         const Tensor scores(types[1]);
         const int64_t block = std::ssize(rule.anchors) * rule.height * rule.width;
         for (int64_t image = 0; image < inputs[0].shape()[0]; ++image) {
-            const Candidates kept = rule.run(inputs[0].data<float>() + (2 * image + 1) * block,
-                                             inputs[1].data<float>() + 4 * image * block,
-                                             inputs[2].data<float>() + 3 * image);
+            const Candidates<float> kept = rule.run(
+                inputs[0].data<float>() + (2 * image + 1) * block,
+                inputs[1].data<float>() + 4 * image * block, inputs[2].data<float>() + 3 * image);
             for (int64_t i = 0; i < rule.after; ++i) {  // too few boxes are repeated
                 const int64_t row = image * rule.after + i;
                 regions.data<float>()[5 * row] = static_cast<float>(image);
@@ -374,9 +400,10 @@ Symbols multibox_prior(const Expansion& node) {
         for (size_t i = 0; i < count; ++i, next += 4) {
             const float size = sizes[i < sizes.size() ? i : 0];
             const float root = std::sqrt(ratios[i < sizes.size() ? 0 : i - sizes.size() + 1]);
-            const Box box = Box::around((static_cast<float>(cell % width) + offsets[1]) * steps[1],
-                                        (static_cast<float>(row) + offsets[0]) * steps[0],
-                                        size * aspect * root, size / root);
+            const Box<float> box =
+                Box<float>::around((static_cast<float>(cell % width) + offsets[1]) * steps[1],
+                                   (static_cast<float>(row) + offsets[0]) * steps[0],
+                                   size * aspect * root, size / root);
             (clip ? box.clipped(1, 1) : box).store(next);
         }
     }
@@ -436,8 +463,7 @@ Symbols box_decode(const Expansion& node) {
 constexpr std::array kDetectionRows{
     computed_row<multibox_detection, detection_types>(
         "mxnet._contrib_MultiBoxDetection", 3, 3,
-        "clip threshold background_id nms_threshold force_suppress variances nms_topk")
-        .with(Takes::OnlyF32),
+        "clip threshold background_id nms_threshold force_suppress variances nms_topk"),
     composite("mxnet._contrib_MultiBoxPrior", 1, 1, "sizes ratios clip steps offsets",
               multibox_prior),
     computed_row<proposal, proposal_types>(
@@ -450,8 +476,7 @@ constexpr std::array kDetectionRows{
     computed_row<box_nms, like_input>(
         "mxnet._contrib_box_nms", 1, 1,
         "overlap_thresh valid_thresh topk coord_start score_index id_index background_id "
-        "force_suppress in_format out_format")
-        .with(Takes::OnlyF32),
+        "force_suppress in_format out_format"),
 };
 
 }  // namespace

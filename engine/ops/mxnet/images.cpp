@@ -89,13 +89,13 @@ Symbols resize_bilinear(const Expansion& node) {
 
 // Each column averages one of `bins` runs, which overlap where they do not divide the size.
 Tensor averaging_matrix(int64_t size, int64_t bins) {
-    Tensor matrix({DType::F32, {size, bins}});
-    std::ranges::fill(matrix.span<float>(), 0);
+    Tensor matrix({DType::F64, {size, bins}});
+    std::ranges::fill(matrix.span<double>(), 0);
     for (int64_t bin = 0; bin < bins; ++bin) {
         const int64_t begin = bin * size / bins;
         const int64_t end = ((bin + 1) * size + bins - 1) / bins;
         for (int64_t i = begin; i < end; ++i) {
-            matrix.data<float>()[i * bins + bin] = 1 / static_cast<float>(end - begin);
+            matrix.data<double>()[i * bins + bin] = 1 / static_cast<double>(end - begin);
         }
     }
     return matrix;
