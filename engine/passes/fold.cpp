@@ -7,10 +7,13 @@
 namespace opscope::engine {
 namespace {
 
-bool should_fold(const Graph& graph, const Node& node) {
-    // A result that is large, and far larger than its inputs, would only waste memory.
+bool should_fold(const Graph& graph, const Node& node, size_t quantized_bytes) {
+    // A result that is large, and far larger than its inputs, would only waste memory. But
+    // quantized weights are dequantized once, and on the way their scales may grow to the size of
+    // the result.
     constexpr size_t kLarge = size_t{64} << 20;
     constexpr size_t kWidening = 8;
+    constexpr size_t kDequantizing = 32;  // from one bit to f32
     const Operator& row = operator_of(node);
     if (row.layout == LayoutRule::TypesOnly) {
         return true;
@@ -23,7 +26,8 @@ bool should_fold(const Graph& graph, const Node& node) {
         read += graph.type(input).bytes();
     }
     return row.folds && row.layout != LayoutRule::ChannelsLast &&
-           graph.type(node.outputs[0]).bytes() <= std::max(kWidening * read, kLarge);
+           graph.type(node.outputs[0]).bytes() <=
+               std::max({kWidening * read, kDequantizing * quantized_bytes, kLarge});
 }
 
 std::vector<Tensor> results_of(Graph& graph, const Node& node, const std::vector<Tensor>& inputs,
@@ -48,9 +52,20 @@ std::vector<Tensor> results_of(Graph& graph, const Node& node, const std::vector
 
 }  // namespace
 
-bool try_to_fold(Graph& graph, const Node& node, const Options& options,
-                 DerivedConstants& derived) {
-    if (!should_fold(graph, node)) {
+size_t largest_quantized_bytes(const Graph& graph) {
+    size_t largest = 0;
+    for (const Value& value : graph.values) {
+        const TensorType& type = value.constant.type();
+        if (value.constant.exists() && (size_of(type.dtype) == 1 || is_integer(type.dtype))) {
+            largest = std::max(largest, type.bytes());
+        }
+    }
+    return largest;
+}
+
+bool try_to_fold(Graph& graph, const Node& node, const Options& options, DerivedConstants& derived,
+                 size_t quantized_bytes) {
+    if (!should_fold(graph, node, quantized_bytes)) {
         return false;
     }
     std::vector<Tensor> inputs;

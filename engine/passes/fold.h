@@ -6,7 +6,12 @@
 
 namespace opscope::engine {
 
+/// Of the model's constants that may be quantized weights. It sets how large a folded result may
+/// be.
+size_t largest_quantized_bytes(const Graph& graph);
+
 /// Makes the outputs of an inferred node constant, or returns false if it must run with the rest.
-bool try_to_fold(Graph& graph, const Node& node, const Options& options, DerivedConstants& derived);
+bool try_to_fold(Graph& graph, const Node& node, const Options& options, DerivedConstants& derived,
+                 size_t quantized_bytes);
 
 }  // namespace opscope::engine

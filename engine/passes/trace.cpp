@@ -29,9 +29,10 @@ public:
           options_(&options),
           derived_(&derived),
           cut_(&cut),
-          scope_(graph.values.size()) {}
+          scope_(graph.values.size()),
+          quantized_bytes_(largest_quantized_bytes(graph)) {}
 
-    SourceShapes run(const Tensors& inputs) {
+    Traced run(const Tensors& inputs) {
         prune(*graph_);
         Body whole{.nodes = std::exchange(graph_->nodes, {})};
         graph_->nodes.reserve(whole.nodes.size());
@@ -68,7 +69,7 @@ public:
         }
         finished_ = true;
         prune(*graph_);
-        return std::move(shapes_);
+        return std::move(traced_);
     }
 
     Symbols add(std::string_view op, Symbols inputs, AttributeMap attributes,
@@ -87,6 +88,7 @@ public:
         require(inputs.size() == body.inputs.size(), "its body takes {} inputs, and is given {}",
                 body.inputs.size(), inputs.size());
         count_operation();
+        count_entry(body);
         for (size_t i = 0; i < inputs.size(); ++i) {
             scope_[body.inputs[i]] = std::move(inputs[i]);
         }
@@ -216,9 +218,9 @@ private:
                 continue;
             }
             const size_t number = source.sources.front();
-            shapes_.resize(std::max(shapes_.size(), number + 1));
-            if (!shapes_[number]) {
-                shapes_[number] = result.shape();
+            traced_.shapes.resize(std::max(traced_.shapes.size(), number + 1));
+            if (!traced_.shapes[number]) {
+                traced_.shapes[number] = result.shape();
             }
             // Once a value has run, calibration knows it by its name.
             if (result.id() >= std::max(first_new, first_uncut_) &&
@@ -310,7 +312,7 @@ private:
             require_addressable(output);
             results.push_back(output == kAbsent ? Symbol() : Symbol(*this, output));
         }
-        if (!try_to_fold(*graph_, node, *options_, *derived_)) {
+        if (!try_to_fold(*graph_, node, *options_, *derived_, quantized_bytes_)) {
             require(++emitted_ <= kMaxNodes, "unrolls to more than the limit of {} nodes",
                     kMaxNodes);
             std::ranges::for_each(values_read(node), [&](ValueId id) { holds_[id].read = true; });
@@ -360,6 +362,15 @@ private:
         }
     }
 
+    void count_entry(const Body& body) {
+        const Node* owner = origin_.node;
+        if (owner != nullptr &&
+            (owner->op != "If" ||
+             owner->attributes.get<BodyPointer>("then_branch").get() == &body)) {
+            ++traced_.entries[owner->sources.front()];
+        }
+    }
+
     void count_operation() {
         require(++operations_ <= kMaxOperations, "unrolls to more than the limit of {} nodes",
                 kMaxNodes);
@@ -376,7 +387,8 @@ private:
     Symbols scope_;  // by the ids of the source graph; last, because symbols report their end
     std::optional<Tape> tape_;  // which holds symbols too
     Origin origin_;
-    SourceShapes shapes_;
+    Traced traced_;
+    size_t quantized_bytes_;
     ValueId first_uncut_ = 0;
     std::map<int, int64_t> serials_;  // by source node, so that another node's turns do not count
     int64_t operations_ = 0;
@@ -387,8 +399,8 @@ private:
 
 }  // namespace
 
-SourceShapes trace(Graph& graph, const Options& options, const Tensors& inputs,
-                   DerivedConstants& derived, const Cut& cut) {
+Traced trace(Graph& graph, const Options& options, const Tensors& inputs, DerivedConstants& derived,
+             const Cut& cut) {
     return Tracer(graph, options, derived, cut).run(inputs);
 }
 

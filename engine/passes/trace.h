@@ -8,8 +8,13 @@
 
 namespace opscope::engine {
 
-/// Of each source node's first output, by the node's number, where the node was reached.
-using SourceShapes = std::vector<std::optional<Shape>>;
+/// What tracing learns of the source nodes, by their numbers.
+struct Traced {
+    /// Of each one's first output, where the node was reached.
+    std::vector<std::optional<Shape>> shapes;
+    /// How often an If took its then-branch, and how many turns a loop took in all. None is 0.
+    std::map<int, int64_t> entries;
+};
 
 /// Takes away the graph's nodes, runs them, and gives the elements of `value`. The graph's outputs
 /// are then the values that later nodes may read.
@@ -20,7 +25,7 @@ using Cut = std::function<Tensor(ValueId value)>;
 /// loops and dissolves sequences. Where any of that depends on computed elements, it calls `cut`.
 /// Under `index=32`, it refuses a tensor that is too large before allocating it.
 /// A graph that is marked for training becomes one step; see engine/ops/training/tape.h.
-SourceShapes trace(Graph& graph, const Options& options, const Tensors& inputs,
-                   DerivedConstants& derived, const Cut& cut);
+Traced trace(Graph& graph, const Options& options, const Tensors& inputs, DerivedConstants& derived,
+             const Cut& cut);
 
 }  // namespace opscope::engine

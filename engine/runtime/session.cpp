@@ -85,15 +85,16 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
     StepList steps;
     DerivedConstants own;
     DerivedConstants& derived = shared == nullptr ? own : *shared;
-    SourceShapes shapes = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
+    Traced traced = trace(graph, options_, inputs, derived, [&](ValueId wanted) {
         rewrite(graph, ranges, derived);
         steps.take(graph, options_, derived);
         return steps.compute(graph, wanted);
     });
     sources_.insert(sources_.end(), graph.step_nodes.begin(), graph.step_nodes.end());
-    for (size_t number = 0; number < shapes.size(); ++number) {
-        sources_[number].shape = std::move(shapes[number]).value_or(Shape());
+    for (size_t number = 0; number < traced.shapes.size(); ++number) {
+        sources_[number].shape = std::move(traced.shapes[number]).value_or(Shape());
     }
+    entries_ = std::move(traced.entries);
     rewrite(graph, ranges, derived);
     make_outputs_plain(graph, steps.nodes());
     steps.take(graph, options_, derived);
@@ -105,6 +106,10 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
     }
     std::vector<Step> all = steps.finish(graph);
     return {std::move(graph), std::move(all), options_};
+}
+
+int64_t Session::entries(int source) const {
+    return entries_.contains(source) ? entries_.at(source) : 0;
 }
 
 void Session::resolve_weight_bits(Graph& graph) {

@@ -30,6 +30,8 @@ public:
     [[nodiscard]] const std::vector<std::string>& warnings() const {
         return plan_.graph().warnings;
     }
+    /// How often in a run the If of this source node takes its then-branch, or its loop a turn.
+    [[nodiscard]] int64_t entries(int source) const;
 
     /// Whether the plan suits other inputs, as far as that shows without running it.
     [[nodiscard]] bool accepts(const Tensors& inputs) const;
@@ -55,6 +57,7 @@ private:
 
     Options options_;
     std::vector<SourceNode> sources_;
+    std::map<int, int64_t> entries_;
     Plan plan_;
     std::vector<Check> checks_;
     Outcomes outcomes_;
