@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "engine/formats/npy.h"
 #include "engine/formats/onnx.h"
-#include "engine/runtime/session.h"
+#include "engine/runtime/trainer.h"
 #include "engine/runtime/training.h"
 #include "profiler/request/request.h"
 
@@ -20,17 +20,14 @@ struct ResultFile {
     std::string name;
 };
 
-// One for each of the step's outputs. A parameter's gradient and its weights have one number.
-std::vector<ResultFile> files_for(const engine::Graph& step, const fs::path& folder) {
+// One for each of the results. A parameter's gradient and its weights have one number.
+std::vector<ResultFile> files_for(const engine::Trainer& trainer, const fs::path& folder) {
     std::vector<ResultFile> files;
     std::map<std::string, size_t> numbers;
-    for (const engine::GraphOutput& output : step.outputs) {
-        if (output.role == engine::GraphOutput::Role::State) {
-            continue;
-        }
-        const size_t colon = output.name.find(':');
-        const std::string name = output.name.substr(colon + 1);
-        std::string stem = output.name.substr(0, colon);
+    for (const std::string& result : trainer.result_names()) {
+        const size_t colon = result.find(':');
+        const std::string name = result.substr(colon + 1);
+        std::string stem = result.substr(0, colon);
         if (colon != std::string::npos) {
             stem += fmt::format("_{}", numbers.try_emplace(name, numbers.size()).first->second);
         }
@@ -39,10 +36,9 @@ std::vector<ResultFile> files_for(const engine::Graph& step, const fs::path& fol
     return files;
 }
 
-void take_steps(engine::Plan& plan, int64_t steps) {
+void take_steps(engine::Trainer& trainer, int64_t steps) {
     for (int64_t step = 1; step <= steps; ++step) {
-        plan.run();
-        const float loss = *plan.tensor(plan.graph().outputs.front().value).data<float>();
+        const float loss = trainer.take_step();
         print_result(fmt::format("step {}  loss {:.9g}\n", step, loss));
         if (!std::isfinite(loss)) {
             throw std::runtime_error(
@@ -72,6 +68,15 @@ std::vector<fs::path> stale_files(const std::vector<ResultFile>& files, const fs
     return stale;
 }
 
+void require_room_for(const std::vector<ResultFile>& files, const fs::path& folder, bool force) {
+    for (const ResultFile& file : files) {
+        require_replaceable(file.path, force);
+    }
+    for (const fs::path& path : stale_files(files, folder)) {
+        require_replaceable(path, force);
+    }
+}
+
 }  // namespace
 
 int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine::Options& options,
@@ -83,22 +88,16 @@ int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine
         engine::parse_training(profiler::training_for(flags.training, flags.files[0]));
     training.seed = flags.seed;
     training.target = flags.labels.empty() ? engine::Tensor() : engine::read_npy(flags.labels);
-    engine::Session session(engine::for_training(std::move(graph), std::move(training)), options,
-                            inputs.tensors);
-    const std::vector<ResultFile> files = files_for(session.plan().graph(), folder);
-    for (const ResultFile& file : files) {
-        require_replaceable(file.path, flags.force);
-    }
-    const std::vector<fs::path> stale = stale_files(files, folder);
-    for (const fs::path& path : stale) {
-        require_replaceable(path, flags.force);
-    }
-    take_steps(session.plan(), flags.steps);
+    engine::Trainer trainer(std::move(graph), std::move(training), options, inputs.tensors);
+    require_room_for(files_for(trainer, folder), folder, flags.force);
+    take_steps(trainer, flags.steps);
+    const std::vector<ResultFile> files = files_for(trainer, folder);
+    require_room_for(files, folder, flags.force);  // another branch has other weights
 
     std::error_code error;
     fs::create_directories(folder, error);
     require(!error, "{}: cannot be created: {}", flags.output, error.message());
-    const engine::Tensors results = session.plan().outputs();
+    const engine::Tensors results = trainer.results();
     for (size_t i = 0; i < files.size(); ++i) {
         const auto& [path, name] = files[i];
         write_file(path, engine::encode_onnx_value({name, results[i].tensor}), flags.force);
@@ -106,11 +105,11 @@ int run_training(engine::Graph graph, const engine::Inputs& inputs, const engine
                                            results[i].tensor.type().text())) +
                      '\n');
     }
-    for (const fs::path& path : stale) {
+    for (const fs::path& path : stale_files(files, folder)) {
         fs::remove(path);
     }
     print_warnings(inputs.warnings);
-    print_warnings(session.warnings());
+    print_warnings(trainer.warnings());
     return kDone;
 }
 

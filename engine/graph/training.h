@@ -1,6 +1,7 @@
 // The settings that make a graph one step of training, and the names of a step's outputs.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,19 @@ struct Training {
     /// whether it is a parameter.
     int model_nodes = 0;
     std::vector<bool> parameters;
+
+    /// What the plans of earlier steps, which took other branches, have left of a state.
+    struct Carried {
+        Tensor elements;
+        int64_t updates = 0;
+    };
+    std::map<std::string, Carried> carried;  ///< by `state_key`
+    int64_t steps_taken = 0;                 ///< by those plans
+
+    /// The type tells the count of steps from a weight of the same name.
+    static std::string state_key(const std::string& name, const TensorType& type) {
+        return name + " " + type.text();
+    }
 };
 
 /// The names of a step's outputs. The last two go before the name of a tensor of the model.

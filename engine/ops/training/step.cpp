@@ -92,6 +92,14 @@ private:
         return tape_->add_state(fmt::format("{}:{}", weights.name(), kind), zeros);
     }
 
+    // In a branch that was not taken, a parameter and its moments stood still.
+    [[nodiscard]] double steps_without(const Symbol& weights) const {
+        const auto found =
+            settings_->carried.find(Training::state_key(weights.name(), weights.type()));
+        return static_cast<double>(settings_->steps_taken -
+                                   (found == settings_->carried.end() ? 0 : found->second.updates));
+    }
+
     void update(const Tape::Variable& variable) {
         const Symbol& weights = variable.value;
         const bool sgd = settings_->optimizer == Optimizer::Sgd;
@@ -111,7 +119,8 @@ private:
                                {"beta2", 0.999F},
                                {"epsilon", lamb ? 1e-6F : 1e-8F},
                                {"layerwise", lamb ? 1 : 0}});
-            inputs.insert(inputs.end(), {moment(weights, "square"), variable.gradient, number_});
+            inputs.insert(inputs.end(), {moment(weights, "square"), variable.gradient,
+                                         number_ - steps_without(weights)});
         }
         const Symbols next =
             make_all(sgd ? kSgdUpdate : kAdamUpdate, inputs, attributes, sgd ? 2 : 3);

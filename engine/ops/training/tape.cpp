@@ -132,6 +132,10 @@ const Symbol& Tape::count() {
 }
 
 Symbol Tape::add_state(std::string name, Tensor elements) {
+    if (const auto earlier = settings_->carried.find(Training::state_key(name, elements.type()));
+        earlier != settings_->carried.end()) {
+        std::ranges::copy(earlier->second.elements.span<char>(), elements.data<char>());
+    }
     Graph& graph = emitter_->graph();
     const ValueId id = graph.add_value(std::move(name), elements.type());
     graph.values[id].fed = std::move(elements);
