@@ -4,11 +4,23 @@
 
 #include <algorithm>
 
+#include "engine/cpu/checks/probes.h"
 #include "engine/cpu/libraries.h"
+#include "engine/cpu/own.h"
+#include "engine/cpu/products/integer_tiles.h"
 #include "engine/cpu/simd/simd.h"
 
 namespace opscope::engine {
 namespace {
+
+Kernel unchecked_integer_product([[maybe_unused]] BackendKind kind, const IntegerProduct& problem) {
+#ifdef OPSCOPE_WITH_ONEDNN
+    if (kind == BackendKind::OneDnn) {
+        return onednn::integer_product(problem);
+    }
+#endif
+    return panel_integer_product(problem);
+}
 
 bool sums_exactly(BackendKind kind, DType activations, int64_t depth) {
     constexpr int64_t kSide = 64;
@@ -18,11 +30,54 @@ bool sums_exactly(BackendKind kind, DType activations, int64_t depth) {
     const Tensor weights({DType::I8, {depth, kSide}});
     std::ranges::fill(rows.span<uint8_t>(), value);
     std::ranges::fill(weights.span<int8_t>(), kWeight);
-    const Tensor sums = evaluate(backend_of(kind).integer_product({kSide, activations, weights}),
+    const Tensor sums = evaluate(unchecked_integer_product(kind, {kSide, activations, weights}),
                                  {rows}, {DType::I32, {kSide, kSide}});
     return std::ranges::all_of(sums.span<int32_t>(),
                                [&](int32_t sum) { return sum == depth * value * kWeight; });
 }
+
+// A library's kernel if it passes its check, and otherwise the next one's.
+template <auto Library, auto Next, typename Problem>
+Kernel checked(const Problem& problem, IndexWidth width) {
+    Kernel kernel = Library(problem, width);
+    if (is_right(kernel, problem)) {
+        return kernel;
+    }
+    if (problem.operands != DType::F32) {  // who catches this emulates the type
+        throw std::runtime_error(kernel.implementation + " gives wrong results");
+    }
+    return Next(problem, width);
+}
+
+template <auto Own, typename Problem>
+Kernel last_resort(const Problem& problem, IndexWidth /*width*/) {
+    std::optional<Kernel> kernel = Own(problem);
+    if (!kernel) {
+        throw std::runtime_error(
+            "OpenBLAS gives wrong results for it on this processor; update OpenBLAS, or choose "
+            "another backend");
+    }
+    return *std::move(kernel);
+}
+
+constexpr Backend kOpenBlas{
+    checked<openblas::product, last_resort<own::product, Product>>,
+    checked<openblas::convolution, last_resort<own::convolution, Convolution>>,
+    panel_integer_product, [](DType dtype) { return dtype == DType::F32; }};
+
+#ifdef OPSCOPE_WITH_ONEDNN
+// Who asks for 8-bit weights where they saturate is to see that, and is warned of it.
+Kernel checked_integer_product(const IntegerProduct& problem) {
+    static const bool saturates = integer_product_saturates(BackendKind::OneDnn, DType::I8);
+    Kernel kernel = onednn::integer_product(problem);
+    const bool may_saturate = saturates && !own::IntegerTiles::is_exact_for(problem.weights);
+    return may_saturate || is_right(kernel, problem) ? kernel : panel_integer_product(problem);
+}
+
+constexpr Backend kOneDnn{checked<onednn::product, kOpenBlas.product>,
+                          checked<onednn::convolution, kOpenBlas.convolution>,
+                          checked_integer_product, onednn::has_type};
+#endif
 
 }  // namespace
 
@@ -50,15 +105,10 @@ void Epilogue::apply(const Buffers& io, float* values, int64_t column, int64_t e
 
 const Backend& backend_of([[maybe_unused]] BackendKind kind) {
 #ifdef OPSCOPE_WITH_ONEDNN
-    static constexpr Backend kOneDnn{onednn::product, onednn::convolution, onednn::integer_product,
-                                     onednn::has_type};
     if (kind == BackendKind::OneDnn) {
         return kOneDnn;
     }
 #endif
-    static constexpr Backend kOpenBlas{openblas::product, openblas::convolution,
-                                       panel_integer_product,
-                                       [](DType dtype) { return dtype == DType::F32; }};
     return kOpenBlas;
 }
 

@@ -51,7 +51,7 @@ Kernel at_any_precision(std::optional<Kernel> (*own)(const Problem&),
             kernel = make();
         }
     } catch (const std::exception&) {
-        if (narrow == DType::F32) {  // a library may lack a rare form in 16 bits alone
+        if (narrow == DType::F32) {  // a rare form may be missing or wrong in 16 bits alone
             throw;
         }
     }

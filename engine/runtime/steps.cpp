@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/cpu/backend.h"
+#include "engine/cpu/checks/verdicts.h"
 #include "engine/cpu/movement/strided.h"
 
 namespace opscope::engine {
@@ -10,6 +11,18 @@ namespace {
 
 Memory constant_memory(const Graph& graph, ValueId id) {
     return id == kAbsent ? nullptr : graph.values[id].constant.memory();
+}
+
+Kernel prepare_and_warn(Graph& graph, const Node& node, const Options& options,
+                        DerivedConstants& derived) {
+    std::set<std::string>& refused = kernel_verdicts().refused;
+    refused.clear();
+    Kernel kernel = prepare_node(graph, node, options, &derived);
+    for (const std::string& name : refused) {
+        graph.warn(fmt::format("{}: {} gave wrong results when it was checked, so {} runs instead",
+                               node.label(), name, kernel.implementation));
+    }
+    return kernel;
 }
 
 }  // namespace
@@ -34,7 +47,7 @@ Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& optio
             return steps_[entry->second.step].kernel;
         }
     }
-    Kernel kernel = prepare_node(graph, node, options, &derived);
+    Kernel kernel = prepare_and_warn(graph, node, options, derived);
     if (kernel.packed_inputs == std::vector<int>{kWeights}) {
         packers_.emplace(weights.get(), Packer{steps_.size(), weights});
     }
@@ -71,7 +84,7 @@ void StepList::take(Graph& graph, const Options& options, DerivedConstants& deri
     for (Node& node : std::exchange(graph.nodes, {})) {
         const std::vector<ValueId> read = values_read(node);
         if (placer_) {
-            const auto prepare = [&] { return prepare_node(graph, node, on_host, &derived); };
+            const auto prepare = [&] { return prepare_and_warn(graph, node, on_host, derived); };
             for (PlacedNode& placed : placer_->place(graph, node, options, prepare)) {
                 add(graph, std::move(placed), options, derived.keeps_all());
             }

@@ -57,6 +57,12 @@ void Rehearsal::describe() {
     build.versions = runner_->worker().versions();
     build.versions.merge(reply.value("versions", storage::Properties{}));
     warnings_ = reply.value("warnings", std::vector<std::string>{});
+    // No trial checks the libraries again, which would add to its load time and its memory.
+    if (reply.contains("checked_kernels")) {
+        runner_->add_to_load("checked_kernels", reply["checked_kernels"]);
+        startup_seconds_ =
+            std::max(startup_seconds_ - reply.value("checking_ns", 0.0) / kNsPerSecond, 0.0);
+    }
     build.nodes = reply.value("nodes", build.nodes);
     std::vector<storage::Operator> operators = reply.value("operators", build.operators);
     for (const storage::Operator& op : operators) {

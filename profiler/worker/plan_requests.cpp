@@ -1,6 +1,7 @@
 #include "profiler/worker/plan_requests.h"
 
 #include "common/text.h"
+#include "engine/cpu/checks/verdicts.h"
 #include "engine/runtime/inspection.h"
 #include "profiler/analysis/error.h"
 #include "profiler/protocol/tensor_files.h"
@@ -50,6 +51,18 @@ std::map<std::string, const Json*> by_name(const Json& files) {
     return found;
 }
 
+storage::Figures control_flow_of(const engine::Session& session) {
+    storage::Figures figures;
+    for (int id = 0; id < std::ssize(session.sources()); ++id) {
+        const std::string& type = session.sources()[id].type;
+        if (type == "If" || type == "Loop" || type == "Scan") {
+            figures[fmt::format("{}:{}", type == "If" ? "branch" : "turns", id)] =
+                static_cast<double>(session.entries(id));
+        }
+    }
+    return figures;
+}
+
 Json or_null(std::optional<double> value) {
     return value ? Json(*value) : Json();
 }
@@ -84,6 +97,8 @@ Json answer_describe(const engine::Session& session) {
     return {{"options", engine::describe(session.options())},
             {"versions", session.plan().uses_gpu() ? gpu_versions() : storage::Properties{}},
             {"warnings", session.warnings()},
+            {"checked_kernels", engine::kernel_verdicts().is_right},
+            {"checking_ns", engine::kernel_verdicts().checking_ns},
             {"nodes", nodes},
             {"operators", operators}};
 }
@@ -99,6 +114,7 @@ Json answer_figures(engine::Session& session, bool kept_weights) {
         operators = count_steps(plan.steps().size(), hardware_counters(),
                                 [&](size_t step) { plan.run_step(step); });
     }
+    reply["build"].update(control_flow_of(session));
     if (kept_weights && session.options().quant != engine::Quantization::None) {
         std::vector<std::string> saturated;
         double values = 0;

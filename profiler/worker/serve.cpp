@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "common/clock.h"
+#include "engine/core/processors.h"
 #include "engine/cpu/backend.h"
+#include "engine/cpu/checks/verdicts.h"
 #include "engine/load_model.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/training.h"
@@ -78,6 +80,9 @@ private:
         const engine::Ranges ranges = ranges_of(request);
         session_.reset();
         model_.reset();
+        if (request.contains("checked_kernels")) {
+            request["checked_kernels"].get_to(engine::kernel_verdicts().is_right);
+        }
         const int64_t start = now_ns();
         engine::Graph graph = engine::load_model(request.at("model"));
         const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
@@ -140,6 +145,7 @@ private:
 }  // namespace
 
 void serve(int descriptor) {
+    engine::allowed_cpus();  // now, so that reading the topology is no part of loading a model
     Channel channel(descriptor);
     storage::Properties versions = engine::library_versions();
     versions["opscope"] = OPSCOPE_VERSION;

@@ -1,4 +1,7 @@
 // The backward operators of products, convolutions, pooling and the normalisations.
+#include "engine/core/random.h"
+#include "engine/cpu/checks/probes.h"
+#include "engine/cpu/checks/verdicts.h"
 #include "engine/cpu/training/library_gradients.h"
 #include "engine/ops/layers/windows.h"
 #include "engine/ops/problems.h"
@@ -7,7 +10,39 @@
 namespace opscope::engine {
 namespace {
 
-// oneDNN's kernel if the build asks for it and it has one, and otherwise the project's own.
+// With the types of a node's tensors, these tell its problem from others.
+uint64_t settings_hash(const Convolution& problem) {
+    return problem_hash(problem.window, problem.groups);
+}
+
+uint64_t settings_hash(const PoolingGradient& problem) {
+    return problem_hash(problem.window, static_cast<uint64_t>(problem.kind));
+}
+
+uint64_t settings_hash(const Normalization& problem) {
+    return problem_hash(std::array{problem.outer, problem.length, problem.inner});
+}
+
+bool agrees_with_own(const Context& context, const Kernel& kernel, uint64_t settings,
+                     const std::function<Kernel()>& own) {
+    uint64_t hash = problem_hash(context.out().shape, seed_for(settings, context.node().op));
+    for (int i = 0; i < context.input_count(); ++i) {
+        hash = problem_hash(context.in(i).shape, hash);
+    }
+    return passes(kernel, hash, [&] {
+        Types inputs;
+        Types outputs;
+        for (int i = 0; i < context.input_count(); ++i) {
+            inputs.push_back(context.in(i));
+        }
+        for (int i = 0; i < std::ssize(context.node().outputs); ++i) {
+            outputs.push_back(context.has_output(i) ? context.out(i) : TensorType{DType::F32, {0}});
+        }
+        return agree(kernel, own(), inputs, outputs);
+    });
+}
+
+// oneDNN's kernel if the build asks for it and it has a sound one, and otherwise the project's own.
 template <typename Problem>
 Kernel chosen(const Context& context, const Problem& problem,
               std::optional<Kernel> (*GradientLibrary::*tuned)(const Problem&),
@@ -17,7 +52,10 @@ Kernel chosen(const Context& context, const Problem& problem,
         library != nullptr && context.options().backend == BackendKind::OneDnn) {
         kernel = (library->*tuned)(problem);
     }
-    Kernel result = kernel ? std::move(*kernel) : own(problem, context.index());
+    const auto make_own = [&] { return own(problem, context.index()); };
+    Kernel result = kernel && agrees_with_own(context, *kernel, settings_hash(problem), make_own)
+                        ? std::move(*kernel)
+                        : make_own();
     std::erase(result.keys, "backend");
     result.keys.emplace_back("backend");
     return result;
