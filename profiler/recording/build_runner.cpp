@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
+#include "engine/core/processors.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/request/runtimes.h"
 
@@ -32,6 +33,10 @@ BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
              {"model", model},
              {"options", spec.options},
              {"inputs", workload.input_files}};
+    // Every runtime has a default of its own, and builds must not differ by that.
+    if (const engine::Options options = engine::parse_options(spec.options); options.threads == 0) {
+        load_["options"]["threads"] = std::to_string(engine::default_thread_count(options.cpus));
+    }
     if (workload.header.train) {
         load_.update({{"training", workload.header.training}, {"seed", request.seed}});
     }

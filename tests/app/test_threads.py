@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import harness
 import numpy as np
 import pytest
 from harness import opscope
+from onnx import helper
 
 CPUS = sorted(os.sched_getaffinity(0))
 needs_two = pytest.mark.skipif(CPUS[:2] != [0, 1], reason="needs processors 0 and 1")
@@ -24,7 +26,7 @@ SETTINGS = [
 def wide(tmp_path):
     """A product that is large enough for OpenBLAS to share among its threads."""
     weights = np.random.default_rng(0).normal(size=(384, 384)).astype(np.float32)
-    nodes = [harness.helper.make_node("MatMul", ["x", "w"], ["y"])]
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
     return harness.save_model(tmp_path / "m.onnx", nodes, [384, 384], {"w": weights})
 
 
@@ -56,8 +58,9 @@ def test_no_worker_inherits_the_settings(wide, tmp_path):
 
 @needs_two
 def test_the_default_counts_cores(wide):
-    builds = ("cpus=0-1", "cpus=0-1,threads=all", "cpus=0-1,threads=2")
-    assert counts(wide, *builds, env={"HWLOC_SYNTHETIC": "core:1 pu:2"}) == [1, 1, 2]
+    other = f"cpus=0-1,runtime=onnxruntime,python={sys.executable}"
+    builds = ("cpus=0-1", "cpus=0-1,threads=all", "cpus=0-1,threads=2", other)
+    assert counts(wide, *builds, env={"HWLOC_SYNTHETIC": "core:1 pu:2"}) == [1, 1, 2, 1]
 
 
 @needs_two

@@ -22,7 +22,7 @@ def test_branches_and_turns_are_counted(values, tmp_path):
     scan = node("Scan", "x", "y", "scan", body=body, num_scan_inputs=1)
     model = save(tmp_path, [scan], {"x": x}, "y", {"three": 3, "zero": np.float32(0)})
     figures = recorded(model, {"x": x})["builds"][0]["figures"]
-    ids = dict(query(tmp_path / "p.opscope", "SELECT name, id FROM nodes"))
+    ids = dict(query(tmp_path / "p.opscope", "SELECT name, node_id FROM nodes"))
     assert {name: value for name, value in figures.items() if ":" in name} == {
         f"turns:{ids['scan']}": len(x),
         f"branch:{ids['if']}": (x > 0).sum(),
