@@ -13,4 +13,5 @@ if(OPSCOPE_GUI)
     add_executable(opscope-gui gui/main.cpp)
     target_compile_options(opscope-gui PRIVATE $<$<CONFIG:Release>:-O1>)
     target_link_libraries(opscope-gui PRIVATE opscope_window)
+    add_dependencies(opscope-gui opscope)  # its workers
 endif()
