@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <optional>
 
 namespace opscope::profiler {
 namespace {
 
-// By name, what each node of one kind did. One in a branch that was not taken did nothing.
-using Decisions = std::map<std::string, std::vector<std::optional<double>>>;
+// By name, what each node of one kind did.
+using Decisions = std::map<std::string, std::vector<double>>;
 
 Decisions decisions_of(const storage::Build& build, bool of_loops) {
     Decisions decisions;
@@ -19,8 +18,6 @@ Decisions decisions_of(const storage::Build& build, bool of_loops) {
             build.figures.find(fmt::format("{}:{}", of_loops ? "turns" : "branch", id));
         if (found != build.figures.end()) {
             decisions[node.name].emplace_back(found->second);
-        } else if (of_loops ? node.type == "Loop" || node.type == "Scan" : node.type == "If") {
-            decisions[node.name].emplace_back();
         }
     }
     return decisions;
@@ -36,8 +33,8 @@ std::vector<Divergence> divergences(const storage::Build& baseline,
         for (const auto& [name, before] : decisions_of(baseline, of_loops)) {
             const auto& after = others[name];
             for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
-                if (before[i] && after[i] && before[i] != after[i]) {
-                    found.push_back({name, of_loops, *before[i], *after[i]});
+                if (before[i] != after[i]) {
+                    found.push_back({name, of_loops, before[i], after[i]});
                 }
             }
         }

@@ -25,7 +25,11 @@ def test_a_branch_follows_the_weights_and_the_optimiser_goes_on(count, optimizer
     w = {"gate": np.full(5, 0.15, np.float32), "w": floats(RANDOM, 5), "v": floats(RANDOM, 5)}
 
     def branch(op, name):
-        nodes = [node("Mul", ["x", name], "p"), node("Mul", "pp", "q"), node(op, ["q", "gate"], "r")]
+        nodes = [
+            node("Mul", ["x", name], "p"),
+            node("Mul", "pp", "q"),
+            node(op, ["q", "gate"], "r"),
+        ]
         return graph(nodes, [], "r", {name: w[name]})
 
     nodes = [node("ReduceSum", ["gate"], "s", keepdims=0), node("Greater", "sz", "c")]
