@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import sqlite3
+import types
 
 import harness
 
@@ -53,6 +54,42 @@ def pytorch_events(steps=3, gemm=lambda step: 40, step_length=lambda step: 200, 
     return events
 
 
+class Program:
+    """Writes the events of a PyTorch program as it goes, with a clock of whole microseconds."""
+
+    def __init__(self, pid=10, device=0):
+        self.events, self.now, self.link = [], BASE, 0
+        self.pid, self.gpu, self.free = pid, device, collections.defaultdict(int)
+
+    def call(self, name, us, tid=10):
+        self.events.append(span("cpu_op", name, self.now, us, self.pid, tid))
+        self.now += us
+
+    @contextlib.contextmanager
+    def range(self, name, category="user_annotation"):
+        begin = self.now
+        yield
+        if name:
+            self.events.append(span(category, name, begin, self.now - begin, self.pid))
+
+    def device(self, name, us, ready, stream=7):
+        begin = max(self.free[stream], ready)
+        self.events.append(span("kernel", name, begin, us, self.gpu, stream, correlation=self.link))
+        self.free[stream] = begin + us
+
+    def launch(self, op, us, tid=10, stream=7, recorded=True):
+        """A call of 30 us, whose kernel can start after 12."""
+        begin = self.now
+        self.link += 1
+        self.call(op, 30, tid)
+        if recorded:
+            self.events.append(launch(begin + 8, self.link) | {"pid": self.pid, "tid": tid})
+        self.device(f"{op.rpartition(':')[2]}_kernel", us, begin + 12, stream)
+
+    def synchronize(self):
+        self.now = max(self.now, *self.free.values())
+
+
 def save(path, events, **members):
     path.write_text(json.dumps({**members, "traceEvents": events}, indent=1, ensure_ascii=False))
     return path
@@ -70,6 +107,24 @@ def imported(*traces, **options):
     profile = traces[0].with_name(traces[0].name + ".opscope")
     done = harness.opscope("import", *traces, "-o", profile, "--force", **options)
     return profile, [line for line in done.stderr.splitlines() if "warning" in line]
+
+
+def account(trace):
+    """In microseconds, a trace's latencies and its rows that have time in a mean run."""
+    profile, warnings = imported(trace)
+    latencies = harness.query(profile, "SELECT latency_ns / 1e3 FROM runs ORDER BY trial, run")
+    rows = harness.query(
+        profile,
+        "SELECT name, avg(median_ns) / 1e3 AS us FROM runs JOIN operator_times USING (trial) "
+        "JOIN operators USING (op_id) GROUP BY op_id HAVING us > 0",
+    )
+    return types.SimpleNamespace(
+        profile=profile,
+        warnings=warnings,
+        latencies=[us for (us,) in latencies],
+        rows=dict(rows),
+        figures=dict(harness.query(profile, "SELECT name, value FROM build_figures")),
+    )
 
 
 def events_of(profile):

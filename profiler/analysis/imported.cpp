@@ -26,11 +26,14 @@ std::vector<Match> joined(std::vector<Match> matches, const Build& baseline, con
     std::vector<Match> result;
     std::map<std::pair<std::string, std::string>, std::vector<Match>> leftovers;
     for (Match& match : matches) {
-        const Operator& op = match.baseline.empty() ? candidate.operators[match.candidate[0]]
-                                                    : baseline.operators[match.baseline[0]];
+        const Build& build = match.baseline.empty() ? candidate : baseline;
+        const Operator& op =
+            build.operators[match.baseline.empty() ? match.candidate[0] : match.baseline[0]];
+        // A runtime's variants of one operator, such as QLinearConv, have their node's type.
+        const std::string& type = op.nodes.size() == 1 ? build.nodes[op.nodes[0]].type : op.type;
         if (match.baseline.size() + match.candidate.size() == 1 && is_real_type(op.type)) {
-            leftovers[{op.type, within_scope ? without_shapes(op) : ""}].push_back(
-                std::move(match));
+            leftovers[{op.conversion ? op.type : type, within_scope ? without_shapes(op) : ""}]
+                .push_back(std::move(match));
         } else {
             result.push_back(std::move(match));
         }
@@ -118,9 +121,7 @@ std::vector<std::string> trace_warnings(const Side& baseline, const Side& candid
     if (!is_imported(before) && !is_imported(after)) {
         return {};
     }
-    std::vector<std::string> warnings{
-        "the comparison is unpaired: a trace is one process, so drift and the differences between "
-        "processes are not in the intervals"};
+    std::vector<std::string> warnings;
     const std::string first = entry_of(before.versions, "device");
     const std::string second = entry_of(after.versions, "device");
     if (!first.empty() && !second.empty() && first != second) {

@@ -20,6 +20,17 @@ struct Twin {
     MatchRule rule = MatchRule::None;
 };
 
+// A trace gives a result's shape as it lies in memory: with its axes in any order, and perhaps its
+// channels padded to a `block`. Most traces give none, and a type alone is too little.
+Keys traced_place(const storage::SourceNode& node, int64_t block) {
+    std::vector<int64_t> sizes = node.shape;
+    for (int64_t& size : sizes) {
+        size = size / block + (size % block > 0 ? 1 : 0);
+    }
+    std::ranges::sort(sizes);
+    return sizes.empty() ? Keys{} : Keys{node.type + " " + shape_text(sizes)};
+}
+
 // For each of the candidate's nodes, its twin in the baseline.
 class TwinFinder {
 public:
@@ -43,10 +54,16 @@ public:
                                                                            : node.name + "_quant"};
         });
         pair_by(MatchRule::Tensor, [](const storage::SourceNode& node) { return node.tensors; });
+        if (traced) {
+            pair_by(
+                MatchRule::Position, [](const auto& node) { return traced_place(node, 1); },
+                /*only_if_as_many=*/true);
+            pair_by(
+                MatchRule::Position, [](const auto& node) { return traced_place(node, 16); },
+                /*only_if_as_many=*/true);
+        }
         pair_by(MatchRule::Position, [&](const storage::SourceNode& node) {
-            // Most traces do not tell the shape of a result, and a type alone is too little.
-            return traced && node.shape.empty() ? Keys{}
-                                                : Keys{node.type + " " + shape_text(node.shape)};
+            return traced ? traced_place(node, 1) : Keys{node.type + " " + shape_text(node.shape)};
         });
         return twins_;
     }
@@ -54,7 +71,8 @@ public:
 private:
     // A name counts only if it is unique on both sides. By position, the nodes of one type and
     // shape pair off in their order.
-    void pair_by(MatchRule rule, const std::function<Keys(const storage::SourceNode&)>& keys_of) {
+    void pair_by(MatchRule rule, const std::function<Keys(const storage::SourceNode&)>& keys_of,
+                 bool only_if_as_many = false) {
         std::map<std::string, std::array<std::vector<int>, 2>> holders;
         for (int side = 0; side < 2; ++side) {
             const Nodes& nodes = side == 0 ? *baseline_ : *candidate_;
@@ -68,7 +86,8 @@ private:
         holders.erase("");
         for (const auto& [key, sides] : holders) {
             const auto& [before, after] = sides;
-            if (rule != MatchRule::Position && (before.size() > 1 || after.size() > 1)) {
+            if ((rule != MatchRule::Position && (before.size() > 1 || after.size() > 1)) ||
+                (only_if_as_many && before.size() != after.size())) {
                 continue;
             }
             for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {

@@ -1,4 +1,4 @@
-// Replaces the names that tell what a model is, and keeps what its timings mean.
+// Copies what a profile's timings mean, and none of the names that tell what its model is.
 #pragma once
 
 #include <map>
@@ -10,24 +10,39 @@
 
 namespace opscope::storage {
 
+/// A copy is built up from the fields that are listed here, so a new field is left out until it is
+/// added. Text is kept only if it is common; see vocabulary.h.
+///
 /// One name gets one alias throughout, so builds still match. Aliases are random, so that none can
 /// be looked up, and two exports do not match by accident.
 class Anonymizer {
 public:
-    /// A profile comes before the names and the tracks of its timelines.
-    [[nodiscard]] Profile operator()(Profile profile);
-    [[nodiscard]] EventName operator()(EventName name);
-    [[nodiscard]] Track operator()(Track track);
+    [[nodiscard]] Profile operator()(const Profile& profile);
+    [[nodiscard]] EventName operator()(const EventName& name);
+    [[nodiscard]] Track operator()(const Track& track);
+    /// An event's details.
+    [[nodiscard]] Properties operator()(const Properties& details);
 
 private:
-    void replace(std::string& name, const char* kind);
-    void anonymize(Case& model_case);
-    void anonymize(Build& build, int case_id);
+    std::string alias(const std::string& name, const char* kind);
+    std::string common(const std::string& text, const char* kind);
+    std::string type(const std::string& text);
+    std::string kernel(const std::string& name);
+    std::string hash(const std::string& text);
+    std::string build_name(const Build& build);
+    template <typename Value>
+    std::map<std::string, Value> with_common_keys(const std::map<std::string, Value>& values);
+    Properties settings(const Properties& values);
+    Properties descriptions(const Properties& values);
 
-    std::map<std::string, std::string> aliases_;
+    std::vector<TensorInfo> copy(const std::vector<TensorInfo>& tensors);
+    OutputError copy(const OutputError& error);
+    Operator copy(const Operator& op);
+    Build copy(const Build& build, const Properties& build_names);
+    Case copy(const Case& model_case);
+
+    Properties aliases_;
     std::set<std::string> taken_;
-    std::set<std::string> types_;
-    std::map<std::pair<int, std::string>, std::string> builds_;
     std::random_device random_;
 };
 

@@ -125,7 +125,11 @@ public:
                 timeline.tracks()[track].device ? named.on_device : named.on_host, event.start_ns,
                 event.duration_ns);
             const bool launches = timeline.names()[event.name].kind == EventKind::Api;
-            std::string args = named.args + details_of(timeline, event);
+            std::string args = named.args + details_of(timeline, event, anonymizer);
+            if (!event.launcher) {
+                fmt::format_to(std::back_inserter(args), FMT_COMPILE(R"(,"opscope_run":{})"),
+                               event.run);
+            }
             if (launches || event.launcher) {
                 const EventId id = event.launcher.value_or(event.id);
                 const int64_t link = id.position * std::ssize(timeline.lanes()) + id.lane + 1;
@@ -149,20 +153,26 @@ private:
     static Texts texts_of(const EventName& name, const Build& build) {
         Texts texts{head_of(exported_category(name.kind, false), name.text),
                     head_of(exported_category(name.kind, true), name.text)};
-        if (name.op >= 0 && (name.kind == EventKind::Op || is_device_work(name.kind))) {
+        if (name.op >= 0 && name.kind != EventKind::Api) {
             const Operator& op = build.operators.at(name.op);
             texts.args = R"(,"operator_type":)" + json_text(op.type);
             if (op.name != name.text) {
                 texts.args += R"(,"operator":)" + json_text(op.name);
             }
+            if (op.implementation == kCpuProvider) {
+                texts.args += R"(,"provider":)" + json_text(op.implementation);
+            }
         }
         return texts;
     }
 
-    const std::string& details_of(const Timeline& timeline, const TimelineEvent& event) {
+    const std::string& details_of(const Timeline& timeline, const TimelineEvent& event,
+                                  Anonymizer* anonymizer) {
         const auto [entry, fresh] = details_.try_emplace(event.details);
         if (fresh && event.details >= 0) {
-            entry->second = R"(,"details":)" + json_text(timeline.details(event));
+            const Properties details = timeline.details(event);
+            entry->second = R"(,"details":)" +
+                            json_text(anonymizer != nullptr ? (*anonymizer)(details) : details);
         }
         return entry->second;
     }
@@ -192,8 +202,9 @@ private:
         Threads threads = threads_of({.thread = "runs"});
         for (const auto& [trial, run, window] : timeline.runs()) {
             threads.begin(head_of(kRunCategory, "run"), window.begin_ns,
-                          std::min(latencies[{trial, run}], kLatestNs)) +=
-                fmt::format(R"(,"args":{{"trial":{},"run":{}}}}})", trial, run);
+                          std::min(length_of(window), kLatestNs)) +=
+                fmt::format(R"(,"args":{{"trial":{},"run":{},"latency_ns":{}}}}})", trial, run,
+                            latencies[{trial, run}]);
         }
     }
 

@@ -81,7 +81,9 @@ private:
                 to_->add_name(anonymizer_ != nullptr ? (*anonymizer_)(name) : name);
         }
         if (!details_.contains(event.details)) {
-            details_[event.details] = to_->add_details(from_->details(event));
+            const Properties details = from_->details(event);
+            details_[event.details] =
+                to_->add_details(anonymizer_ != nullptr ? (*anonymizer_)(details) : details);
         }
         event.name = names_[event.name];
         event.details = details_[event.details];
@@ -107,6 +109,16 @@ private:
     std::map<EventId, EventId> launchers_;
 };
 
+std::vector<Activity> shown(std::vector<Activity> activities, Anonymizer* anonymizer) {
+    if (anonymizer != nullptr) {
+        for (Activity& activity : activities) {
+            activity.name = (*anonymizer)(EventName{activity.name, activity.kind}).text;
+            activity.details = (*anonymizer)(activity.details);
+        }
+    }
+    return activities;
+}
+
 // Gives a warning for each build that has too many events.
 std::vector<std::string> copy_case(const fs::path& profile, const Case& original, const Case& copy,
                                    ProfileWriter& writer, Anonymizer* anonymizer) {
@@ -122,7 +134,8 @@ std::vector<std::string> copy_case(const fs::path& profile, const Case& original
             for (const SampledRun& run : runs) {
                 if (run.trial == trial.number) {
                     record.events[run.run] = read_events(profile, copy.id, source, run);
-                    record.activities[run.run] = read_activities(profile, copy.id, source, run);
+                    record.activities[run.run] =
+                        shown(read_activities(profile, copy.id, source, run), anonymizer);
                 }
             }
         }

@@ -1,11 +1,16 @@
 #include "storage/traces/attribution.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "common/text.h"
-#include "storage/traces/operator_table.h"
+#include "storage/traces/iteration_clock.h"
+#include "storage/traces/launches.h"
+#include "storage/traces/occupancy.h"
+#include "storage/traces/untimed.h"
 
 namespace opscope::storage {
 namespace {
@@ -20,43 +25,27 @@ Timing timing_of(const Trace& trace) {
     return trace.has(EventKind::Op) ? Timing::Host : Timing::Self;
 }
 
-// Where an event stands, which is also what the events inside it, or launched by it, inherit.
+Iterations counted_iterations(Trace& trace) {
+    Iterations iterations = find_iterations(trace);
+    set_untimed_aside(trace, iterations);
+    return iterations;
+}
+
+// The innermost open event that has a row.
+struct Holder {
+    int op = -1;
+    int iteration = -1;
+    int64_t end_ns = 0;
+    bool compiled = false;
+    bool summed = false;  // whether its row has its whole length, less the rows inside it
+};
+
+// Where a host's event stands, which is also what the events inside it inherit.
 struct Context {
     int op = -1;
     int scope = OperatorTable::kTopScope;
-    int iteration = -1;
     int64_t end_ns = 0;
-};
-
-struct Launch {
-    EventId id;
-    Context context;
-};
-
-// The latest launches by their link. No device's queue holds nearly as many.
-class RecentLaunches {
-public:
-    void add(uint64_t link, const Launch& launch) {
-        constexpr size_t kGeneration = 250'000;
-        if (recent_.size() == kGeneration) {
-            std::swap(recent_, older_);
-            recent_.clear();
-        }
-        recent_[link] = launch;
-    }
-
-    [[nodiscard]] const Launch* find(uint64_t link) const {
-        for (const auto* launches : {&recent_, &older_}) {
-            if (const auto found = launches->find(link); found != launches->end()) {
-                return &found->second;
-            }
-        }
-        return nullptr;
-    }
-
-private:
-    std::unordered_map<uint64_t, Launch> recent_;
-    std::unordered_map<uint64_t, Launch> older_;
+    Holder holder;
 };
 
 class Attribution {
@@ -64,12 +53,14 @@ public:
     Attribution(Trace& trace, TimelineWriter& timeline)
         : trace_(&trace),
           timeline_(&timeline),
-          iterations_(find_iterations(trace)),
+          iterations_(counted_iterations(trace)),
           operators_(trace, iterations_),
+          clock_(iterations_, trace.tracks().size()),
+          occupancy_(operators_),
           timing_(timing_of(trace)),
           stacks_(trace.tracks().size()),
-          shape_details_(trace.labels().size(), -1),
-          run_windows_(iterations_.windows) {
+          of_other_rank_(iterations_.other_tracks),
+          shape_details_(trace.labels().size(), -1) {
         add_tracks();
         for (const Properties& details : trace.all_details()) {
             timeline.add_details(details);
@@ -78,6 +69,7 @@ public:
         for (const Label& label : trace.labels()) {
             const auto id = static_cast<int>(namesakes_.size());
             namesakes_.push_back(first.try_emplace({label.text, label.kind}, id).first->second);
+            needs_nodes_ = needs_nodes_ || !label.node_type.empty();
         }
     }
 
@@ -89,16 +81,17 @@ public:
         TimelineEvent event{.start_ns = raw.start_ns,
                             .duration_ns = raw.duration_ns,
                             .details = raw.details < 0 ? details_of(raw.label) : raw.details};
-        const Context context =
-            raw.device != 0 ? on_device(raw, label, event) : on_host(raw, label);
-        event.run = context.iteration;
-        event.name = name_of(raw.label, context.op);
-        const EventId id = timeline_->add_event(track_ids_[raw.track], event);
+        Launch place = raw.device != 0 ? on_device(raw, label) : on_host(raw, label);
+        event.run = iterations_.run_of(place.iteration);
+        event.name = name_of(raw.label, place.op);
+        event.launcher = place.id;
+        place.id = timeline_->add_event(track_ids_[raw.track], event);
         if (raw.link != 0 && label.kind == EventKind::Api) {
-            launches_.add(raw.link, {id, context});
+            add_launch(raw, place);
         }
         events_ += 1;
         kernels_ += label.kind == EventKind::Kernel ? 1 : 0;
+        outside_events_ += event.run < 0 ? 1 : 0;
     }
 
     Build finish() {
@@ -108,17 +101,16 @@ public:
         if (trace_->format == "trtexec") {
             build.options["time"] = "device";
         }
-        for (int number = 0; number < iterations_.trials(); ++number) {
-            add_trial(build, number);
-        }
-        build.trials[0].first_run_ns = iterations_.first_run_ns;
+        const double latencies_ns = add_trials(build);
+        const double busy_ns =
+            static_cast<double>(occupancy_.finish()) + estimates_.add_to(operators_);
         const std::vector<int> ids = operators_.finish(build);
         for (const auto& [label, op] : names_) {
             const Label& named = trace_->labels()[label];
             timeline_->add_name({named.text, named.kind, op < 0 ? -1 : ids[op]});
         }
-        build.figures = {
-            {"events", events_}, {"kernels", kernels_}, {"unattributed_kernels", unattributed_}};
+        add_figures(build, latencies_ns, busy_ns);
+        warn_of_outside_work();
         return build;
     }
 
@@ -138,78 +130,167 @@ private:
         }
     }
 
-    Context on_host(const RawEvent& event, const Label& label) {
+    // Where an event belongs by its own track and time. One that no run has is past the last.
+    [[nodiscard]] Launch place_of(const RawEvent& event, bool device_work) const {
+        Launch place{.iteration = iterations_.size(), .other_rank = of_other_rank_[event.track]};
+        if (event.run == RawEvent::kUnstated && !place.other_rank) {
+            place.iteration =
+                device_work ? clock_.iteration_of(event) : iterations_.at(event.start_ns);
+        } else if (event.run >= 0 && event.run < iterations_.size()) {
+            place.iteration = event.run;
+        }
+        return place;
+    }
+
+    Launch on_host(const RawEvent& event, const Label& label) {
         std::vector<Context>& stack = stacks_[event.track];
         // By its middle, since a clock of whole microseconds lets a call outlast its caller.
         const int64_t middle = event.start_ns + (event.duration_ns + 1) / 2;
         while (!stack.empty() && stack.back().end_ns < middle) {
             stack.pop_back();
         }
-        const Context outer = stack.empty() ? Context{} : stack.back();
-        Context context{outer.op, outer.scope,
-                        iterations_.other_tracks[event.track] ? -1 : iterations_.at(event.start_ns),
-                        event.start_ns + event.duration_ns};
-        if (timing_ == Timing::Self && event.duration_ns > 0) {
-            context.op = operators_.operator_of(OperatorTable::kTopScope, event.label);
-            operators_.add_call(context.op, context.iteration, event.duration_ns);
-            operators_.add_time(context.op, context.iteration, event.duration_ns);
-            if (outer.op >= 0) {
-                operators_.add_time(outer.op, outer.iteration,
-                                    event.start_ns - std::min(context.end_ns, outer.end_ns));
-            }
-        } else if (label.op && (outer.op < 0 || (label.op->named && event.duration_ns == 0))) {
-            context.op = operators_.operator_of(outer.scope, event.label);
-            operators_.add_call(context.op, context.iteration, event.duration_ns);
-            if (timing_ == Timing::Host) {
-                operators_.add_time(context.op, context.iteration, event.duration_ns);
-            }
-        } else if (label.role == RangeRole::Scope && outer.op < 0 &&
-                   is_part_of_run(event, context)) {
-            context.scope = operators_.scope_within(outer.scope, event.label);
+        Context context = stack.empty() ? Context{} : stack.back();
+        context.end_ns = window_of(event).end_ns;
+        Launch place = place_of(event, false);
+        const int own = enter(event, label, context);
+        place.op = own < 0 ? context.op : own;
+        place.scope = context.scope;
+        if (own >= 0) {
+            const bool summed = timing_ != Timing::Device || (label.op && label.op->on_host);
+            add_host_time(event, summed, place, context.holder);
+            context.holder = {own, place.iteration, context.end_ns,
+                              label.role == RangeRole::Compiled, summed};
+        }
+        if (needs_nodes_ && label.op) {
+            launches_.add_node(label.op->op.type, event.start_ns, place);
         }
         if (event.duration_ns > 0) {
             stack.push_back(context);
         }
-        return context;
+        return place;
     }
 
-    // A range that marks an iteration, or holds several, says nothing of one operator.
-    [[nodiscard]] bool is_part_of_run(const RawEvent& event, const Context& context) const {
+    // Gives the event's own row, if it has one.
+    int enter(const RawEvent& event, const Label& label, Context& context) {
+        if (timing_ == Timing::Self) {
+            const bool has_row = label.op || iterations_.marks[event.label] || fits_a_run(event);
+            return has_row && event.duration_ns > 0
+                       ? context.op = operators_.operator_of(OperatorTable::kTopScope, event.label)
+                       : -1;
+        }
+        // A graph's nodes lie inside an If or a Loop, where an eager call's inner calls are its
+        // own.
+        if (label.kind == EventKind::Op && label.op && (context.op < 0 || label.op->named)) {
+            const int op = operators_.operator_of(context.scope, event.label);
+            return std::exchange(context.op, op) == op ? -1 : op;
+        }
+        if (label.kind != EventKind::Range || context.op >= 0 || event.duration_ns == 0) {
+            return -1;
+        }
+        if (label.op && label.op->named) {  // an export says so
+            return operators_.operator_of(context.scope, event.label);
+        }
+        if (label.role == RangeRole::None || iterations_.marks[event.label] || !fits_a_run(event)) {
+            return -1;
+        }
+        if (label.role == RangeRole::Scope || label.role == RangeRole::Module) {
+            const int outer = context.scope;
+            context.scope = operators_.scope_within(outer, event.label);
+            return label.role == RangeRole::Scope && context.scope != outer
+                       ? operators_.own_row_of(context.scope)
+                       : -1;
+        }
+        return label.role == RangeRole::Compiled && context.holder.compiled
+                   ? -1
+                   : operators_.operator_of(context.scope, event.label);
+    }
+
+    // A range that is longer than an iteration, or holds several, says nothing of one operator.
+    [[nodiscard]] bool fits_a_run(const RawEvent& event) const {
         const std::vector<Window>& runs = iterations_.windows;
         if (iterations_.marked) {
-            return context.iteration >= 0 &&
-                   event.duration_ns <
-                       runs[context.iteration].end_ns - runs[context.iteration].begin_ns;
+            const int at = std::clamp(iterations_.at(event.start_ns), 0, iterations_.size() - 1);
+            return event.duration_ns <= length_of(runs[at]);
         }
         const auto first = std::ranges::lower_bound(runs, event.start_ns, {}, &Window::begin_ns);
-        return runs.end() - first < 2 || context.end_ns <= first[1].begin_ns;
+        return runs.end() - first < 2 || window_of(event).end_ns <= first[1].begin_ns;
     }
 
-    Context on_device(const RawEvent& raw, const Label& label, TimelineEvent& event) {
-        Context context{.scope = OperatorTable::kUnattributed};
-        const Launch* launch = is_device_work(label.kind) ? launches_.find(raw.link) : nullptr;
-        if (launch != nullptr) {
-            event.launcher = launch->id;
-            context = launch->context;
-        } else {
-            context.iteration = iterations_.at(raw.start_ns);
+    void add_host_time(const RawEvent& event, bool summed, const Launch& place,
+                       const Holder& outer) {
+        const int run = iterations_.run_of(place.iteration);
+        operators_.add_call(place.op, run, event.duration_ns);
+        clock_.add_call(place.iteration, event);
+        if (!summed) {
+            if (run >= 0) {
+                occupancy_.add_call(event, place.op, run);
+            }
+            return;
         }
+        count_work(event, place, outer.op < 0);
+        operators_.add_time(place.op, run, event.duration_ns);
+        if (outer.summed) {
+            operators_.add_time(outer.op, iterations_.run_of(outer.iteration),
+                                event.start_ns - std::min(window_of(event).end_ns, outer.end_ns));
+        }
+    }
+
+    void count_work(const RawEvent& event, const Launch& place, bool outermost) {
+        const int run = iterations_.run_of(place.iteration);
+        if (run >= 0 || (event.device != 0 && place.iteration < iterations_.size())) {
+            occupancy_.add_work(event, run);
+        }
+        if (outermost && (place.iteration < 0 || place.iteration == iterations_.size()) &&
+            !place.other_rank) {
+            outside_work_ns_ += static_cast<double>(event.duration_ns);
+        }
+    }
+
+    void add_launch(const RawEvent& event, const Launch& place) {
+        launches_.add(event.link, place);
+        if (!place.other_rank) {
+            clock_.add_launch(place.iteration, event);
+        }
+        const int run = iterations_.run_of(place.iteration);
+        const auto [first, last] = trace_->untimed().equal_range(event.link);
+        for (auto untimed = first; untimed != last && run >= 0; ++untimed) {
+            estimates_.add_untimed(row_of_work(untimed->second, place), untimed->second, run);
+        }
+    }
+
+    int row_of_work(int label, const Launch& place) {
+        return trace_->labels()[label].op || place.op < 0
+                   ? operators_.operator_of(place.scope, label)
+                   : place.op;
+    }
+
+    Launch on_device(const RawEvent& event, const Label& label) {
         if (!is_device_work(label.kind)) {
-            return context;
+            return place_of(event, false);
         }
-        if (label.op || context.op < 0) {
-            context.op = operators_.operator_of(context.scope, raw.label);
+        const Launch* launch = launches_.find(event.link);
+        if (launch == nullptr && !label.node_type.empty()) {
+            launch = launches_.find_node(label.node_type, event.start_ns);
         }
+        Launch place = launch != nullptr ? *launch : place_of(event, true);
+        if (launch == nullptr) {
+            place.scope = OperatorTable::kUnattributed;
+        }
+        // Few traces say whose a stream is, but its launches do.
+        of_other_rank_[event.track] = place.other_rank;
+        place.op = row_of_work(event.label, place);
+        clock_.add_device_work(place.iteration, event, launch != nullptr);
         if (timing_ == Timing::Device) {
-            operators_.add_device_work(context.op, context.iteration, raw.label, raw.duration_ns);
+            count_work(event, place, true);
+            operators_.add_device_work(place.op, iterations_.run_of(place.iteration), event.label,
+                                       event.duration_ns);
+            if (!trace_->untimed().empty()) {
+                estimates_.add_timed(place.op, event.label, event.duration_ns);
+            }
         }
         const bool owned = label.op ? label.op->op.type != "unattributed" : launch != nullptr;
         unattributed_ += label.kind == EventKind::Kernel && !owned ? 1 : 0;
-        if (context.iteration >= 0) {
-            int64_t& end_ns = run_windows_[context.iteration].end_ns;
-            end_ns = std::max(end_ns, raw.start_ns + raw.duration_ns);
-        }
-        return context;
+        return place;
     }
 
     int name_of(int label, int op) {
@@ -234,33 +315,81 @@ private:
         return shape_details_[label];
     }
 
-    void add_trial(Build& build, int number) {
-        Burst burst{.profiled = true};
-        const int first = iterations_.first_of_trial(number);
-        for (int i = first; i < iterations_.first_of_trial(number + 1); ++i) {
-            const Window window = iterations_.marked ? iterations_.windows[i] : run_windows_[i];
-            burst.latency_ns.push_back(window.end_ns - window.begin_ns);
-            timeline_->add_run({number, i - first, run_windows_[i]});
+    // Gives the sum of the latencies.
+    double add_trials(Build& build) {
+        const std::vector<TimedRun> runs = clock_.runs();
+        double total_ns = 0;
+        for (int number = 0; number < iterations_.trials(); ++number) {
+            Burst burst{.profiled = true};
+            const int first = iterations_.first_of_trial(number);
+            for (int i = first; i < iterations_.first_of_trial(number + 1); ++i) {
+                burst.latency_ns.push_back(runs[i].latency_ns);
+                total_ns += static_cast<double>(runs[i].latency_ns);
+                timeline_->add_run({number, i - first, runs[i].window});
+            }
+            build.trials.push_back({.number = number, .bursts = {burst}});
         }
-        build.trials.push_back({.number = number, .bursts = {burst}});
+        build.trials[0].first_run_ns = iterations_.first_run_ns;
+        return total_ns;
+    }
+
+    void add_figures(Build& build, double latencies_ns, double busy_ns) const {
+        const auto runs = static_cast<double>(iterations_.runs());
+        const auto span_ns = static_cast<double>(length_of(trace_->extent()));
+        const double covered_ns =
+            std::min({busy_ns + operators_.exposed_ns(), latencies_ns, operators_.total_ns()});
+        build.figures = {
+            {"events", events_},
+            {"kernels", kernels_},
+            {"unattributed_kernels", unattributed_},
+            {"untimed_kernels", static_cast<double>(trace_->untimed().size())},
+            {"python_frames", static_cast<double>(trace_->python_frames)},
+            {"idle_ns", (latencies_ns - covered_ns) / runs},
+            {"overlap_ns", (operators_.total_ns() - covered_ns) / runs},
+            {"span_ns", span_ns},
+            {"outside_ns", span_ns - latencies_ns},
+            {"outside_events", outside_events_},
+            {"iterations_set_aside", iterations_.uncounted},
+            {"other_ranks_tracks", static_cast<double>(std::ranges::count(of_other_rank_, true))}};
+    }
+
+    void warn_of_outside_work() {
+        if (const auto count = std::ranges::count(of_other_rank_, true); count > 0) {
+            trace_->warnings.push_back(fmt::format(
+                "threads and streams that are not counted, as they run the same loop beside the "
+                "one that is: {}",
+                count));
+        }
+        const double share = outside_work_ns_ / (outside_work_ns_ + operators_.total_ns() + 1);
+        if (share >= 0.05 && trace_->format != "opscope") {
+            trace_->warnings.push_back(fmt::format(
+                "{:.0f}% of its work lies before or after its iterations, and is not counted",
+                100 * share));
+        }
     }
 
     Trace* trace_;
     TimelineWriter* timeline_;
     Iterations iterations_;
     OperatorTable operators_;
+    IterationClock clock_;
+    Occupancy occupancy_;
+    UntimedEstimates estimates_;
+    RecentLaunches launches_;
     Timing timing_;
+    bool needs_nodes_ = false;  // whether some kernels name only their node's type
     std::vector<int> track_ids_;
     std::vector<std::vector<Context>> stacks_;  // by track
-    RecentLaunches launches_;
-    std::vector<int> namesakes_;              // for each label, the first of its text and kind
-    std::vector<int> shape_details_;          // by label
-    std::vector<std::pair<int, int>> names_;  // a label and a provisional operator
+    std::vector<bool> of_other_rank_;           // by track
+    std::vector<int> namesakes_;                // for each label, the first of its text and kind
+    std::vector<int> shape_details_;            // by label
+    std::vector<std::pair<int, int>> names_;    // a label and a provisional operator
     std::unordered_map<uint64_t, int> name_ids_;
-    std::vector<Window> run_windows_;  // the iterations, with their devices' work
     double events_ = 0;
     double kernels_ = 0;
     double unattributed_ = 0;
+    double outside_events_ = 0;
+    double outside_work_ns_ = 0;
 };
 
 }  // namespace

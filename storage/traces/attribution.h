@@ -7,7 +7,8 @@
 
 namespace opscope::storage {
 
-/// Writes the events to `timeline`, and gives the build that they make, with its trials.
+/// Writes the events to `timeline`, and gives the build that they make, with its trials. Adds
+/// to the trace's warnings.
 Build attribute(Trace& trace, TimelineWriter& timeline, const ImportProgress& progress);
 
 }  // namespace opscope::storage

@@ -1,7 +1,5 @@
-// The bytes of a trace, unpacked if it is gzipped, and as UTF-8 if it is UTF-16.
+// The bytes of a trace, unpacked if it is gzipped.
 #pragma once
-
-#include <iconv.h>
 
 #include <future>
 #include <memory>
@@ -17,9 +15,6 @@ namespace opscope::storage {
 class ByteSource {
 public:
     ByteSource(const fs::path& path, ImportProgress progress);
-    ByteSource(const ByteSource&) = delete;
-    ByteSource& operator=(const ByteSource&) = delete;
-    ~ByteSource();
 
     /// The first block, without any byte-order mark. It is valid until `next` is called.
     [[nodiscard]] std::string_view head() const { return block_; }
@@ -27,7 +22,7 @@ public:
     std::string_view next();
 
     [[nodiscard]] bool compressed() const { return compressed_; }
-    /// Whether the end came early, because the compression or the encoding is broken there.
+    /// Whether the end came early, because the compression is broken there.
     [[nodiscard]] bool broken() const { return broken_; }
 
 private:
@@ -39,15 +34,12 @@ private:
 
     static Block unpack(gzFile_s* file);
     void read_block();
-    void decode_block();
 
     std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
     std::future<Block> ahead_;  ///< the next block is unpacked while this one is parsed
     ImportProgress progress_;
     double size_;
-    iconv_t decoder_ = nullptr;
     std::string block_;
-    std::string undecoded_;
     int64_t total_ = 0;
     bool compressed_ = false;
     bool started_ = false;

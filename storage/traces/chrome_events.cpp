@@ -15,7 +15,7 @@ namespace opscope::storage {
 namespace {
 
 // In the spool of edges, an end is told from a beginning by details that no event has.
-constexpr int kEnd = -2;
+constexpr int kEndEdge = -2;
 constexpr size_t kMostOpenEvents = 1'000'000;
 constexpr size_t kMostProcesses = 100'000;
 
@@ -28,7 +28,11 @@ uint64_t hash_of(std::string_view text) {
 }
 
 // A number stays itself, so that launches that follow each other lie together in a hash table.
-uint64_t link_of(std::string_view correlation) {
+uint64_t link_of(const Fields& event) {
+    std::string_view correlation;
+    for (const Field field : {Field::XlaCorrelation, Field::CorrelationId, Field::Correlation}) {
+        correlation = event.has(field) ? event[field] : correlation;
+    }
     if (correlation.empty()) {
         return 0;
     }
@@ -61,7 +65,7 @@ void pair_edges(Spool& edges, Trace& trace) {
         last_ns = std::max(last_ns, edge.start_ns);
         const std::pair key{edge.link, edge.link == 0 ? edge.track : 0};
         std::vector<RawEvent>& stack = open[key];
-        if (edge.details != kEnd) {
+        if (edge.details != kEndEdge) {
             require(++count <= kMostOpenEvents, "has more than {} events that begin and do not end",
                     kMostOpenEvents);
             stack.push_back(edge);
@@ -88,6 +92,26 @@ void pair_edges(Spool& edges, Trace& trace) {
             trace.count_loss("events that never end, taken to last until the trace does");
             close(event, last_ns);
         }
+    }
+}
+
+int64_t duration_of(const Fields& event, Trace& trace, int label) {
+    if (const std::optional<int64_t> duration = microseconds_as_ns(event[Field::Duration])) {
+        return *duration;
+    }
+    if (is_device_work(trace.labels()[label].kind)) {
+        return -1;  // which makes it untimed
+    }
+    trace.count_loss("events with no valid \"dur\", taken as instants");
+    return 0;
+}
+
+// An export says which run an event is in, and a run's latency, since neither follows from times.
+void read_run(const Fields& event, RawEvent& raw) {
+    if (event[Field::Category] == kRunCategory) {
+        raw.link = parse_integer(event[Field::Latency]).value_or(raw.duration_ns);
+    } else if (const std::optional<int64_t> run = parse_integer(event[Field::Run])) {
+        raw.run = static_cast<int32_t>(std::clamp<int64_t>(*run, -1, INT32_MAX));
     }
 }
 
@@ -132,6 +156,9 @@ std::optional<int64_t> microseconds_as_ns(std::string_view text) {
 
 void ChromeReader::add(const Fields& event) {
     const std::string_view phase = event[Field::Phase];
+    if (event.empty()) {
+        return;  // XLA ends its list with one
+    }
     if (phase.size() != 1) {
         targets_[0].trace.count_loss("records left out for having no valid \"ph\"");
     } else if (phase == "M") {
@@ -151,6 +178,7 @@ void ChromeReader::add_metadata(const Fields& event) {
         process.label = event[Field::Labels];
     } else if (what == "thread_name") {
         process.threads[std::string(event[Field::Thread])] = name;
+        process.has_xla_streams |= is_xla_stream(name);
         if (event.has(Field::OwnDevice)) {
             process.devices[std::string(event[Field::Thread])] = event[Field::OwnDevice] == "true";
         }
@@ -197,14 +225,20 @@ const ChromeReader::Place& ChromeReader::place_of(const Fields& event, bool devi
     }
     Place place{std::string(event[Field::Process]), std::string(event[Field::Thread]), device,
                 asynchronous};
-    place.build = processes_[place.pid].build;
+    Process& process = processes_[place.pid];
+    place.build = process.build;
     Target& target = targets_[place.build];
+    if (!target.exported) {
+        place.xla = xla_track(process.name, process.threads[place.tid], process.has_xla_streams);
+        place.device |= place.xla == XlaTrack::Work || place.xla == XlaTrack::Summary;
+    }
     // An export splits a track whose events overlap, and gives all the parts its name.
     const std::string title =
         target.exported ? track_at(place).title() + (device ? "+" : "") : key_;
     const auto [entry, fresh] = target.track_ids.try_emplace(title);
     if (fresh) {
-        entry->second = target.trace.add_track({});
+        entry->second =
+            target.trace.add_track({}, place.device ? Trace::kUnknownProcess : hash_of(place.pid));
     }
     place.track = entry->second;
     return places_[key_] = place;
@@ -235,7 +269,8 @@ Track ChromeReader::track_at(const Place& place) {
     return track;
 }
 
-int ChromeReader::label_of(const Fields& event, Target& target, bool device) {
+int ChromeReader::label_of(const Fields& event, Target& target, const Place& place) {
+    const bool device = place.device;
     const std::string_view category = event[Field::Category];
     const std::string_view name =
         category == "nvtx" ? annotation_name(event[Field::Name]) : event[Field::Name];
@@ -248,10 +283,18 @@ int ChromeReader::label_of(const Fields& event, Target& target, bool device) {
     if (category == "Op") {
         key_.append(1, '\0').append(event[Field::ArgName]);
     }
+    const bool xla = place.xla != XlaTrack::None && category.empty();
+    if (xla) {
+        key_.append({'\0', static_cast<char>(place.xla), event.has(Field::StepNumber) ? 's' : '-',
+                     event.has(Field::XlaCorrelation) ? 'c' : '-'});
+    }
     return target.trace.label(key_, [&] {
         if (target.trace.format.empty()) {
-            target.trace.format = producer_of(category);
+            target.trace.format = xla ? "xla" : producer_of(category);
             target.trace.starts_cold = target.trace.format == "onnxruntime";
+        }
+        if (xla) {
+            return xla_label(event, place.xla);
         }
         Label label = target.exported ? exported_label(event) : chrome_label(event);
         if (device && label.kind == EventKind::Op) {
@@ -300,6 +343,11 @@ void ChromeReader::add_event(const Fields& event, char phase) {
     if (!target.exported && is_no_work(event, asynchronous)) {
         return;
     }
+    if (is_python_frame(event) ||
+        (place.xla == XlaTrack::Host && event[Field::Name].starts_with('$'))) {
+        trace.python_frames += holds("EeF", {&phase, 1}) ? 0 : 1;
+        return;
+    }
     const std::optional<int64_t> start = microseconds_as_ns(event[Field::Start]);
     if (!start) {
         trace.count_loss("events left out for having no valid \"ts\"");
@@ -312,9 +360,9 @@ void ChromeReader::add_event(const Fields& event, char phase) {
         Fields plain;
         plain.set(Field::Category, event[Field::Category]);
         plain.set(Field::Name, family);
-        raw.label = label_of(plain, target, *device);
+        raw.label = label_of(plain, target, place);
     } else {
-        raw.label = label_of(event, target, *device);
+        raw.label = label_of(event, target, place);
     }
     raw.details = details_of(event, trace, raw.label);
     if (asynchronous || phase == 'B' || phase == 'E') {
@@ -323,19 +371,17 @@ void ChromeReader::add_event(const Fields& event, char phase) {
                 "{}\n{}\n{}\n{}", holds(event[Field::ScopedId], "local") ? place.pid : "",
                 event[Field::Category], event[Field::Id], event[Field::ScopedId]));
         }
-        raw.details = holds("EeF", {&phase, 1}) ? kEnd : raw.details;
+        raw.details = holds("EeF", {&phase, 1}) ? kEndEdge : raw.details;
         target.edges.add(raw);
         return;
     }
     if (phase == 'X') {
-        const std::optional<int64_t> duration = microseconds_as_ns(event[Field::Duration]);
-        if (!duration) {
-            trace.count_loss("events with no valid \"dur\", taken as instants");
-        }
-        raw.duration_ns = duration.value_or(0);
+        raw.duration_ns = duration_of(event, trace, raw.label);
     }
-    raw.link =
-        link_of(event[event.has(Field::Correlation) ? Field::Correlation : Field::CorrelationId]);
+    raw.link = link_of(event);
+    if (target.exported) {
+        read_run(event, raw);
+    }
     trace.add(raw);
 }
 

@@ -9,6 +9,7 @@
 
 #include "storage/traces/json_fields.h"
 #include "storage/traces/trace.h"
+#include "storage/traces/xla.h"
 
 namespace opscope::storage {
 
@@ -28,6 +29,7 @@ private:
         std::map<std::string, std::string, std::less<>> threads;
         std::map<std::string, bool, std::less<>> devices;  ///< by thread, in an export of ours
         size_t build = 0;
+        bool has_xla_streams = false;
     };
     /// Where the events of one thread go. A track gets its names at the end, when all are known.
     struct Place {
@@ -37,6 +39,7 @@ private:
         bool asynchronous = false;  ///< such events do not nest in those of their thread
         size_t build = 0;
         int track = 0;
+        XlaTrack xla = XlaTrack::None;
     };
     struct Target {
         Trace trace;
@@ -50,7 +53,7 @@ private:
     /// Nothing for a process that only repeats the events of others.
     std::optional<bool> lies_on_device(const Fields& event);
     const Place& place_of(const Fields& event, bool device, bool asynchronous);
-    int label_of(const Fields& event, Target& target, bool device);
+    int label_of(const Fields& event, Target& target, const Place& place);
     int details_of(const Fields& event, Trace& trace, int label);
     [[nodiscard]] Track track_at(const Place& place);
 

@@ -28,10 +28,10 @@ constexpr auto kCategories = std::to_array<Category>({
     {"cuda_runtime", EventKind::Api, false, "pytorch"},
     {"user_annotation", EventKind::Range, false, "pytorch"},
     {"gpu_user_annotation", EventKind::Range, true},
-    {"cuda_driver", EventKind::Api},
-    {"xpu_runtime", EventKind::Api},
-    {"cuda_sync", EventKind::Range, true},
-    {"cuda_profiler_range", EventKind::Range, true},
+    {"cuda_event", EventKind::Range, true},
+    {"collective_comm", EventKind::Range, true},
+    {"mtia_ccp_events", EventKind::Kernel, true},
+    {"mtia_insight", EventKind::Range, true},
     {"Operator", EventKind::Op, false, "pytorch"},
     {"Runtime", EventKind::Api},
     {"Kernel", EventKind::Kernel, true},
@@ -47,9 +47,25 @@ constexpr auto kCategories = std::to_array<Category>({
     {"nvtx-kernel", EventKind::Range, true},
 });
 
+// PyTorch names those of each kind of device alike: "xpu_driver", "mtia_runtime".
+constexpr auto kCategoryEndings = std::to_array<Category>({
+    {"_runtime", EventKind::Api},
+    {"_driver", EventKind::Api},
+    {"_memcpy", EventKind::Memcpy, true},
+    {"_memset", EventKind::Memset, true},
+    {"_sync", EventKind::Range, true},
+    {"_profiler_range", EventKind::Range, true},
+    {"_user_annotation", EventKind::Range, true},
+});
+
 Category category_named(std::string_view name) {
     const auto* const found = std::ranges::find(kCategories, name, &Category::name);
-    return found == kCategories.end() ? Category{name, EventKind::Range} : *found;
+    if (found != kCategories.end()) {
+        return *found;
+    }
+    const auto* const alike = std::ranges::find_if(
+        kCategoryEndings, [&](const Category& ending) { return name.ends_with(ending.name); });
+    return alike == kCategoryEndings.end() ? Category{name, EventKind::Range} : *alike;
 }
 
 std::string_view without_prefix(std::string_view text, std::string_view prefix) {
@@ -121,13 +137,49 @@ Label range(std::string_view name, RangeRole role) {
             name.starts_with("ProfilerStep#") ? RangeRole::Step : role};
 }
 
-// PyTorch calls these operators, but each holds a whole model's operators.
-bool holds_a_model(std::string_view name) {
+// The kernels that torch.compile generates for a CPU have no events, so their time is this range's.
+std::optional<Label> compiled_region(std::string_view name) {
     static const RE2 pattern(
-        "^(?:forward$|Torch-Compiled Region|## Call CompiledFxGraph|ProfilerStep#|"
-        "DistributedDataParallel|PythonDispatchMode)|Compiled(?:Function|Autograd)|"
-        "CheckpointFunction");
-    return RE2::PartialMatch(std::string(name), pattern);
+        "(?:autograd::engine::evaluate_function: |## Call )?"
+        "(Torch-Compiled Region.*|Compiled(?:FxGraph|Function|Autograd)\\w*)(?:[ :].*)?");
+    std::string row;
+    if (!RE2::FullMatch(std::string(name), pattern, &row)) {
+        return std::nullopt;
+    }
+    return Label{std::string(name), EventKind::Range, RangeRole::Compiled,
+                 std::make_shared<OperatorLabel>(OperatorLabel{{.name = row, .type = "compiled"}})};
+}
+
+// PyTorch calls these operators, but each holds a whole model's operators.
+std::optional<Label> model_holder(std::string_view name) {
+    static const RE2 pattern(
+        "^(?:forward$|ProfilerStep#|DistributedDataParallel|PythonDispatchMode)|"
+        "Compiled(?:Function|Autograd)|CheckpointFunction");
+    std::optional<Label> label = compiled_region(name);
+    return !label && RE2::PartialMatch(std::string(name), pattern) ? range(name, RangeRole::Wrapper)
+                                                                   : label;
+}
+
+// A node with a subgraph only waits for the nodes in it, which may be a device's.
+bool works_on_host(std::string_view provider, std::string_view type) {
+    return provider == kCpuProvider && type != "If" && type != "Loop" && type != "Scan";
+}
+
+// The type that a node had before ONNX Runtime's quantizer, fusions and layouts.
+std::string source_type(const std::string& type) {
+    static const RE2 variant(
+        "(?:QLinear|Nhwc|DynamicQuantize)?(?:Fused)?(.+?)(?:Integer(?:ToFloat)?)?");
+    std::string plain = type;
+    RE2::FullMatch(type, variant, &plain);
+    return type == "QGemm" || type == "QAttention" ? type.substr(1) : plain;
+}
+
+// A node in the blocked layout is named after its output, and one with channels last gets a number.
+// This is what such names of one node share. It is not a tensor, but matches as one.
+std::string source_key(std::string name, const std::string& type) {
+    static const RE2 added(R"((?:_output_0)?(?:_quant|_nchwc|_token_\d+)*$)");
+    RE2::Replace(&name, added, "");
+    return type + ":" + name;
 }
 
 constexpr std::string_view kNodeSuffix = "_kernel_time";
@@ -142,10 +194,11 @@ Label onnxruntime_node(const Fields& event) {
     op.implementation = event[Field::Provider];
     op.inputs = onnxruntime_tensors(event[Field::InputShapes]);
     op.outputs = onnxruntime_tensors(event[Field::OutputShapes]);
-    // A node that was moved to the blocked layout is named after its output.
+    node->on_host = works_on_host(op.implementation, op.type);
+    const std::string type = source_type(op.type);
     node->nodes = {{name,
-                    op.type,
-                    {std::string(without_suffix(name, "_nchwc"))},
+                    type,
+                    {std::string(without_suffix(name, "_nchwc")), source_key(name, type)},
                     op.outputs.empty() ? std::vector<int64_t>() : op.outputs[0].shape}};
     return {name, EventKind::Op, RangeRole::None, node};
 }
@@ -160,8 +213,8 @@ Label operator_label(std::string_view category, const Fields& event) {
         const std::string node = split(event[Field::ArgName], ":").front();
         return {node, EventKind::Op, RangeRole::None, graph_node(node, name)};
     }
-    if (holds_a_model(name)) {
-        return range(name, RangeRole::None);
+    if (std::optional<Label> holder = model_holder(name)) {
+        return *holder;
     }
     Label label = category == "Operator" ? annotation_label(name) : eager_call(name);
     if (label.op) {
@@ -170,7 +223,34 @@ Label operator_label(std::string_view category, const Fields& event) {
     return label;
 }
 
+// A library's call, or anything on a device's track.
+Label runtime_label(const Category& category, const Fields& event) {
+    const std::string_view name = event[Field::Name];
+    Label label{std::string(name), category.kind};
+    const bool mtia = category.name == "mtia_ccp_events";
+    if (label.kind == EventKind::Kernel &&
+        (name.starts_with("Memcpy") || (mtia && name.starts_with("dma")))) {
+        label.kind = EventKind::Memcpy;
+    } else if (mtia && name.starts_with("event_")) {
+        label.kind = EventKind::Range;  // one stream's wait for another
+    }
+    if (is_device_work(label.kind) && !event[Field::ParentName].empty()) {
+        label.op = graph_node(without_suffix(event[Field::ParentName], kNodeSuffix),
+                              event[Field::NodeType]);
+    } else if (is_device_work(label.kind)) {
+        label.node_type = event[Field::NodeType];
+    }
+    return label;
+}
+
+constexpr std::string_view kModulePrefix = "nn.Module: ";
+
 }  // namespace
+
+bool is_python_frame(const Fields& event) {
+    return event[Field::Category] == "python_function" &&
+           !event[Field::Name].starts_with(kModulePrefix);
+}
 
 std::string_view producer_of(std::string_view category) {
     return category_named(category).producer;
@@ -197,8 +277,8 @@ std::string_view annotation_name(std::string_view text) {
 Label annotation_label(std::string_view name) {
     static const RE2 pattern(R"((?:autograd::engine::evaluate_function: )?)"
                              R"((?:\w+(?:::\w+)+|\w+Backward\d*))");
-    if (holds_a_model(name)) {
-        return range(name, RangeRole::None);
+    if (std::optional<Label> holder = model_holder(name)) {
+        return *holder;
     }
     return RE2::FullMatch(std::string(name), pattern) ? eager_call(name)
                                                       : range(name, RangeRole::Scope);
@@ -211,34 +291,29 @@ Label chrome_label(const Fields& event) {
         return operator_label(category.name, event);
     }
     if (category.kind != EventKind::Range || category.device) {
-        Label label{std::string(name), category.kind};
-        if (label.kind == EventKind::Kernel && name.starts_with("Memcpy")) {
-            label.kind = EventKind::Memcpy;
-        }
-        if (is_device_work(label.kind) && event.has(Field::ParentName)) {
-            label.op = graph_node(without_suffix(event[Field::ParentName], kNodeSuffix),
-                                  event[Field::NodeType]);
-        }
-        return label;
+        return runtime_label(category, event);
     }
     if (category.name == "Session") {
         return range(name, name == "model_run" ? RangeRole::Step : RangeRole::None);
     }
     if (category.name == "python_function") {
-        const std::string_view module = without_prefix(name, "nn.Module: ");
-        return range(module, module == name ? RangeRole::None : RangeRole::Scope);
+        return range(without_prefix(name, kModulePrefix), RangeRole::Module);
+    }
+    if (category.name == "overhead") {  // the profiler's own
+        return range(name, RangeRole::None);
     }
     return category.name == "nvtx" ? annotation_label(annotation_name(name))
-                                   : range(name, RangeRole::Scope);
+                                   : compiled_region(name).value_or(range(name, RangeRole::Scope));
 }
 
 Label exported_label(const Fields& event) {
     Label label{std::string(event[Field::Name]), category_named(event[Field::Category]).kind};
     if (event[Field::Category] == kRunCategory) {
         label.role = RangeRole::Run;
-    } else if (label.kind == EventKind::Op || is_device_work(label.kind)) {
+    } else if (event.has(Field::OperatorType) || is_device_work(label.kind)) {
         label.op = graph_node(event[event.has(Field::Operator) ? Field::Operator : Field::Name],
                               event[Field::OperatorType]);
+        label.op->on_host = works_on_host(event[Field::Provider], event[Field::OperatorType]);
     }
     return label;
 }

@@ -24,6 +24,14 @@ bool starts_like_a_profile(std::string_view head) {
            head.substr(kApplicationIdAt).starts_with("OPSC");
 }
 
+// Only for the message: a byte-order mark, or a bracket beside a zero byte.
+bool is_wide_text(std::string_view head) {
+    using namespace std::string_view_literals;
+    return std::ranges::any_of(
+        std::array{"\xFF\xFE"sv, "\xFE\xFF"sv, "{\0"sv, "[\0"sv, "\0{"sv, "\0["sv},
+        [&](std::string_view start) { return head.starts_with(start); });
+}
+
 std::string other_kind(const fs::path& path, const ByteSource& source) {
     const std::string_view head = source.head();
     if (head.starts_with("NVIDIA Tegra Profiler Report")) {
@@ -77,6 +85,9 @@ std::deque<Trace> read_traces(const fs::path& path, const ImportProgress& progre
         if (source.head().starts_with(kSqliteMark)) {
             traces.push_back(read_database(path, source, progress));
         } else {
+            require(!is_wide_text(source.head()),
+                    "is UTF-16 or UTF-32 text, and a trace must be UTF-8; save it as UTF-8, or "
+                    "use the file as its profiler wrote it");
             require(text.starts_with('[') || text.starts_with('{'),
                     "is not an Opscope profile or a trace (it seems to be {})",
                     other_kind(path, source));
@@ -150,9 +161,6 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
         };
         std::deque<Trace> found = read_traces(path, stage(0, 0.7));
         const std::string file = file_name(path, found[0].scrubber);
-        for (const std::string& warning : found[0].warnings) {
-            writer.add_warning(fmt::format("{}: {}", file, warning));
-        }
         for (Trace& trace : found) {
             const std::string name = build_name(
                 trace.name.empty() ? file : trace.scrubber.name(trace.name), model_case.builds);
@@ -161,6 +169,9 @@ void import_traces(std::span<const fs::path> traces, const fs::path& output,
             });
             model_case.builds.back().name = name;
             model_case.builds.back().model_hash = fmt::format("{:016x}", trace.hash());
+            for (const std::string& warning : trace.warnings) {
+                writer.add_warning(fmt::format("{}: {}", file, warning));
+            }
         }
         files.push_back(file);
     }

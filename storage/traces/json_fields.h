@@ -13,9 +13,9 @@ enum class Field : uint8_t {
     Phase, Name, Category, Process, Thread, Start, Duration, Id, ScopedId,
     Count, TotalMs, AverageMs,
     // The rest are inside "args".
-    ArgName, Labels, Correlation, CorrelationId,
+    ArgName, Labels, Correlation, CorrelationId, XlaCorrelation, HloOp, HloModule, StepNumber,
     InputDims, InputTypes, InputShapes, OutputShapes, NodeType, Provider, ParentName, TensorFlowType,
-    Build, OwnProcess, OwnDevice, Operator, OperatorType, Details,
+    Build, OwnProcess, OwnDevice, Operator, OperatorType, Details, Run, Latency,
     // The rest are kept as an event's details.
     Grid, Block, Registers, SharedMemory, Occupancy, Bytes,
     // clang-format on
@@ -25,10 +25,12 @@ inline constexpr auto kFieldNames = std::to_array<std::string_view>({
     // clang-format off
     "ph", "name", "cat", "pid", "tid", "ts", "dur", "id", "id2",
     "count", "timeMs", "averageMs",
-    "name", "labels", "correlation", "correlationId",
+    "name", "labels", "correlation", "correlationId", "correlation_id", "hlo_op", "hlo_module",
+    "step_num",
     "Input Dims", "Input type", "input_type_shape", "output_type_shape", "op_name", "provider",
     "parent_name", "op",
     "opscope_build", "opscope_process", "opscope_device", "operator", "operator_type", "details",
+    "opscope_run", "latency_ns",
     "grid", "block", "registers per thread", "shared memory", "est. achieved occupancy %", "bytes",
     // clang-format on
 });
@@ -37,6 +39,7 @@ inline constexpr auto kFieldNames = std::to_array<std::string_view>({
 class Fields {
 public:
     [[nodiscard]] bool has(Field field) const { return (present_ >> index(field) & 1U) != 0; }
+    [[nodiscard]] bool empty() const { return present_ == 0; }
     /// Whether it has this field, or any that is listed after it.
     [[nodiscard]] bool has_from(Field field) const { return present_ >> index(field) != 0; }
     /// Empty if it is missing.

@@ -104,7 +104,8 @@ private:
         const auto [entry, fresh] = tracks_.try_emplace({id, -1, -1});
         if (fresh) {
             entry->second = trace_.add_track({fmt::format("process {}", process_of(id)),
-                                              fmt::format("thread {}", id & 0xFFFFFF)});
+                                              fmt::format("thread {}", id & 0xFFFFFF)},
+                                             process_of(id) + 1);
         }
         return entry->second;
     }
@@ -115,9 +116,10 @@ private:
         const int64_t stream = row.getColumn(kStream).getInt64();
         const auto [entry, fresh] = tracks_.try_emplace({process, device, stream});
         if (fresh) {
-            entry->second =
-                trace_.add_track({fmt::format("GPU {}", device),
-                                  fmt::format("stream {} of {}", stream, process), true});
+            entry->second = trace_.add_track(
+                {fmt::format("GPU {}", device), fmt::format("stream {} of {}", stream, process),
+                 true},
+                row.isColumnNull(kGlobalId) ? Trace::kUnknownProcess : process + 1);
         }
         return entry->second;
     }

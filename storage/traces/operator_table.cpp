@@ -1,6 +1,8 @@
 #include "storage/traces/operator_table.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <span>
 
 #include "common/text.h"
@@ -8,7 +10,6 @@
 namespace opscope::storage {
 namespace {
 
-constexpr int kSamplesInTrial = 9;
 // Beyond this many, new scopes and shapes no longer make new operators.
 constexpr size_t kRoomyCount = 20'000;
 
@@ -18,11 +19,6 @@ std::string shapes_text(const std::vector<TensorInfo>& inputs) {
         shapes.push_back(shape_text(input.shape));
     }
     return shapes.empty() ? "" : "(" + join(shapes, ", ") + ")";
-}
-
-int64_t median_of(std::vector<int64_t> values) {
-    std::ranges::sort(values);
-    return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 }  // namespace
@@ -37,23 +33,6 @@ std::string short_kernel_name(std::string_view name) {
     return head.empty() ? text : std::string(head);
 }
 
-OperatorTable::OperatorTable(const Trace& trace, const Iterations& iterations)
-    : trace_(&trace),
-      iterations_(&iterations),
-      sample_of_iteration_(iterations.windows.size(), -1) {
-    int samples = 0;
-    for (int trial = 0; trial < iterations.trials(); ++trial) {
-        first_sample_of_trial_.push_back(samples);
-        const int first = iterations.first_of_trial(trial);
-        const int64_t count = iterations.first_of_trial(trial + 1) - first;
-        const int64_t wanted = std::min<int64_t>(count, kSamplesInTrial);
-        for (int i = 0; i < wanted; ++i) {
-            sample_of_iteration_[first + (2 * i + 1) * count / (2 * wanted)] = samples++;
-        }
-    }
-    first_sample_of_trial_.push_back(samples);
-}
-
 int OperatorTable::scope_within(int scope, int label) {
     if (const auto found = inner_scopes_.find(key_of(scope, label)); found != inner_scopes_.end()) {
         return found->second;
@@ -64,7 +43,7 @@ int OperatorTable::scope_within(int scope, int label) {
     }
     // The number in "layer 7" is a name, and that in "copy 130" counts the iterations.
     const std::string& text = trace_->labels()[label].text;
-    const bool recurs = 2 * trace_->events_with(label) > std::ssize(iterations_->windows);
+    const bool recurs = 2 * trace_->events_with(label) > iterations_->size();
     const std::string name = scopes_[scope] + (recurs ? text : without_numbers(text)) + "/";
     const auto [entry, fresh] = scopes_by_name_.emplace(name, scopes_.size());
     if (fresh) {
@@ -73,7 +52,8 @@ int OperatorTable::scope_within(int scope, int label) {
     return inner_scopes_[key_of(scope, label)] = entry->second;
 }
 
-OperatorTable::Entry OperatorTable::describe(int scope, const Label& label) const {
+OperatorTable::Entry OperatorTable::describe(int scope, int label_id) const {
+    const Label& label = trace_->labels()[label_id];
     Entry entry;
     Operator& op = entry.label.op;
     if (label.op) {
@@ -81,6 +61,9 @@ OperatorTable::Entry OperatorTable::describe(int scope, const Label& label) cons
     } else {
         op.name = label.kind == EventKind::Kernel ? short_kernel_name(label.text) : label.text;
         op.type = scope == kUnattributed ? "unattributed" : name_of(label.kind);
+        if (iterations_->marks[label_id] && trace_->events_with(label_id) == 1) {
+            op.name = without_numbers(op.name);
+        }
     }
     if (entry.label.named) {
         entry.family = op.name;
@@ -97,36 +80,56 @@ int OperatorTable::operator_of(int scope, int label) {
     if (const auto found = ids_.find(key_of(scope, label)); found != ids_.end()) {
         return found->second;
     }
-    Entry entry = describe(scope, trace_->labels()[label]);
+    return ids_[key_of(scope, label)] = add_entry(describe(scope, label));
+}
+
+int OperatorTable::own_row_of(int scope) {
+    constexpr int kNoLabel = -1;
+    if (const auto found = ids_.find(key_of(scope, kNoLabel)); found != ids_.end()) {
+        return found->second;
+    }
+    const std::string name = scopes_[scope].substr(0, scopes_[scope].size() - 1);
+    return ids_[key_of(scope, kNoLabel)] =
+               add_entry({.label = {{.name = name, .type = "range"}}, .family = name});
+}
+
+int OperatorTable::add_entry(Entry entry) {
     const auto [known, fresh] =
         ids_by_name_.emplace(std::pair(entry.label.op.name, entry.label.op.type), entries_.size());
     if (fresh) {
         entries_.push_back(std::move(entry));
     }
-    return ids_[key_of(scope, label)] = known->second;
+    return known->second;
 }
 
-void OperatorTable::add_time(int op, int iteration, int64_t ns) {
-    Entry& entry = entries_[op];
-    entry.timed = entry.timed || iteration >= 0;
-    if (const int sample = iteration < 0 ? -1 : sample_of_iteration_[iteration]; sample >= 0) {
-        int64_t& sum = entry.ns_by_sample[sample];
-        sum = std::clamp<int64_t>(sum + ns, 0, kLatestNs);
+void OperatorTable::add_to_trial(std::vector<double>& sums, int run, int64_t ns) const {
+    if (run >= 0) {
+        sums.resize(iterations_->trials());
+        sums[iterations_->trial_of(run)] += static_cast<double>(ns);
     }
 }
 
-void OperatorTable::add_call(int op, int iteration, int64_t host_ns) {
-    if (iteration >= 0) {
-        entries_[op].calls += 1;
-        entries_[op].host_ns += static_cast<double>(host_ns);
+void OperatorTable::add_time(int op, int run, int64_t ns) {
+    add_to_trial(entries_[op].ns_by_trial, run, ns);
+}
+
+void OperatorTable::add_exposed_time(int op, int run, int64_t ns) {
+    add_to_trial(entries_[op].exposed_by_trial, run, ns);
+}
+
+void OperatorTable::add_call(int op, int run, int64_t host_ns) {
+    if (Entry& entry = entries_[op]; run >= 0) {
+        entry.calls += 1;
+        entry.host_ns += static_cast<double>(host_ns);
+        entry.runs_called += std::exchange(entry.last_run, run) != run ? 1 : 0;
     }
 }
 
-void OperatorTable::add_device_work(int op, int iteration, int label, int64_t ns) {
-    add_time(op, iteration, ns);
+void OperatorTable::add_device_work(int op, int run, int label, int64_t ns) {
+    add_time(op, run, ns);
     Entry& entry = entries_[op];
-    entry.timed = true;
-    entry.launches += iteration >= 0 ? 1 : 0;
+    entry.ns_by_trial.resize(iterations_->trials());  // every kernel has a row, counted or not
+    entry.launches += run >= 0 ? 1 : 0;
     const Label& work = trace_->labels()[label];
     if (ns > entry.longest_kernel_ns && work.text != entry.label.op.name) {
         entry.longest_kernel_ns = ns;
@@ -136,9 +139,8 @@ void OperatorTable::add_device_work(int op, int iteration, int label, int64_t ns
 }
 
 void OperatorTable::merge(Entry& into, const Entry& part) {
-    for (const auto& [sample, ns] : part.ns_by_sample) {
-        into.ns_by_sample[sample] = std::min(into.ns_by_sample[sample] + ns, kLatestNs);
-    }
+    std::ranges::transform(into.ns_by_trial, part.ns_by_trial, into.ns_by_trial.begin(),
+                           std::plus{});
     into.calls += part.calls;
     into.host_ns += part.host_ns;
     into.launches += part.launches;
@@ -148,7 +150,7 @@ void OperatorTable::merge(Entry& into, const Entry& part) {
     }
 }
 
-void OperatorTable::add_to(Build& build, Entry& entry, std::map<std::string, int>& node_ids) const {
+void OperatorTable::add_to(Build& build, Entry& entry, std::map<std::string, int>& node_ids) {
     Operator& op = build.operators.emplace_back(std::move(entry.label.op));
     if (entry.label.nodes.empty()) {
         entry.label.nodes = {{op.name, op.type}};
@@ -161,7 +163,7 @@ void OperatorTable::add_to(Build& build, Entry& entry, std::map<std::string, int
         }
         op.nodes.push_back(known->second);
     }
-    const auto runs = static_cast<double>(iterations_->windows.size());
+    const auto runs = static_cast<double>(iterations_->runs());
     if (entry.calls > 0) {
         op.figures["calls"] = entry.calls / runs;
     }
@@ -170,13 +172,12 @@ void OperatorTable::add_to(Build& build, Entry& entry, std::map<std::string, int
         op.figures["host_ns"] = entry.host_ns / runs;
     }
     for (Trial& trial : build.trials) {
-        std::vector<int64_t> times;
-        for (int sample = first_sample_of_trial_[trial.number];
-             sample < first_sample_of_trial_[trial.number + 1]; ++sample) {
-            const auto found = entry.ns_by_sample.find(sample);
-            times.push_back(found == entry.ns_by_sample.end() ? 0 : found->second);
-        }
-        trial.bursts[0].operator_ns.push_back(median_of(times));
+        Burst& burst = trial.bursts[0];
+        const auto count = static_cast<double>(burst.latency_ns.size());
+        const double mean_ns =
+            std::clamp(entry.ns_by_trial[trial.number] / count, 0.0, double{int64_t{1} << 60});
+        burst.operator_ns.push_back(std::llround(mean_ns));
+        total_ns_ += mean_ns * count;
     }
 }
 
@@ -187,13 +188,16 @@ std::vector<int> OperatorTable::finish(Build& build) {
     std::map<std::pair<std::string, std::string>, int> shapeless;
     for (size_t i = 0; i < entries_.size(); ++i) {
         Entry& entry = entries_[i];
-        if (!entry.timed) {
+        if (entry.ns_by_trial.empty()) {
+            entry.ns_by_trial = std::move(entry.exposed_by_trial);
+            exposed_ns_ += std::reduce(entry.ns_by_trial.begin(), entry.ns_by_trial.end());
+        }
+        if (entry.ns_by_trial.empty()) {
             continue;
         }
         Operator& op = entry.label.op;
         ids[i] = static_cast<int>(kept.size());
-        if (op.name != entry.family &&
-            std::ssize(entry.ns_by_sample) < first_sample_of_trial_.back()) {
+        if (op.name != entry.family && entry.runs_called < iterations_->runs()) {
             op.name = entry.family;
             op.inputs.clear();
         }

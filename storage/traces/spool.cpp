@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 #include <tuple>
+#include <utility>
 
 #include "common/files.h"
 
@@ -12,7 +13,6 @@ namespace opscope::storage {
 namespace {
 
 auto order_of(const RawEvent& event) {
-    constexpr int64_t kDeviceDelayNs = 50'000'000;
     return std::tuple(event.start_ns + event.device * kDeviceDelayNs, -event.duration_ns,
                       event.rank);
 }
@@ -61,6 +61,7 @@ private:
 
 void Spool::add(const RawEvent& event) {
     buffer_.push_back(event);
+    sorted_ = false;
     if (buffer_.size() == capacity_) {
         spill();
     }
@@ -82,7 +83,9 @@ void Spool::spill() {
 
 void Spool::replay(const std::function<void(const RawEvent&)>& visit) {
     if (!file_) {
-        sort_events(buffer_);
+        if (!std::exchange(sorted_, true)) {
+            sort_events(buffer_);
+        }
         std::ranges::for_each(buffer_, visit);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "common/error.h"
 
@@ -58,19 +59,32 @@ int Trace::add_label(const std::string& key, Label label) {
     return label_ids_[key] = static_cast<int>(labels_.size()) - 1;
 }
 
-int Trace::add_track(Track track) {
+int Trace::add_track(Track track, uint64_t process) {
     require(tracks_.size() < kMostTracks,
             "has more than {} threads and streams; trace a shorter time", kMostTracks);
     tracks_.push_back(std::move(track));
+    processes_.push_back(process);
     return static_cast<int>(tracks_.size()) - 1;
 }
 
 void Trace::add(RawEvent event) {
-    if (event.start_ns < -kLatestNs || event.start_ns > 2 * kLatestNs || event.duration_ns < 0 ||
-        event.duration_ns > kLatestNs) {
+    const bool valid = event.start_ns >= -kLatestNs && event.start_ns <= 2 * kLatestNs &&
+                       event.duration_ns >= 0 && event.duration_ns <= kLatestNs;
+    const bool work = is_device_work(labels_[event.label].kind);
+    // CUPTI writes 0 for a time that it could not take. In an export, 0 is the first moment.
+    const bool at_zero = work && event.start_ns == 0 && format != "opscope";
+    if ((work && !valid) || (at_zero && event.duration_ns == 0)) {
+        untimed_.emplace(event.link, event.label);
+    } else if (at_zero) {
+        at_zero_.push_back(event);
+    } else if (valid) {
+        keep(event);
+    } else {
         count_loss("events left out for a negative length or a time out of range");
-        return;
     }
+}
+
+void Trace::keep(RawEvent event) {
     const Label& label = labels_[event.label];
     event.rank = rank_of(label);
     kinds_ |= 1U << static_cast<int>(label.kind);
@@ -82,6 +96,15 @@ void Trace::add(RawEvent event) {
 }
 
 void Trace::finish() {
+    constexpr int64_t kMinuteNs = 60'000'000'000;
+    const bool starts_late = events() > 0 && extent_.begin_ns > kMinuteNs;
+    for (const RawEvent& event : std::exchange(at_zero_, {})) {
+        if (starts_late) {
+            untimed_.emplace(event.link, event.label);
+        } else {
+            keep(event);
+        }
+    }
     require(events() == 0 || extent_.end_ns - extent_.begin_ns <= kLatestNs,
             "its events lie more than 70 years apart; they must share one clock");
     label_ids_ = {};
@@ -91,6 +114,9 @@ void Trace::finish() {
                                                     : scrubber.name(label.text);
         if (label.op) {
             scrub(*label.op, scrubber);
+        }
+        if (label.op && label.kind == EventKind::Range) {
+            label.op->op.name = scrubber.free_text(label.op->op.name);
         }
     }
     for (Track& track : tracks_) {

@@ -15,11 +15,7 @@ COUNT = "SELECT count(*) FROM events"
 SAVED_AS = {
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "gzipped UTF-16": lambda text: gzip.compress(text.encode("utf-16")),
     "gzip in two members": lambda text: b"".join(
         gzip.compress(p.encode()) for p in (text[:99], text[99:])
     ),
@@ -122,6 +118,10 @@ def test_bytes_changed_at_random_give_a_sound_profile_or_a_refusal(tmp_path):
         (b"NVIDIA Tegra Profiler Report 2024", "nsys export"),
         (b"\n\x82\x01\x08\x02", "Perfetto"),
         (b"\x08\x0a\x12\x07pytorch", "ONNX model"),
+        ("[]".encode("utf-16"), "save it as UTF-8"),
+        ("{}".encode("utf-16-le"), "is UTF-16"),
+        (codecs.BOM_UTF16_BE + "[]".encode("utf-16-be"), "is UTF-16"),
+        (gzip.compress("[]".encode("utf-16"), mtime=0), "is UTF-16"),
         (b"PK\x03\x04", "zip archive"),
         (b"name,time\na,1\n", "plain text"),
         (gzip.compress(b"name,time", mtime=0), "gzip archive of something else"),

@@ -1,7 +1,6 @@
 """What each profiler's events become."""
 
 import json
-import math
 import random
 
 import harness
@@ -39,7 +38,7 @@ def test_a_kernel_belongs_to_the_outermost_operator_and_to_the_step_that_launche
     ]
     assert operator_us(trace) == {"aten::linear": 40, "aten::relu": 5}
     build = harness.report(trace)["builds"][0]
-    assert (build["runs"], build["latency_ms"]["p50"]) == (2, 0.2)
+    assert (build["runs"], build["latency_ms"]["p50"]) == (2, 0.203)
     assert build["operators"][0]["implementation"] == "gemm"
     assert [tensor["shape"] for tensor in build["operators"][0]["inputs"]] == [[8, 16], [32, 16]]
 
@@ -259,14 +258,19 @@ def test_repeats_give_welchs_interval_labelled_unpaired(tmp_path):
         )
         for i, us in enumerate(times)
     ]
-    for result in (harness.report(*traces), harness.report(imported(*traces)[0])):
+    for files in (traces, [imported(*traces)[0]]):
+        result = harness.report(*files, "--drift", "0%")
         (comparison,) = result["comparisons"]
         assert not comparison["paired"]
         assert any("unpaired" in warning for warning in result["warnings"])
         for change, extra in ((comparison["total"], 100), (comparison["ops"][0], 0)):
-            before, after = (np.log(np.add(us, extra)) for us in times)
-            low, high = stats.ttest_ind(after, before, equal_var=False).confidence_interval()
-            assert (change["low"], change["high"]) == pytest.approx((math.exp(low), math.exp(high)))
+            before, after = (np.add(us, extra, dtype=float) for us in times)
+            for latencies in (before, after) if extra else ():
+                latencies[0] += 6  # the first step alone is not hidden behind another's last kernel
+            ratio = after.mean() / before.mean()
+            test = stats.ttest_ind(after / after.mean(), before / before.mean(), equal_var=False)
+            interval = ratio * np.exp(test.confidence_interval())
+            assert (change["low"], change["high"]) == pytest.approx(interval)
             assert change["verdict"] == "slower"
 
 
@@ -274,7 +278,7 @@ def test_many_iterations_make_32_trials_and_keep_every_run(tmp_path):
     trace = save(tmp_path / "t.json", pytorch_events(700, lambda step: 40 + step % 3))
     build = harness.report(trace)["builds"][0]
     assert (build["trials"], build["runs"]) == (32, 700)
-    assert operator_us(trace)["aten::linear"] == 41
+    assert operator_us(trace)["aten::linear"] == pytest.approx(40 + 699 / 700, abs=0.0005)
 
 
 def test_calls_match_by_scope_and_shapes_and_then_by_type(tmp_path):
@@ -304,7 +308,7 @@ def test_calls_match_by_scope_and_shapes_and_then_by_type(tmp_path):
     }
 
 
-def test_an_operator_that_some_steps_lack_has_its_mean_and_no_interval(tmp_path):
+def test_an_operator_that_some_steps_lack_has_its_mean(tmp_path):
     def trace(path, steps_with_it):
         rare = [span("cpu_op", "rare", 30 * step + 12, 8) for step in steps_with_it]
         common = [
@@ -313,8 +317,9 @@ def test_an_operator_that_some_steps_lack_has_its_mean_and_no_interval(tmp_path)
         ]
         return save(path, ranges("ProfilerStep#{}", 8) + rare + common)
 
-    result = harness.report(trace(tmp_path / "a.json", [3]), trace(tmp_path / "b.json", [1, 2, 6]))
+    traces = trace(tmp_path / "a.json", [3]), trace(tmp_path / "b.json", [1, 2, 6])
+    result = harness.report(*traces, "--drift", "0%")
     rare, common = result["comparisons"][0]["ops"]
     assert (rare["baseline_ms"], rare["candidate_ms"]) == pytest.approx((0.001, 0.003))
-    assert (rare["low"], rare["verdict"]) == (None, "undecided")
+    assert rare["low"] < 1 < rare["high"]
     assert (common["name"], common["verdict"]) == ("common", "same")

@@ -56,5 +56,5 @@ def test_each_pair_compares(first, second):
     matched = sum(row["baseline_ms"] for row in rows if row["matched_by"])
     assert matched > 0.5 * sum(row["baseline_ms"] or 0 for row in rows)
     change = sum((row["candidate_ms"] or 0) - (row["baseline_ms"] or 0) for row in rows)
-    whole = (comparison["total"]["ratio"] - 1) * result["builds"][0]["latency_ms"]["p50"]
+    whole = (comparison["total"]["ratio"] - 1) * result["builds"][0]["latency_ms"]["typical"]
     assert change + comparison["remainder_ms"] == pytest.approx(whole)
