@@ -53,28 +53,6 @@ std::vector<Match> joined(std::vector<Match> matches, const Build& baseline, con
     return result;
 }
 
-struct Presence {
-    bool gaps = false;
-    std::optional<double> mean_ms;
-};
-
-Presence presence_of(const Build& build, const std::vector<int>& ids) {
-    Presence presence;
-    const Measure measure = operators_of(ids);
-    double sum_ns = 0;
-    int bursts = 0;
-    for (const storage::Trial& trial : build.trials) {
-        for (const storage::Burst& burst : trial.bursts) {
-            if (const std::optional<double> ns = ids.empty() ? std::nullopt : measure(burst)) {
-                presence.gaps = presence.gaps || *ns == 0;
-                sum_ns += *ns;
-                presence.mean_ms = sum_ns / ++bursts / 1e6;
-            }
-        }
-    }
-    return presence;
-}
-
 std::string entry_of(const storage::Properties& properties, const std::string& key) {
     const auto found = properties.find(key);
     return found == properties.end() ? "" : found->second;
@@ -97,22 +75,6 @@ std::string joined_name(const Build& build, const std::vector<int>& ids) {
     const bool alike = std::ranges::all_of(
         ids, [&](int id) { return without_shapes(build.operators[id]) == without_shapes(first); });
     return alike ? without_shapes(first) : "other " + first.type;
-}
-
-bool time_if_intermittent(OperatorRow& row, const Build& baseline, const Build& candidate) {
-    const Presence before = presence_of(baseline, row.match.baseline);
-    const Presence after = presence_of(candidate, row.match.candidate);
-    if (!(before.gaps && is_imported(baseline)) && !(after.gaps && is_imported(candidate))) {
-        return false;
-    }
-    row.baseline_ms = before.mean_ms;
-    row.candidate_ms = after.mean_ms;
-    if (row.match.baseline.empty() || row.match.candidate.empty()) {
-        row.change.verdict = row.match.baseline.empty() ? Verdict::Added : Verdict::Removed;
-    } else if (before.mean_ms > 0.0 && after.mean_ms > 0.0) {
-        row.change.ratio = *after.mean_ms / *before.mean_ms;
-    }
-    return true;
 }
 
 std::vector<std::string> trace_warnings(const Side& baseline, const Side& candidate) {

@@ -18,11 +18,6 @@ std::vector<Match> join_by_type(std::vector<Match> matches, const storage::Build
 /// For operators that were joined so: their name without its shapes, or "other aten::add".
 std::string joined_name(const storage::Build& build, const std::vector<int>& ids);
 
-/// An operator that some iterations lack has no ratio of logarithms. Its row gets mean times and no
-/// interval, and this returns true.
-bool time_if_intermittent(OperatorRow& row, const storage::Build& baseline,
-                          const storage::Build& candidate);
-
 /// What limits a comparison of these two, if either is a trace.
 std::vector<std::string> trace_warnings(const Side& baseline, const Side& candidate);
 

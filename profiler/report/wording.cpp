@@ -7,7 +7,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
-#include "profiler/report/gpu_notes.h"
+#include "profiler/report/time_notes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -273,8 +273,8 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
     if (is_timed_by_kernels(*comparison.baseline.build) ||
         is_timed_by_kernels(*comparison.candidate.build)) {
         notes.emplace_back(
-            "An operator's time is that of its kernels. Time in which the device idles, or "
-            "overlaps its work, is in the remainder.");
+            "An operator's time is that of its kernels. Overlap, and idle time that no row holds, "
+            "are in the remainder.");
     }
     for (const KeyReach& reach : comparison.reach) {
         const std::string share = reach.share > 0 && reach.share < 0.001
@@ -306,7 +306,7 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
 }
 
 std::vector<std::string> build_notes(const Side& side) {
-    std::vector<std::string> notes = gpu_notes(side);
+    std::vector<std::string> notes = time_notes(side);
     if (side.build->errors.contains(storage::kFloatReference)) {
         add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side, "f32");
         add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");

@@ -5,7 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/analysis/counterparts.h"
-#include "profiler/report/gpu_notes.h"
+#include "profiler/report/time_notes.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::views {
@@ -221,7 +221,7 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
     for (size_t index = 0; index < pairing.sides.size(); ++index) {
         PairSide& side = pairing.sides[index];
         side.summary = profiler::summarize(*side.entry.model_case, side.build());
-        append_new(pairing.notes, profiler::gpu_notes(side_of(side)));
+        append_new(pairing.notes, profiler::time_notes(side_of(side)));
         side.row_of.assign(side.build().operators.size(), -1);
         for (int row = 0; row < std::ssize(pairing.comparison.rows); ++row) {
             for (const int id : operators_on(pairing.comparison.rows[row], index)) {

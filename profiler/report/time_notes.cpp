@@ -1,4 +1,4 @@
-#include "profiler/report/gpu_notes.h"
+#include "profiler/report/time_notes.h"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,19 @@
 
 namespace opscope::profiler {
 
-std::vector<std::string> gpu_notes(const Side& side) {
+std::vector<std::string> time_notes(const Side& side) {
     const auto of = [&](const std::string& name) {
         return figure(side.build->figures, name).value_or(0);
     };
+    if (side.build->figures.contains("span_ns") && !is_pooled(*side.build)) {
+        const std::string overlap =
+            of("overlap_ns") > 0
+                ? fmt::format(", and rows overlap by {}", time_words(of("overlap_ns") / 1e6))
+                : "";
+        return {fmt::format("A run of {} has {} in no row{}. Of its trace's {}, {} is in no run.",
+                            side.label, time_words(of("idle_ns") / 1e6), overlap,
+                            time_words(of("span_ns") / 1e6), time_words(of("outside_ns") / 1e6))};
+    }
     if (!side.build->figures.contains("peak_device_bytes")) {
         return {};
     }
