@@ -8,7 +8,7 @@
 namespace opscope::engine {
 
 /// `model` is the path of an ONNX file or an MXNet symbol, or `zoo:NAME`.
-/// A model that is read `for_others` to run must be ONNX, and may have any operators.
+/// An ONNX model that is read `for_others` to run may have what the engine lacks.
 Graph load_model(const std::string& model, bool for_others = false);
 
 }  // namespace opscope::engine

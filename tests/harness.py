@@ -18,7 +18,6 @@ ROOT = Path(__file__).parents[1]
 OPSCOPE = Path(os.environ.get("OPSCOPE_PROGRAM", ROOT / "build/bin/opscope"))
 CUDA_DOUBLE = OPSCOPE.parents[1] / "lib/libopscope-cuda-double.so"
 PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
-ONNX_CASES = Path(onnx.__file__).parent / "backend/test/data"
 
 
 def opscope(*arguments, status=0, env=None, cwd=None, prefix=()):

@@ -41,6 +41,8 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {"f8e8m0", 8, Float},
     {"u2", 2, Unsigned},
     {"i2", 2, Signed},
+    {"f6e2m3", 6, Float},
+    {"f6e3m2", 6, Float},
 });
 
 const TypeFacts& facts_of(DType dtype) {

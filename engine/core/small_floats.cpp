@@ -23,7 +23,10 @@ Format format_of(DType dtype) {
         case DType::F8E4M3FNUZ: return {3, 8};
         case DType::F8E5M2: return {2, 15, 0x80, 0x7B, 0x7E, true};
         case DType::F8E5M2FNUZ: return {2, 16};
-        default: return {1, 1, 0x8, 0x7, 0x7};  // f4e2m1, which has no NaN and always saturates
+        // Those under a byte have no NaN, and always saturate.
+        case DType::F6E2M3: return {3, 1, 0x20, 0x1F, 0x1F};
+        case DType::F6E3M2: return {2, 3, 0x20, 0x1F, 0x1F};
+        default: return {1, 1, 0x8, 0x7, 0x7};
     }
 }
 
@@ -69,8 +72,8 @@ uint32_t encode_small_float(DType dtype, double value, Rounding rounding) {
     const Format format = format_of(dtype);
     const uint32_t sign = std::signbit(value) ? format.sign : 0;
     if (std::isnan(value)) {
-        // For f4e2m1, ONNX's reference gives a zero of the other sign.
-        return dtype == DType::F4E2M1 ? sign ^ format.sign : format.nan | sign;
+        // Under a byte, ONNX's reference gives a zero of the other sign.
+        return bits_of(dtype) < 8 ? sign ^ format.sign : format.nan | sign;
     }
     const double size = std::min(std::abs(value), 0x1p200);
     const int exponent = size == 0 ? 1 : std::max(std::ilogb(size) + format.bias, 1);

@@ -6,8 +6,8 @@
 
 namespace opscope::engine {
 
-/// Reads external weights too. One error lists every operator that the engine lacks, unless the
-/// graph is read only `for_others` to run.
+/// Reads external weights too. One error lists every operator that the engine lacks. A graph that
+/// is read `for_others` to run may have any opset, operators, attributes and weights.
 Graph read_onnx(const fs::path& path, bool for_others = false);
 
 /// The bytes of an ONNX file. The types of the graph's outputs must be known.

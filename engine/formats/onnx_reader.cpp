@@ -2,13 +2,15 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory_resource>
 #include <unordered_map>
 
 #include "common/text.h"
 #include "engine/formats/onnx.h"
 #include "engine/formats/onnx_functions.h"
-#include "engine/formats/onnx_limits.h"
+#include "engine/formats/onnx_order.h"
+#include "engine/formats/onnx_survey.h"
 #include "engine/formats/onnx_tensor.h"
 #include "engine/ops/operator.h"
 
@@ -52,7 +54,9 @@ int default_opset(const OperatorSets& sets, int fallback) {
     for (const onnx::OperatorSet& set : sets) {
         if (is_default_domain(set.domain())) {
             require(set.version() >= 1 && set.version() <= kNewestOpset,
-                    "uses opset {}; export it with opset {} or older", set.version(), kNewestOpset);
+                    "uses opset {}, and the built-in engine has those up to {}; export it with an "
+                    "older one, or record it with the build runtime=onnxruntime",
+                    set.version(), kNewestOpset);
             return static_cast<int>(set.version());
         }
     }
@@ -110,16 +114,14 @@ TensorType declared_type(const onnx::ValueInfo& info) {
 // NOLINTBEGIN(misc-no-recursion): `enter` bounds the depth
 class Reader {
 public:
-    Reader(const onnx::Model& model, fs::path folder)
-        : folder_(std::move(folder)), functions_(model) {}
+    Reader(const onnx::Model& model, fs::path path, bool for_others)
+        : path_(std::move(path)), for_others_(for_others), functions_(model) {}
 
-    Graph read(onnx::Model& model, bool for_others) {
-        if (!for_others) {
-            require_supported(model, functions_);
-        }
+    Graph read(onnx::Model& model) {
+        excusing([&] { graph_.opset = default_opset(model.operator_sets(), 1); });
+        excusing([&] { require_supported(model, functions_); });
         require(model.operator_sets_size() > 0 || model.ir_version() < 3,
                 "names no opset, so it is truncated; download or export it again");
-        graph_.opset = default_opset(model.operator_sets(), 1);
         for (const onnx::OperatorSet& set : model.operator_sets()) {
             if (!is_default_domain(set.domain())) {
                 graph_.domains[set.domain()] = set.version();
@@ -159,13 +161,26 @@ private:
         std::pmr::unordered_map<std::string, ValueId> ids;
     };
 
+    // What another runtime can take is for that runtime to say.
+    template <typename Work>
+    void excusing(const Work& work) try {
+        work();
+    } catch (const InputError&) {
+        if (!for_others_) {
+            throw;
+        }
+        graph_.traceable = false;
+    }
+
     void enter(Scope scope) {
         require_graph_depth(scopes_.size() + 1);
         scopes_.push_back(std::move(scope));
     }
 
     void bind(const std::string& name, ValueId id) {
-        require(scopes_.back().ids.emplace(name, id).second, "tensor '{}' is defined twice", name);
+        if (!scopes_.back().ids.emplace(name, id).second) {
+            excusing([&] { reject("tensor '{}' is defined twice", name); });
+        }
     }
 
     // Subgraphs may use each other's names, but calibration needs a name for each tensor.
@@ -199,24 +214,26 @@ private:
                 capture(found->second, depth + 1);
                 return found->second;
             }
-            require(scopes_[depth].body != nullptr,
-                    "tensor '{}' is used before anything defines it", name);
+            if (scopes_[depth].body == nullptr) {
+                excusing([&] { reject("tensor '{}' is used, and nothing defines it", name); });
+                return define(name);
+            }
         }
         return kAbsent;
     }
 
     void add_initializers(onnx::Graph& source) {
-        const auto add = [&](const std::string& name, Tensor tensor) {
+        const auto add = [&](const std::string& name, const std::function<Tensor()>& take) {
             const ValueId id = define(name);
-            graph_.values[id].type = tensor.type();
-            graph_.values[id].constant = std::move(tensor);
+            excusing([&] { graph_.values[id].constant = take(); });
+            graph_.values[id].type = graph_.values[id].constant.type();
             capture(id, 0);
         };
         for (onnx::Tensor& dense : *source.mutable_initializers()) {
-            add(dense.name(), take_tensor(dense, folder_));
+            add(dense.name(), [&] { return take_tensor(dense, path_); });
         }
         for (onnx::SparseTensor& sparse : *source.mutable_sparse_initializers()) {
-            add(sparse.values().name(), take_sparse_tensor(sparse, folder_));
+            add(sparse.values().name(), [&] { return take_sparse_tensor(sparse, path_); });
         }
     }
 
@@ -233,7 +250,7 @@ private:
         for (const onnx::ValueInfo& info : source.outputs()) {
             body->outputs.push_back(look_up(info.name()));
             require(body->outputs.back() != kAbsent, "an output is left out");
-            body->output_types.push_back(declared_type(info));
+            excusing([&] { body->output_types.push_back(declared_type(info)); });
         }
         scopes_.pop_back();
         prune_nodes(body->nodes, body->outputs, graph_.values.size());
@@ -247,10 +264,9 @@ private:
             case onnx::Attribute::FLOAT: return attribute.number();
             case onnx::Attribute::INTEGER: return attribute.integer();
             case onnx::Attribute::TEXT: return attribute.text();
-            case onnx::Attribute::TENSOR: return take_tensor(*attribute.mutable_tensor(), folder_);
+            case onnx::Attribute::TENSOR: return take_tensor(*attribute.mutable_tensor(), path_);
             case onnx::Attribute::SPARSE_TENSOR:
-                return take_sparse_tensor(*attribute.mutable_sparse_tensor(), folder_);
-            case onnx::Attribute::GRAPH: return read_body(*attribute.mutable_graph());
+                return take_sparse_tensor(*attribute.mutable_sparse_tensor(), path_);
             case onnx::Attribute::FLOATS:
                 return std::vector(attribute.numbers().begin(), attribute.numbers().end());
             case onnx::Attribute::TEXTS:
@@ -265,11 +281,12 @@ private:
         require(call.inputs_size() <= function.inputs_size() &&
                     call.outputs_size() <= function.outputs_size(),
                 "has more inputs or outputs than its function");
-        enter({default_opset(function.operator_sets(), caller.opset),
-               (call.name().empty()
-                    ? fmt::format("{}{}#{}", scopes_.back().prefix, call.op(), caller.sources[0])
-                    : caller.name) +
-                   "/"});
+        int opset = caller.opset;
+        excusing([&] { opset = default_opset(function.operator_sets(), opset); });
+        enter({opset, (call.name().empty() ? fmt::format("{}{}#{}", scopes_.back().prefix,
+                                                         call.op(), caller.sources[0])
+                                           : caller.name) +
+                          "/"});
         for (int i = 0; i < function.inputs_size(); ++i) {
             bind(function.inputs(i), caller.input(i));
         }
@@ -288,6 +305,7 @@ private:
     }
 
     void add_nodes(Nodes& sources, std::vector<Node>& nodes) {
+        excusing([&] { sort_nodes(sources); });
         for (onnx::Node& source : sources) {
             require_node_count(node_count_ + 1);
             Node node{.op = qualified_op(source),
@@ -313,8 +331,11 @@ private:
             return add_call(source, *function, node, nodes);
         }
         for (onnx::Attribute& attribute : *source.mutable_attributes()) {
-            if (attribute.name() != "consumed_inputs") {  // a hint on memory, from before opset 6
-                node.attributes.values[attribute.name()] = attribute_value(attribute);
+            AttributeMap& values = node.attributes.values;
+            if (kind_of(attribute) == onnx::Attribute::GRAPH) {
+                values[attribute.name()] = read_body(*attribute.mutable_graph());
+            } else if (attribute.name() != "consumed_inputs") {  // a hint on memory, before opset 6
+                excusing([&] { values[attribute.name()] = attribute_value(attribute); });
             }
         }
         for (const std::string& name : source.outputs()) {
@@ -323,7 +344,8 @@ private:
         nodes.push_back(std::move(node));
     }
 
-    fs::path folder_;
+    fs::path path_;
+    bool for_others_;
     Functions functions_;
     Graph graph_;
     // Freeing a large table's entries one by one would scatter all later blocks over the heap.
@@ -350,13 +372,13 @@ Graph read_onnx(const fs::path& path, bool for_others) {
     constexpr int kVersionTag = 0x08;  // every exporter writes the IR version first
     const bool begins_as_onnx = file.peek() == kVersionTag;
     try {
-        check_onnx_limits(path);
+        survey_onnx(path);
         onnx::Model model;
         if (!parse(file, model) || !model.has_graph() || !model.has_ir_version()) {
             require(!begins_as_onnx, "is truncated or damaged; download or export it again");
             reject("is not an ONNX model; give an .onnx file, an MXNet -symbol.json or zoo:NAME");
         }
-        return Reader(model, path.parent_path()).read(model, for_others);
+        return Reader(model, path, for_others).read(model);
     } catch (const InputError& error) {
         reject("{}: {}", path.string(), error.what());
     }

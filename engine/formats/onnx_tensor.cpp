@@ -4,23 +4,17 @@
 #include <map>
 
 #include "common/text.h"
+#include "engine/formats/model_files.h"
 
 namespace opscope::engine {
 namespace {
 
-Tensor read_external(const onnx::Tensor& message, TensorType type, const fs::path& folder) {
+Tensor read_external(const onnx::Tensor& message, TensorType type, const fs::path& source) {
     std::map<std::string, std::string> entries{{"offset", "0"}};
     for (const auto& entry : message.external()) {
         entries[entry.key()] = entry.value();
     }
-    const fs::path location = entries["location"];
-    require(!location.empty(), "its external weights name no file");
-    require(location.is_relative() && std::ranges::count(location, fs::path("..")) == 0,
-            "its external weights are named as '{}'; they must lie in or below the model's folder",
-            location.string());
-    const fs::path path = folder / location;
-    require(fs::exists(path), "its external weights file {} is missing; copy it beside the model",
-            path.string());
+    const fs::path path = weights_file(source, entries["location"]);
 
     const auto bytes = static_cast<int64_t>(type.bytes());
     const int64_t offset = parse_integer(entries["offset"]).value_or(-1);
@@ -75,9 +69,9 @@ TensorType stored_type(const TensorType& type) {
     return type;
 }
 
-Tensor take_numbers(onnx::Tensor& message, const TensorType& type, const fs::path& folder) {
+Tensor take_numbers(onnx::Tensor& message, const TensorType& type, const fs::path& source) {
     if (message.location() == 1) {
-        return read_external(message, type, folder);
+        return read_external(message, type, source);
     }
     if (message.has_raw()) {
         return adopt_raw(message, type);
@@ -92,14 +86,16 @@ Tensor take_numbers(onnx::Tensor& message, const TensorType& type, const fs::pat
     }
 }
 
-// The first element lies in the lowest bits of a byte.
+// The first element lies in the lowest bits of a byte. One of six bits may go on in the next byte.
 Tensor unpacked(const Tensor& bytes, const TensorType& type) {
     Tensor tensor(type);
     const int bits = bits_of(type.dtype);
     const int sign = is_integer(type.dtype) && is_signed(type.dtype) ? 1 << (bits - 1) : 0;
     int64_t position = 0;
     for (uint8_t& element : tensor.span<uint8_t>()) {
-        const int field = bytes.data<uint8_t>()[position / 8] >> position % 8 & ((1 << bits) - 1);
+        const uint8_t* at = bytes.data<uint8_t>() + position / 8;
+        const int pair = at[0] | (position % 8 + bits > 8 ? at[1] << 8 : 0);
+        const int field = pair >> position % 8 & ((1 << bits) - 1);
         element = (field ^ sign) - sign;
         position += bits;
     }
@@ -111,7 +107,11 @@ std::string packed(const Tensor& tensor) {
     const int bits = bits_of(tensor.type().dtype);
     int64_t position = 0;
     for (const uint8_t element : tensor.span<uint8_t>()) {
-        bytes[position / 8] |= (element & ((1 << bits) - 1)) << position % 8;
+        const int pair = (element & ((1 << bits) - 1)) << position % 8;
+        bytes[position / 8] |= pair & 0xFF;
+        if (pair > 0xFF) {
+            bytes[position / 8 + 1] |= pair >> 8;
+        }
         position += bits;
     }
     return bytes;
@@ -119,7 +119,7 @@ std::string packed(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor take_tensor(onnx::Tensor& message, const fs::path& folder) try {
+Tensor take_tensor(onnx::Tensor& message, const fs::path& source) try {
     const TensorType type{dtype_from_onnx(message.element_type()),
                           {message.dims().begin(), message.dims().end()}};
     if (type.dtype == DType::String) {
@@ -128,15 +128,18 @@ Tensor take_tensor(onnx::Tensor& message, const fs::path& folder) try {
         return Tensor::strings(
             type.shape, std::vector<std::string>(message.texts().begin(), message.texts().end()));
     }
-    const Tensor numbers = take_numbers(message, stored_type(type), folder);
+    if (bits_of(type.dtype) == 6 && message.int32s_size() > 0) {  // where they are not packed
+        return {type, from_field(message.int32s(), {DType::U8, type.shape}).memory()};
+    }
+    const Tensor numbers = take_numbers(message, stored_type(type), source);
     return bits_of(type.dtype) < 8 ? unpacked(numbers, type) : Tensor(type, numbers.memory());
 } catch (const InputError& error) {
     reject("tensor '{}': {}", message.name(), error.what());
 }
 
-Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& folder) {
-    const Tensor values = take_tensor(*message.mutable_values(), folder);
-    const Tensor indices = take_tensor(*message.mutable_indices(), folder);
+Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& source) {
+    const Tensor values = take_tensor(*message.mutable_values(), source);
+    const Tensor indices = take_tensor(*message.mutable_indices(), source);
     Tensor dense({values.type().dtype, {message.dims().begin(), message.dims().end()}});
     std::ranges::fill(dense.span<uint8_t>(), 0);
     // An element is named by its position, or by its coordinates.

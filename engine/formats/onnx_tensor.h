@@ -7,11 +7,11 @@
 
 namespace opscope::engine {
 
-/// Takes the elements out of `message`. External ones are looked for under `folder`.
-Tensor take_tensor(onnx::Tensor& message, const fs::path& folder);
+/// Takes the elements out of `message`. External ones lie beside the file that is its `source`.
+Tensor take_tensor(onnx::Tensor& message, const fs::path& source);
 
 /// Gives it dense.
-Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& folder);
+Tensor take_sparse_tensor(onnx::SparseTensor& message, const fs::path& source);
 
 void fill_message(onnx::Tensor& message, const Tensor& tensor);
 

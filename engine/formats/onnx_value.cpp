@@ -18,10 +18,10 @@ Message parsed(const fs::path& path, std::string_view what) {
     return message;
 }
 
-std::vector<Tensor> take_items(onnx::Sequence& message, const fs::path& folder) {
+std::vector<Tensor> take_items(onnx::Sequence& message, const fs::path& path) {
     std::vector<Tensor> items;
     for (onnx::Tensor& item : *message.mutable_tensors()) {
-        items.push_back(take_tensor(item, folder));
+        items.push_back(take_tensor(item, path));
     }
     return items;
 }
@@ -44,24 +44,23 @@ std::string serialised(Message& message, const std::string& name) {
 }  // namespace
 
 NamedTensor read_onnx_value(const fs::path& path, const GraphInput& declared) try {
-    const fs::path folder = path.parent_path();
     if (declared.optional) {
         auto message = parsed<onnx::Optional>(path, "optional");
         NamedTensor value{.name = message.name(), .optional = true};
         if (message.has_tensor()) {
-            value.tensor = take_tensor(*message.mutable_tensor(), folder);
+            value.tensor = take_tensor(*message.mutable_tensor(), path);
         } else if (message.has_sequence()) {
-            value.sequence = take_items(*message.mutable_sequence(), folder);
+            value.sequence = take_items(*message.mutable_sequence(), path);
         }
         return value;
     }
     if (declared.sequence) {
         auto message = parsed<onnx::Sequence>(path, "sequence");
-        return {.name = message.name(), .sequence = take_items(message, folder)};
+        return {.name = message.name(), .sequence = take_items(message, path)};
     }
     auto message = parsed<onnx::Tensor>(path, "tensor");
     require(message.has_element_type(), "is not an ONNX tensor, or is truncated");
-    return {message.name(), take_tensor(message, folder)};
+    return {message.name(), take_tensor(message, path)};
 } catch (const InputError& error) {
     const std::string_view cause = error.what();
     reject("{}{}", cause.starts_with(path.string()) ? "" : path.string() + ": ", cause);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "engine/formats/onnx.h"
 #include "engine/formats/onnx_tensor.h"
 
@@ -102,11 +104,17 @@ void fill_info(onnx::ValueInfo& message, const std::string& name, DType dtype,
     }
 }
 
+// From opset 23 on, each of these brought element types.
+int ir_version_for(int64_t opset) {
+    return 10 + std::ranges::count_if(std::array{23, 24, 25, 28},
+                                      [=](int first) { return opset >= first; });
+}
+
 }  // namespace
 
 std::string encode_onnx(const Graph& graph, const std::string& name) {
     onnx::Model model;
-    model.set_ir_version(10);
+    model.set_ir_version(ir_version_for(graph.opset));
     model.set_producer("opscope");
     model.add_operator_sets()->set_version(graph.opset);
     onnx::Graph& target = *model.mutable_graph();

@@ -16,7 +16,7 @@ using ValueId = int;
 /// An optional input or output that is left out.
 inline constexpr ValueId kAbsent = -1;
 
-inline constexpr int kNewestOpset = 26;
+inline constexpr int kNewestOpset = 29;
 inline constexpr int kMaxNodes = 1'000'000;
 
 struct Body;
@@ -117,7 +117,8 @@ struct Value {
 struct Dimension {
     std::optional<int64_t> size;
     std::string name;
-    int64_t usual = 0;  ///< what an open axis takes when the user is silent, if the model says
+    int64_t usual = 0;     ///< what an open axis takes when the user is silent, if the model says
+    bool guessed = false;  ///< whether that is only a reader's guess
 };
 
 struct GraphInput {
@@ -163,6 +164,8 @@ struct Graph {
     std::vector<GraphInput> inputs;
     std::vector<GraphOutput> outputs;
     std::vector<std::string> warnings;  ///< for the user, from the reader and from the passes
+    /// False for a model that was read for another runtime, and has what the engine lacks.
+    bool traceable = true;
     /// If set, tracing turns the model into one training step.
     std::shared_ptr<const Training> training;
     /// What that step adds. Their positions follow those of the model's own nodes.

@@ -1,18 +1,16 @@
 """ONNX's own backend cases, at both index widths and on both back ends."""
 
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_cases
 import pytest
-from harness import ONNX_CASES, backends, opscope, saved_values
+from harness import backends, opscope, saved_values
 
-CASES = {
-    case.name: case
-    for suite in ("node", "pytorch-converted", "pytorch-operator", "simple")
-    for case in sorted((ONNX_CASES / suite).iterdir())
-}
+CASES = {case.name: case for case in sorted(onnx_cases.folder().glob("*/*"))}
 BUILDS = ["index=64", f"index=32,backend={backends()[-1]}"]
 
 
@@ -25,27 +23,29 @@ def read_exceptions():
 EXCEPTIONS = read_exceptions()
 
 
-def assert_same(actual, expected):
+def assert_same(actual, expected, rtol=1e-3, atol=1e-7):
     if expected is None or isinstance(expected, list):
         assert type(actual) is type(expected)
         for pair in zip(actual or [], expected or [], strict=True):
-            assert_same(*pair)
+            assert_same(*pair, rtol, atol)
         return
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind in "Obiu":
         np.testing.assert_array_equal(actual, expected)
     else:  # with the tolerances of ONNX's own runner
         wide = [array.astype(np.float64) for array in (actual, expected)]
-        np.testing.assert_allclose(*wide, rtol=1e-3, atol=1e-7)
+        rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+        np.testing.assert_allclose(*wide, rtol=rtol, atol=atol)
 
 
 def check(case, folder, builds=BUILDS):
     outputs = onnx.load(case / "model.onnx").graph.output
     data = case / "test_data_set_0"
     flags = ["--data", data] if (data / "input_0.pb").exists() else []
+    own = json.loads((case / "data.json").read_text()) if (case / "data.json").exists() else {}
     for build in builds:
         opscope("run", case / "model.onnx", *flags, "--build", build, "--save", folder / build)
-        assert_same(saved_values(folder / build, outputs), saved_values(data, outputs))
+        assert_same(saved_values(folder / build, outputs), saved_values(data, outputs), **own)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in EXCEPTIONS])

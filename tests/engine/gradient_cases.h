@@ -77,7 +77,7 @@ inline void add_arithmetic(Cases& all) {
           "Sinh",        "Softplus",  "Softsign", "Swish",     "Tanh",  "ThresholdedRelu"}) {
         add(all, op, {any(image, -4, 4)});
     }
-    for (const char* op : {"Acos", "Asin", "Atanh", "Tan"}) {
+    for (const char* op : {"Acos", "Asin", "Atanh", "Expm1", "Log1p", "Tan"}) {
         add(all, op, {any(image, -0.75F, 0.75F)});
     }
     for (const char* op : {"Acosh", "Log", "Reciprocal", "Sqrt"}) {

@@ -101,7 +101,7 @@ private:
         TensorType type = tensor.type();
         const int64_t how = dice_.between(0, 5);
         if (how == 0) {
-            type.dtype = dtype_from_onnx(dice_.between(1, 26));
+            type.dtype = dtype_from_onnx(dice_.between(1, 28));
         } else if (how == 1 || type.shape.empty()) {
             type.shape.push_back(dice_.between(1, 2));
         } else if (how == 2) {
@@ -144,7 +144,7 @@ std::vector<fs::path> cases_under(const fs::path& folder) {
 TEST(Hostile, ASpoiledNodeRunsOrIsRefusedByName) {
     const char* folder = std::getenv("OPSCOPE_ONNX_CASES");  // NOLINT(concurrency-mt-unsafe)
     if (folder == nullptr) {
-        GTEST_SKIP() << "OPSCOPE_ONNX_CASES must name the folder of ONNX's backend test data";
+        GTEST_SKIP() << "OPSCOPE_ONNX_CASES must name the folder that tests/onnx_cases.py prints";
     }
     const int64_t first = setting("OPSCOPE_FIRST_ATTEMPT", 0);
     const int64_t end = first + setting("OPSCOPE_ATTEMPTS", 8);

@@ -15,6 +15,7 @@ from pathlib import Path
 import harness
 import made_traces
 import numpy as np
+import onnx_cases
 import operator_cases
 import symbols
 from onnx import numpy_helper, parser
@@ -79,7 +80,7 @@ def as_json(value):
 
 def onnx_models(scratch):
     yield harness.small_model(scratch / "m.onnx").read_bytes()
-    for path in sorted(harness.ONNX_CASES.glob("node/*/model.onnx")):
+    for path in sorted(onnx_cases.folder().glob("node/*/model.onnx")):
         if path.stat().st_size < 2000:
             yield path.read_bytes()
 

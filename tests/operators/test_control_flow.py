@@ -3,6 +3,7 @@
 import harness
 import numpy as np
 import onnx
+import onnx_cases
 import pytest
 from graphs import check, declare, floats, graph, operators, recorded, save
 from harness import error_of
@@ -155,7 +156,7 @@ def test_a_function_that_calls_itself_is_refused(tmp_path):
     ],
 )
 def test_sequences_strings_and_small_types_record(case, tmp_path):
-    folder = harness.ONNX_CASES / "node" / case
+    folder = onnx_cases.folder() / "node" / case
     flags = ("--data", folder / "test_data_set_0", "--build", "default", "--build", "index=32")
     harness.opscope(
         "record", folder / "model.onnx", *flags, "--seconds", 0.01, "-o", tmp_path / "p"

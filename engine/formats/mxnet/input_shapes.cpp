@@ -110,7 +110,8 @@ std::optional<Dimensions> image_shape(const SymbolFile& file, const Weights& wei
     if (side == kUsualSides.end()) {
         return std::nullopt;
     }
-    shape[2].usual = shape[3].usual = *side;
+    // Where no dense layer ties the side down, a larger one fits too.
+    shape[2] = shape[3] = {.usual = *side, .guessed = fits(file, weights, input, 2 * *side)};
     return shape;
 }
 

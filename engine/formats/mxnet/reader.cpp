@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "engine/formats/model_files.h"
 #include "engine/formats/mxnet/input_shapes.h"
 #include "engine/formats/mxnet/seeding.h"
 #include "engine/ops/mxnet/families.h"
@@ -208,7 +209,7 @@ Graph read_mxnet(const fs::path& symbol) {
     if (params.empty()) {
         mxnet::replace_rnn_pieces(file);
     } else {
-        weights = mxnet::read_params(params);
+        weights = mxnet::read_params(is_params ? params : weights_file(json, params.filename()));
     }
     try {
         return mxnet::Builder(std::move(file), std::move(weights)).build(!params.empty());

@@ -116,7 +116,7 @@ double source_of(const std::string& mapping, const ResizedAxis& axis, int64_t po
         return centred + input / 2 * (1 - output / exact);
     }
     if (mapping == "align_corners") {
-        return exact == 1 ? 0 : x * (input - 1) / (exact - 1);
+        return output == 1 ? 0 : x * (input - 1) / (output - 1);
     }
     if (mapping == "tf_crop_and_resize") {
         const double along = axis.output == 1 ? 0.5 : x / (output - 1);

@@ -177,8 +177,13 @@ constexpr auto kSignalOperators = std::to_array<Operator>({
               [](const Expansion& node) { return cosine_window(node, 0.42, 0.5, 0.08); }),
     composite("DFT", 1, 3, "axis inverse onesided", expand_dft),
     Operator{"Fourier", 1, 1, "", infer_transform, prepare_transform, transform_cost}.hidden(),
-    composite("HammingWindow", 1, 1, "output_datatype periodic",
-              [](const Expansion& node) { return cosine_window(node, 25.0 / 46, 21.0 / 46, 0); }),
+    composite("HammingWindow", 1, 1, "alpha beta output_datatype periodic",
+              [](const Expansion& node) {
+                  return node.opset() < 29
+                             ? cosine_window(node, 25.0 / 46, 21.0 / 46, 0)
+                             : cosine_window(node, node.attributes().get("alpha", 0.54F),
+                                             node.attributes().get("beta", 0.46F), 0);
+              }),
     composite("HannWindow", 1, 1, "output_datatype periodic",
               [](const Expansion& node) { return cosine_window(node, 0.5, 0.5, 0); }),
     composite("MelWeightMatrix", 5, 5, "output_datatype", expand_mel),

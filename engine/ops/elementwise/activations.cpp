@@ -178,6 +178,13 @@ Symbols expand_shrink(const Expansion& node) {
                 .cast(dtype)};
 }
 
+Symbols expand_gated(const Expansion& node) {
+    require(node.in(0).shape() == node.in(1).shape(), "its inputs {} and {} differ in shape",
+            node.in(0).type().text(), node.in(1).type().text());
+    return {node.in(0).map(node.op() == "GeGLU" ? "Gelu" : "Swish", node.attributes().values) *
+            node.in(1)};
+}
+
 constexpr auto kActivationOperators = std::to_array<Operator>({
     composite("Celu", 1, 1, "alpha", expand_celu, Takes::WideTypes),
     Operator{"Clip", 1, 3, "min max", infer_clip, prepare_clip, cost_per_element<1>,
@@ -187,6 +194,7 @@ constexpr auto kActivationOperators = std::to_array<Operator>({
     activation_row<with_alpha<Kind::Elu>>("Elu", "alpha"),
     activation_row<plain<Kind::Erf>>("Erf", "", /*fuses=*/false),
     activation_row<plain<Kind::Exp>>("Exp", "", /*fuses=*/false),
+    composite("GeGLU", 2, 2, "approximate", expand_gated, Takes::WideTypes),
     activation_row<gelu>("Gelu", "approximate"),
     activation_row<hard_sigmoid>("HardSigmoid", "alpha beta"),
     activation_row<plain<Kind::HardSwish>>("HardSwish"),
@@ -200,6 +208,7 @@ constexpr auto kActivationOperators = std::to_array<Operator>({
     activation_row<plain<Kind::Sin>>("Sin", "", /*fuses=*/false),
     activation_row<plain<Kind::Softplus>>("Softplus", "", /*fuses=*/false),
     activation_row<plain<Kind::Softsign>>("Softsign", "", /*fuses=*/false),
+    composite("SwiGLU", 2, 2, "alpha", expand_gated, Takes::WideTypes),
     activation_row<with_alpha<Kind::Swish>>("Swish", "alpha"),
     activation_row<plain<Kind::Tanh>>("Tanh"),
     activation_row<with_alpha<Kind::ThresholdedRelu>>("ThresholdedRelu", "alpha", /*fuses=*/false),

@@ -118,6 +118,9 @@ using Differ = decltype([](auto a, auto b) { return (a != 0) != (b != 0); });
 using Leaky = decltype([]<typename T>(T x, T slope) { return x < T{} ? Times{}(x, slope) : x; });
 using ShiftLeft = decltype([]<typename T>(T x, T by) { return by < 64 ? uint64_t{x} << by : 0; });
 using ShiftRight = decltype([]<typename T>(T x, T by) { return by < 64 ? uint64_t{x} >> by : 0; });
+using ShiftRightSigned = decltype([]<typename T>(T x, T by) {
+    return static_cast<std::make_signed_t<T>>(x) >> std::min<uint64_t>(by, 8 * sizeof(T) - 1);
+});
 
 // With the sign of the dividend, or else that of the divisor. Modulo zero, an integer gives zero.
 template <bool AsDividend>
@@ -127,6 +130,7 @@ struct Remainder {
         T rest{};
         if constexpr (std::is_floating_point_v<T>) {
             rest = std::fmod(a, b);
+            rest = !AsDividend && rest == 0 ? std::copysign(rest, b) : rest;
         } else if (b != 0) {
             rest = Minus{}(a, Times{}(Over{}(a, b), b));
         }
@@ -157,9 +161,11 @@ Kernel prepare_modulo(const Context& context) {
 }
 
 Kernel prepare_shift(const Context& context) {
-    return context.attributes().choice("direction", "LEFT RIGHT") == 0
-               ? prepare_bitwise<ShiftLeft>(context)
-               : prepare_bitwise<ShiftRight>(context);
+    if (context.attributes().choice("direction", "LEFT RIGHT") == 0) {
+        return prepare_bitwise<ShiftLeft>(context);
+    }
+    return is_signed(context.out().dtype) ? prepare_bitwise<ShiftRightSigned>(context)
+                                          : prepare_bitwise<ShiftRight>(context);
 }
 
 Kernel prepare_where(const Context& context) {

@@ -7,8 +7,18 @@
 namespace opscope::engine {
 namespace {
 
+// Each query's position among the keys.
+Symbol query_positions(const Expansion& node, int64_t queries) {
+    const Symbol own = node.list(counting(0, queries)).unsqueeze(1);
+    if (node.has(4)) {
+        return own + node.integer(node.in(4).size(2));
+    }
+    return node.has(6) ? own + (node.in(6).along(0, 4) - node.integer(queries)) : own;
+}
+
 // What is added to the scores, or nothing.
-Symbol score_bias(const Expansion& node, const Symbol& scores, int64_t past) {
+Symbol score_bias(const Expansion& node, const Symbol& scores) {
+    const Attributes& given = node.attributes();
     const Symbol zero = scores.scalar(0);
     const Symbol never = scores.scalar(-INFINITY);
     const int64_t keys = scores.size(3);
@@ -21,15 +31,33 @@ Symbol score_bias(const Expansion& node, const Symbol& scores, int64_t past) {
                 make("Pad", {bias, node.list({0, keys - bias.size(-1)}), never, node.list({-1})});
         }
     }
-    if (node.attributes().flag("is_causal")) {
-        bias = where(causal_mask(scores, scores.size(2), keys, past), zero, never) + bias;
+    const auto allow = [&](std::string_view comparison, const Symbol& bound) {
+        bias = where(make(comparison, {node.list(counting(0, keys)), bound}), zero, never) + bias;
+    };
+    const int64_t before = given.integer("left_window_size", -1);
+    const int64_t after = given.flag("is_causal") ? 0 : given.integer("right_window_size", -1);
+    const auto reach = [&](int64_t size) {
+        return node.integer(std::min(size, keys + scores.size(2)));
+    };
+    if (before >= 0) {
+        allow("GreaterOrEqual", query_positions(node, scores.size(2)) - reach(before));
+    }
+    if (after >= 0) {
+        allow("LessOrEqual", query_positions(node, scores.size(2)) + reach(after));
     }
     if (node.has(6)) {
-        bias = where(make("Less", {node.list(counting(0, keys)), node.in(6).along(0, 4)}), zero,
-                     never) +
-               bias;
+        allow("Less", node.in(6).along(0, 4));
     }
     return bias;
+}
+
+// Which queries may see no key at all, or nothing if there can be none. Their results are zeros.
+Symbol blind_queries(const Symbol& bias) {
+    if (!bias) {
+        return {};
+    }
+    const Symbol blind = make("Equal", {bias.reduce("ReduceMax", {-1}), bias.scalar(-INFINITY)});
+    return blind.is_constant() && blind.integers() == Shape(blind.count()) ? Symbol() : blind;
 }
 
 Symbols expand_attention(const Expansion& node) {
@@ -50,18 +78,51 @@ Symbols expand_attention(const Expansion& node) {
 
     Symbols stages{grouped_product(queries * (narrow ? root : root * root),
                                    (keys * (narrow ? root : 1)).transpose({0, 1, 3, 2}))};
-    stages.push_back(stages[0] + score_bias(node, stages[0], node.has(4) ? node.in(4).size(2) : 0));
     const double cap = given.get("softcap", 0.0F);
-    stages.push_back(cap > 0 ? (stages[1] / cap).map("Tanh") * cap : stages[1]);
-    stages.push_back(stages[2]
-                         .cast(node.dtype("softmax_precision", queries.dtype()))
-                         .map("Softmax")
-                         .cast(queries.dtype()));
+    stages.push_back(cap > 0 ? (stages[0] / cap).map("Tanh") * cap : stages[0]);
+    const Symbol bias = score_bias(node, stages[1]);
+    stages.push_back(stages[1] + bias);
+    const Symbol blind = blind_queries(bias);
+    const auto unless_blind = [&](const Symbol& x) {
+        return blind ? where(blind, x.scalar(0), x) : x;
+    };
+    // The rows of blind queries are kept finite, since a NaN would spoil the gradients.
+    const Symbol chances = (blind ? stages[1] + unless_blind(bias) : stages[2])
+                               .cast(node.dtype("softmax_precision", queries.dtype()))
+                               .map("Softmax")
+                               .cast(queries.dtype());
+    stages.push_back(unless_blind(chances));
     const Symbol mixed =
-        grouped_product(stages[3].cast(values.dtype()), values).cast(queries.dtype());
+        unless_blind(grouped_product(chances.cast(values.dtype()), values).cast(queries.dtype()));
     const int64_t shown = given.integer("qk_matmul_output_mode", 0);
     require(shown >= 0 && shown < 4, "qk_matmul_output_mode={} is not valid", shown);
     return {node.in(0).rank() == 3 ? join_heads(mixed) : mixed, keys, values, stages[shown]};
+}
+
+Symbols expand_flexible_attention(const Expansion& node) {
+    const Attributes& given = node.attributes();
+    const DType dtype = node.in(0).dtype();
+    const DType precision = node.dtype("softmax_precision", widened(dtype));
+    const auto operand = [&](size_t i) {
+        node.in(i).expect_rank(4);
+        return node.in(i).cast(widened(dtype));
+    };
+    const auto modified = [&](std::string_view name, const Symbol& x) {
+        if (!given.has(name)) {
+            return x;
+        }
+        const Symbols results = node.emitter().call(*given.get<BodyPointer>(name), {x});
+        require(results.size() == 1 && results[0].type() == x.type(), "its {} must give {}", name,
+                x.type().text());
+        return results[0];
+    };
+    const double scale = given.has("scale")
+                             ? given.get<float>("scale")
+                             : 1 / std::sqrt(static_cast<double>(node.in(0).size(-1)));
+    const Symbol scores = grouped_product(operand(0), operand(1).transpose({0, 1, 3, 2})) * scale;
+    const Symbol chances =
+        modified("prob_mod", modified("score_mod", scores.cast(precision)).map("Softmax"));
+    return {grouped_product(chances.cast(widened(dtype)), operand(2)).cast(dtype)};
 }
 
 Symbols expand_rotary(const Expansion& node) {
@@ -82,9 +143,11 @@ Symbols expand_rotary(const Expansion& node) {
 
 constexpr auto kAttentionOperators = std::to_array<Operator>({
     composite("Attention", 3, 7,
-              "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
-              "softmax_precision",
+              "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+              "right_window_size scale softcap softmax_precision",
               expand_attention),
+    composite("ai.onnx.preview.FlexAttention", 3, 3, "prob_mod scale score_mod softmax_precision",
+              expand_flexible_attention),
     composite("RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", expand_rotary,
               Takes::WideTypes),
 });

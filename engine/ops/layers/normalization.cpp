@@ -158,8 +158,16 @@ Symbols expand_softmax(const Expansion& node) {
     const Shape axes = softmax_axes(node);
     const Symbol lowered = node.in(0) - node.in(0).reduce("ReduceMax", axes);
     const Symbol powers = lowered.map("Exp");
-    const Symbol total = powers.reduce("ReduceSum", axes);
-    return {Logarithm ? lowered - total.map("Log") : powers / total};
+    if (!Logarithm) {
+        return {powers / powers.reduce("ReduceSum", axes)};
+    }
+    // The greatest power is 1, and a sum with it would lose the logarithm of a near certainty. So
+    // the others are summed apart, and the last term makes up for what adding 1 has rounded away.
+    const Symbol ones = powers.map("Floor");
+    const Symbol rest =
+        (powers - ones).reduce("ReduceSum", axes) + (ones.reduce("ReduceSum", axes) - 1);
+    const Symbol total = rest + 1;
+    return {lowered - (total.map("Log") + (rest - (total - 1)) / total)};
 }
 
 struct Moments {
@@ -264,8 +272,11 @@ Symbols expand_batch_norm(const Expansion& node) {
 }
 
 Symbols expand_mean_variance(const Expansion& node) {
-    const Moments moments = moments_of(node.in(0), node.attributes().get("axes", Shape{0, 2, 3}));
-    return {moments.centred / (moments.variance.map("Sqrt") + 1e-9)};
+    const Shape axes = node.attributes().get("axes", Shape{0, 2, 3});
+    const Moments moments =
+        moments_of(node.in(0), axes.empty() ? counting(0, node.in(0).rank()) : axes);
+    return {moments.centred /
+            (moments.variance.map("Sqrt") + node.attributes().get("epsilon", 1e-9F))};
 }
 
 Symbols expand_unit_length(const Expansion& node) {
@@ -325,7 +336,8 @@ constexpr auto kNormalizationOperators = std::to_array<Operator>({
     composite("LogSoftmax", 1, 1, "axis", expand_softmax<true>, Takes::WideTypes),
     composite("LpNormalization", 1, 1, "axis p", expand_unit_length, Takes::WideTypes),
     composite("LRN", 1, 1, "alpha beta bias size", expand_response, Takes::WideTypes),
-    composite("MeanVarianceNormalization", 1, 1, "axes", expand_mean_variance, Takes::WideTypes),
+    composite("MeanVarianceNormalization", 1, 1, "axes epsilon", expand_mean_variance,
+              Takes::WideTypes),
     composite("RMSNormalization", 2, 2, "axis epsilon stash_type", expand_rms_norm),
     // ONNX Runtime's name for it, which it writes in the default domain.
     composite("SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", expand_rms_norm),

@@ -174,14 +174,10 @@ Symbols expand_unpool(const Expansion& node) {
         shape[i + 2] = element_count(Shape{shape[i + 2], strides[i]}) - strides[i] + kernel[i] -
                        pads[i] - pads[rank + i];
     }
-    const Symbol spread = make("ScatterElements", {x.scalar(0).expand({element_count(shape)}),
-                                                   node.in(1).reshape({-1}), x.reshape({-1})})
-                              .reshape(shape);
-    if (!node.has(2)) {
-        return {spread};
-    }
-    const Symbol extra = node.in(2) - node.list(shape);
-    return {make("Pad", {spread, concat({node.list(Shape(shape.size())), extra}, 0)})};
+    shape = node.has(2) ? node.in(2).integers() : shape;
+    return {make("ScatterElements", {x.scalar(0).expand({element_count(shape)}),
+                                     node.in(1).reshape({-1}), x.reshape({-1})})
+                .reshape(shape)};
 }
 
 Symbols expand_lp_pool(const Expansion& node) {

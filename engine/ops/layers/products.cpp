@@ -209,7 +209,22 @@ Cost gemm_cost(const Context& context) {
     return product_cost(context, gemm_problem(context).depth);
 }
 
+// Since opset 29, the first operand may have any rank, as that of a linear layer has.
+Symbol stacked_gemm(const Expansion& node) {
+    const Attributes& given = node.attributes();
+    const Symbol& a = node.in(0);
+    const Symbol product =
+        matmul(given.flag("transA") && a.rank() > 1 ? a.move_axis(-1, -2) : a,
+               node.in(1).transpose(given.flag("transB") ? Shape{1, 0} : Shape{0, 1}));
+    const float beta = given.get("beta", 1.0F);
+    return product * given.get("alpha", 1.0F) +
+           (node.has(2) && beta != 0 ? node.in(2) * beta : Symbol());
+}
+
 Symbols expand_gemm(const Expansion& node) {
+    if (node.in(0).rank() != 2 && node.opset() >= 29) {
+        return {stacked_gemm(node)};
+    }
     const Attributes& given = node.attributes();
     const bool integers = is_integer_pair(node.in(0), node.in(1), given.flag("transB") ? 0 : 1);
     if (!integers && node.in(0).dtype() == DType::F32) {

@@ -105,17 +105,35 @@ Symbols expand_skip_rms_norm(const Expansion& node) {
     return {results[0], {}, results[1], sum};
 }
 
-Symbols expand_embedding(const Expansion& node) {
+// The inputs from 2 to 6 are three tables, a gain and a bias. `real(input, values)` makes floats of
+// one of them, or of its rows.
+Symbols embed(const Expansion& node, const Symbol& given_positions,
+              const std::function<Symbol(size_t, const Symbol&)>& real) {
     const Symbol& ids = node.in(0);
-    const Symbol positions = node.has(8) ? node.in(8) : node.list(counting(0, ids.size(1)));
-    Symbol sum = node.in(2).gather(0, ids) + node.in(3).gather(0, positions);
+    const auto rows = [&](size_t table, const Symbol& at) {
+        return real(table, node.in(table).gather(0, at));
+    };
+    Symbol sum = rows(2, ids) +
+                 rows(3, given_positions ? given_positions : node.list(counting(0, ids.size(1))));
     if (node.has(1) && node.has(4)) {
-        sum = sum + node.in(4).gather(0, node.in(1));
+        sum = sum + rows(4, node.in(1));
     }
     const Symbol lengths = node.has(7) ? node.in(7).reduce("ReduceSum", {1}, false)
                                        : ids.scalar(0).expand({ids.size(0)});
-    return {make("LayerNormalization", {sum, node.in(5), node.in(6)}, epsilon_of(node)), lengths,
-            sum};
+    return {make("LayerNormalization", {sum, real(5, node.in(5)), real(6, node.in(6))},
+                 epsilon_of(node)),
+            lengths, sum};
+}
+
+Symbols expand_embedding(const Expansion& node) {
+    return embed(node, node.optional(8), [](size_t, const Symbol& values) { return values; });
+}
+
+// The five scales follow the mask, and the five zeros follow those.
+Symbols expand_quantized_embedding(const Expansion& node) {
+    return embed(node, {}, [&](size_t input, const Symbol& levels) {
+        return make("DequantizeLinear", {levels, node.in(input + 6), node.optional(input + 11)});
+    });
 }
 
 // Positions come for each token, or as the first token's alone.
@@ -171,6 +189,8 @@ constexpr auto kMicrosoftTransformerOperators = std::to_array<Operator>({
     row("com.microsoft.QAttention", 5, 9,
         "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
         expand_quantized_attention),
+    row("com.microsoft.QEmbedLayerNormalization", 18, 18, "epsilon mask_index_type",
+        expand_quantized_embedding),
     row("com.microsoft.QuickGelu", 1, 1, "alpha", expand_quick_gelu),
     row("com.microsoft.RotaryEmbedding", 4, 4, "interleaved num_heads rotary_embedding_dim",
         expand_rotary),

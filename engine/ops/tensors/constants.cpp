@@ -128,7 +128,7 @@ constexpr auto kConstantOperators = std::to_array<Operator>({
                   return Symbols{node.constant(constant_value(node.attributes()))};
               }),
     {"ConstantOfShape", 1, 1, "value", infer_fill, prepare_fill, cost_per_element<0>},
-    {"Range", 3, 3, "", infer_range, prepare_range, cost_per_element<2>},
+    {"Range", 3, 3, "stash_type", infer_range, prepare_range, cost_per_element<2>},
     value_row<shape_value>("Shape", "start end"),
     value_row<size_value>("Size", ""),
 });

@@ -240,14 +240,41 @@ Picking pick_tuples(const Context& context) {
             .block = data.count(end, data.rank())};
 }
 
-Symbols expand_narrow_reduction(const Expansion& node) {
+// Of the old element and its updates. Integers are rounded down.
+Symbol scattered_mean(const Expansion& node) {
     const DType dtype = node.in(0).dtype();
-    if (!is_narrow_float(dtype) || node.attributes().text("reduction", "none") == "none") {
+    const DType wide = widened(dtype);
+    AttributeMap adding = node.some("axis");
+    adding["reduction"] = "add";
+    const auto added = [&](const Symbol& data, const Symbol& updates) {
+        return node.again({data, node.in(1), updates}, adding)[0];
+    };
+    const Symbol sums = added(node.in(0).cast(wide), node.in(2).cast(wide));
+    const Symbol one = sums.scalar(1);
+    const Symbol counts = added(one.expand(sums.shape()), one.expand(node.in(2).shape()));
+    return ((is_float(wide) ? sums : sums - make("Mod", {sums, counts})) / counts).cast(dtype);
+}
+
+Symbols expand_scatter(const Expansion& node) {
+    const Symbol& data = node.in(0);
+    const Symbol& indices = node.in(1);
+    const std::string reduction = node.attributes().text("reduction", "none");
+    if (reduction == "mean") {
+        return {scattered_mean(node)};
+    }
+    if (node.op() == "ScatterND" && indices.size(-1) == 0) {  // which address the whole tensor
+        Shape tuples = indices.shape();
+        tuples.back() = 1;
+        return {node.again({data.unsqueeze(0), node.integer(0).expand(tuples), node.in(2)},
+                           node.attributes().values)[0]
+                    .squeeze(0)};
+    }
+    if (!is_narrow_float(data.dtype()) || reduction == "none") {
         return {};
     }
-    return {node.again({node.in(0).cast(DType::F32), node.in(1), node.in(2).cast(DType::F32)},
+    return {node.again({data.cast(DType::F32), indices, node.in(2).cast(DType::F32)},
                        node.attributes().values)[0]
-                .cast(dtype)};
+                .cast(data.dtype())};
 }
 
 // Writes new positions into a cache, from each sample's own starting position.
@@ -276,7 +303,7 @@ constexpr Operator scatter_row(std::string_view name, std::string_view attribute
     return Operator{
         name, 3, 3, attributes, infer_scatter<Infer>, prepare_scatter<Pick>, cost_per_element<0>}
         .with(Takes::AnyType)
-        .with(expand_narrow_reduction);
+        .with(expand_scatter);
 }
 
 constexpr auto kGatherOperators = std::to_array<Operator>({

@@ -171,12 +171,37 @@ Symbols expand_total(const Expansion& node) {
     return {x.cast(widened(x.dtype())).map("RunningTotal", attributes).cast(x.dtype())};
 }
 
+template <typename T>
+void run_log_total(const Line& line) {
+    double total = -INFINITY;
+    for (int64_t at = 0; at < line.length * line.step; at += line.step) {
+        const double next = reinterpret_cast<const T*>(line.in)[at];
+        const double top = Greatest{}(total, next);
+        total = std::isinf(top) ? top : top + std::log1p(std::exp(-std::abs(total - next)));
+        reinterpret_cast<T*>(line.out)[at] = static_cast<T>(total);
+    }
+}
+
+Types infer_log_total(const Context& context) {
+    require(is_float(context.in(0).dtype), "takes floating-point numbers, not {}",
+            name_of(context.in(0).dtype));
+    std::ignore = context.axis(0);
+    return {context.in(0)};
+}
+
+Kernel prepare_log_total(const Context& context) {
+    return line_kernel(
+        context, "loop:running_total", 0,
+        context.in(0).dtype == DType::F32 ? run_log_total<float> : run_log_total<double>);
+}
+
 constexpr auto kOrderingOperators = std::to_array<Operator>({
     composite("ArgMax", 1, 1, "axis keepdims select_last_index", expand_extreme<1>),
     composite("ArgMin", 1, 1, "axis keepdims select_last_index", expand_extreme<0>),
     composite("CumProd", 2, 2, "exclusive reverse", expand_total<1>),
     composite("CumSum", 2, 2, "exclusive reverse", expand_total<0>),
     composite("Hardmax", 1, 1, "axis", expand_hardmax),
+    {"LogCumSumExp", 1, 1, "axis", infer_log_total, prepare_log_total, cost_per_element<4>},
     Operator{"Rank", 1, 1, "", infer_ranking, prepare_ranking, cost_of_reading}.hidden(),
     Operator{"RunningTotal", 1, 1, "", [](const Context& context) { return Types{context.in(0)}; },
              prepare_total, cost_per_element<1>}

@@ -50,7 +50,7 @@ Shape padded_positions(PadMode mode, int64_t size, int64_t before, int64_t after
     return positions;
 }
 
-// A negative amount cuts, before anything is padded.
+// A negative amount cuts, before anything is padded. It may go on into constant padding.
 Symbol padded(Symbol x, Shape pads, PadMode mode, const Symbol& value) {
     constexpr int64_t kMost = int64_t{1} << 56;
     const int rank = x.rank();
@@ -58,6 +58,10 @@ Symbol padded(Symbol x, Shape pads, PadMode mode, const Symbol& value) {
         int64_t& before = pads[axis];
         int64_t& after = pads[rank + axis];
         const int64_t size = x.size(axis);
+        if (mode == PadMode::Constant && std::min(before, after) < -size &&
+            std::max(before, after) > 0 && before + after >= -size) {
+            after += std::exchange(before, -size) + size;
+        }
         require(std::max(before, after) < kMost && std::min(before, after) >= -size &&
                     std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) >= -size,
                 "pads of {} and {} are out of range for an axis of {}", before, after, size);
@@ -152,7 +156,9 @@ Symbols expand_space_to_depth(const Expansion& node) {
     const int64_t b = block_size(node);
     const Symbol& x = node.in(0);
     return {x.reshape({x.size(0), x.size(1), x.size(2) / b, b, x.size(3) / b, b})
-                .transpose({0, 3, 5, 1, 2, 4})
+                .transpose(node.attributes().choice("mode", "DCR CRD") == 0
+                               ? Shape{0, 3, 5, 1, 2, 4}
+                               : Shape{0, 1, 3, 5, 2, 4})
                 .reshape({x.size(0), x.size(1) * b * b, x.size(2) / b, x.size(3) / b})};
 }
 
@@ -163,7 +169,7 @@ constexpr auto kRearrangingOperators = std::to_array<Operator>({
     composite("CenterCropPad", 2, 2, "axes", expand_center),
     composite("DepthToSpace", 1, 1, "blocksize mode", expand_depth_to_space),
     composite("Pad", 1, 4, "mode pads value", expand_pad),
-    composite("SpaceToDepth", 1, 1, "blocksize", expand_space_to_depth),
+    composite("SpaceToDepth", 1, 1, "blocksize mode", expand_space_to_depth),
     composite("Tile", 2, 2, "", expand_tile),
 });
 

@@ -1,4 +1,4 @@
-#include "engine/formats/onnx_limits.h"
+#include "engine/formats/onnx_survey.h"
 
 #include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
@@ -15,7 +15,7 @@ namespace {
 namespace io = google::protobuf::io;
 using Wire = google::protobuf::internal::WireFormatLite;
 
-enum class Part : uint8_t { Model, Function, Graph, Node, Attribute, Other };
+enum class Part : uint8_t { Model, Function, Graph, Node, Attribute, Sparse, Tensor, Entry, Other };
 
 Part part_at(Part outer, uint32_t tag) {
     struct Field {
@@ -23,14 +23,22 @@ Part part_at(Part outer, uint32_t tag) {
         int number;
         Part inner;
     };
-    static constexpr std::array<Field, 6> kFields{{
+    static constexpr auto kFields = std::to_array<Field>({
         {Part::Model, onnx::Model::kGraphFieldNumber, Part::Graph},
         {Part::Model, onnx::Model::kFunctionsFieldNumber, Part::Function},
         {Part::Function, onnx::Function::kNodesFieldNumber, Part::Node},
+        {Part::Function, onnx::Function::kDefaultsFieldNumber, Part::Attribute},
         {Part::Graph, onnx::Graph::kNodesFieldNumber, Part::Node},
+        {Part::Graph, onnx::Graph::kInitializersFieldNumber, Part::Tensor},
+        {Part::Graph, onnx::Graph::kSparseInitializersFieldNumber, Part::Sparse},
         {Part::Node, onnx::Node::kAttributesFieldNumber, Part::Attribute},
         {Part::Attribute, onnx::Attribute::kGraphFieldNumber, Part::Graph},
-    }};
+        {Part::Attribute, onnx::Attribute::kTensorFieldNumber, Part::Tensor},
+        {Part::Attribute, onnx::Attribute::kSparseTensorFieldNumber, Part::Sparse},
+        {Part::Sparse, onnx::SparseTensor::kValuesFieldNumber, Part::Tensor},
+        {Part::Sparse, onnx::SparseTensor::kIndicesFieldNumber, Part::Tensor},
+        {Part::Tensor, onnx::Tensor::kExternalFieldNumber, Part::Entry},
+    });
     for (const Field& field : kFields) {
         if (field.outer == outer &&
             tag == Wire::MakeTag(field.number, Wire::WIRETYPE_LENGTH_DELIMITED)) {
@@ -40,8 +48,21 @@ Part part_at(Part outer, uint32_t tag) {
     return Part::Other;
 }
 
+struct Survey {
+    int64_t nodes = 0;
+    std::set<std::string> files;
+};
+
 // NOLINTNEXTLINE(misc-no-recursion): it checks the depth
-bool walk(io::CodedInputStream& stream, Part outer, size_t depth, int64_t& nodes) {
+bool walk(io::CodedInputStream& stream, Part outer, size_t depth, Survey& survey) {
+    if (outer == Part::Entry) {
+        onnx::Tensor::Entry entry;
+        const bool whole = entry.ParseFromCodedStream(&stream);
+        if (entry.key() == "location") {
+            survey.files.insert(entry.value());
+        }
+        return whole;
+    }
     while (const uint32_t tag = stream.ReadTag()) {
         const Part inner = part_at(outer, tag);
         if (inner == Part::Other) {
@@ -50,11 +71,11 @@ bool walk(io::CodedInputStream& stream, Part outer, size_t depth, int64_t& nodes
             }
             continue;
         }
-        require_node_count(nodes += inner == Part::Node ? 1 : 0);
+        require_node_count(survey.nodes += inner == Part::Node ? 1 : 0);
         const size_t inner_depth = depth + (inner == Part::Graph ? 1 : 0);
         require_graph_depth(inner_depth);
         const auto limit = stream.ReadLengthAndPushLimit();
-        if (!walk(stream, inner, inner_depth, nodes) ||
+        if (!walk(stream, inner, inner_depth, survey) ||
             !stream.CheckEntireMessageConsumedAndPopLimit(limit)) {
             return false;
         }
@@ -74,14 +95,15 @@ void require_graph_depth(size_t depth) {
             "subgraphs and functions are nested deeper than the limit of {}", kMaxGraphDepth);
 }
 
-void check_onnx_limits(const fs::path& path) {
+std::set<std::string> survey_onnx(const fs::path& path) {
     const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     require(descriptor >= 0, "cannot be read: {}", system_error_text());
     io::FileInputStream bytes(descriptor);
     bytes.SetCloseOnDelete(true);
     io::CodedInputStream stream(&bytes);
-    int64_t nodes = 0;
-    walk(stream, Part::Model, 0, nodes);
+    Survey survey;
+    walk(stream, Part::Model, 0, survey);
+    return std::move(survey.files);
 }
 
 }  // namespace opscope::engine
