@@ -10,6 +10,7 @@
 #include "engine/formats/onnx.h"
 #include "engine/load_model.h"
 #include "engine/runtime/calibration.h"
+#include "engine/runtime/calibration_data.h"
 #include "engine/runtime/extraction.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
@@ -50,7 +51,19 @@ FedModel model_with_inputs(const std::string& model, const Flags& flags) {
     fed.inputs = engine::make_inputs(
         fed.graph, {single ? profiler::Shapes{} : profiler::parse_shapes(flags.shapes), sweep[0],
                     flags.data, flags.seed});
+    if (!fed.inputs.guessed.empty()) {
+        fed.inputs.warnings.push_back(engine::guess_words(fed.inputs.guessed));
+    }
     return fed;
+}
+
+template <typename Work>
+auto naming_guesses(const engine::Inputs& inputs, const Work& work) {
+    try {
+        return work();
+    } catch (const InputError& error) {
+        throw InputError(engine::with_guesses(error.what(), inputs.guessed));
+    }
 }
 
 // Checks, before any work is done, that the folder can take files such as output_0.pb.
@@ -76,30 +89,28 @@ void save_values(const engine::Tensors& values, const fs::path& folder, std::str
     }
 }
 
-}  // namespace
-
-int run(const Flags& flags) {
-    const profiler::BuildSpec spec = profiler::parse_builds(flags.builds, flags.threads).front();
-    require(spec.worker.empty() && spec.other_runtime().empty(),
-            "`opscope run` uses the built-in engine; drop the key '{}'",
-            spec.worker.empty() ? "runtime" : "worker");
-    const engine::Options options = engine::parse_options(spec.options);
-    auto [graph, inputs] =
-        model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);
-    if (flags.train) {
-        return run_training(std::move(graph), inputs, options, flags);
+std::vector<engine::Tensors> calibration_batches(const engine::Graph& graph,
+                                                 const engine::Tensors& inputs,
+                                                 const Flags& flags) {
+    if (!flags.calibrate.empty()) {
+        return engine::read_batches(graph, flags.calibrate, batch_size(inputs));
     }
-    require_room(flags.output, "output", graph.outputs.size(), flags.force);
+    return flags.data.empty() ? engine::drawn_batches(graph, inputs, flags.seed)
+                              : std::vector<engine::Tensors>{inputs};
+}
+
+int run_once(engine::Graph graph, const engine::Inputs& inputs, const engine::Options& options,
+             const Flags& flags) {
     std::vector<std::string> warnings = inputs.warnings;
     engine::Ranges ranges;
-    if (spec.is_quantized() && flags.calibrate.empty()) {
-        ranges = engine::calibrate(graph, options, std::span(&inputs.tensors, 1));
-        warnings.emplace_back(
-            "int8 ranges were calibrated on the inputs of this run; --calibrate gives other data");
-    } else if (spec.is_quantized()) {
-        ranges = engine::calibrate(
-            graph, options,
-            engine::read_batches(graph, flags.calibrate, batch_size(inputs.tensors)));
+    if (options.quant != engine::Quantization::None) {
+        const auto batches = calibration_batches(graph, inputs.tensors, flags);
+        ranges = engine::calibrate(graph, options, batches);
+        if (engine::share_a_sample(batches, std::span(&inputs.tensors, 1))) {
+            warnings.emplace_back(
+                "int8 ranges were calibrated on the inputs of this run; --calibrate gives other "
+                "data");
+        }
     }
     engine::Session session(std::move(graph), options, inputs.tensors, ranges);
     session.plan().run();
@@ -110,13 +121,33 @@ int run(const Flags& flags) {
     return kDone;
 }
 
+}  // namespace
+
+int run(const Flags& flags) {
+    const profiler::BuildSpec spec = profiler::parse_builds(flags.builds, flags.threads).front();
+    require(spec.worker.empty() && spec.other_runtime().empty(),
+            "`opscope run` uses the built-in engine; drop the key '{}'",
+            spec.worker.empty() ? "runtime" : "worker");
+    const engine::Options options = engine::parse_options(spec.options);
+    FedModel model = model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);
+    if (!flags.train) {
+        require_room(flags.output, "output", model.graph.outputs.size(), flags.force);
+    }
+    return naming_guesses(model.inputs, [&] {
+        return flags.train ? run_training(std::move(model.graph), model.inputs, options, flags)
+                           : run_once(std::move(model.graph), model.inputs, options, flags);
+    });
+}
+
 int extract(const Flags& flags) {
     std::error_code ignored;
     require(!fs::equivalent(flags.files[0], flags.output, ignored),
             "{}: is the model itself; choose another name", flags.output);
     require_replaceable(flags.output, flags.force);
     const FedModel model = model_with_inputs(flags.files[0], flags);
-    const engine::Extract part = engine::extract(model.graph, flags.nodes, model.inputs.tensors);
+    const engine::Extract part = naming_guesses(model.inputs, [&] {
+        return engine::extract(model.graph, flags.nodes, model.inputs.tensors);
+    });
     if (!flags.save.empty()) {
         require_room(flags.save, "input", part.inputs.size(), flags.force);
     }

@@ -1,16 +1,14 @@
 #include "engine/runtime/inputs.h"
 
 #include <algorithm>
-#include <set>
 
 #include "common/text.h"
 #include "engine/core/conversion.h"
+#include "engine/passes/trace.h"
 #include "engine/runtime/seeding.h"
 
 namespace opscope::engine {
 namespace {
-
-using Sizes = std::map<std::string, int64_t>;
 
 class InputNames {
 public:
@@ -42,9 +40,7 @@ private:
     std::map<std::string, size_t> positions_;
 };
 
-// Checks a shape against the model's, and notes the sizes that it gives to named dimensions.
-void check_shape(const GraphInput& input, const std::string& name, const Shape& shape,
-                 Sizes& sizes) {
+void check_shape(const GraphInput& input, const std::string& name, const Shape& shape) {
     if (!input.shape) {
         return;
     }
@@ -57,11 +53,6 @@ void check_shape(const GraphInput& input, const std::string& name, const Shape& 
     }
     require(fits, "input '{}' cannot have shape {}; the model takes [{}]", name, shape_text(shape),
             join(declared, ", "));
-    for (size_t i = 0; i < shape.size(); ++i) {
-        if (const Dimension& axis = (*input.shape)[i]; !axis.size && !axis.name.empty()) {
-            sizes.emplace(axis.name, shape[i]);
-        }
-    }
 }
 
 // Changes the element type where no meaning is lost: floats may round, but never become integers.
@@ -112,7 +103,7 @@ bool is_given(const NamedTensor& value) {
 }
 
 // In the graph's order, with an empty entry for each input that is not given.
-Tensors arrange(const Graph& graph, const Tensors& data, Sizes& sizes) {
+Tensors arrange(const Graph& graph, const Tensors& data) {
     const Tensors given = with_sequences(graph, data);
     const InputNames names(graph);
     const bool by_position =
@@ -132,7 +123,7 @@ Tensors arrange(const Graph& graph, const Tensors& data, Sizes& sizes) {
             require(!input.sequence,
                     "input '{0}' is a sequence; name its items {0}[0], {0}[1] and so on",
                     value.name);
-            check_shape(input, value.name, value.tensor.shape(), sizes);
+            check_shape(input, value.name, value.tensor.shape());
             value.tensor = with_dtype(value.tensor, input.dtype, value.name);
         }
         for (size_t item = 0; value.sequence && item < value.sequence->size(); ++item) {
@@ -142,138 +133,77 @@ Tensors arrange(const Graph& graph, const Tensors& data, Sizes& sizes) {
     return arranged;
 }
 
-// Checks the names, and lets `batch` stand for whatever the model calls its open first axes.
-Sizes resolved_dims(const Graph& graph, Sizes dims) {
-    std::set<std::string> open;
-    for (const GraphInput& input : graph.inputs) {
-        const std::vector<Dimension> axes = input.shape.value_or(std::vector<Dimension>{});
-        for (const Dimension& axis : axes) {
-            if (!axis.size && !axis.name.empty()) {
-                open.insert(axis.name);
-            }
-        }
-        if (!axes.empty() && !axes[0].size) {
-            open.insert("batch");
-            if (dims.contains("batch") && !axes[0].name.empty()) {
-                dims.emplace(axes[0].name, dims["batch"]);
-            }
+// The given values, and seeded ones in place of the others.
+Tensors completed(const Graph& graph, Tensors tensors, const std::vector<Shape>& shapes,
+                  uint64_t seed) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+        if (!is_given(tensors[i])) {
+            tensors[i] = seeded_value(graph, graph.inputs[i], shapes[i], seed);
         }
     }
-    for (const auto& [name, size] : dims) {
-        require(open.contains(name), "there is no open dimension '{}'; {}", name,
-                open.empty()
-                    ? "the model has no named ones"
-                    : "the model has: " + join(std::vector(open.begin(), open.end()), ", "));
-    }
-    return dims;
+    return tensors;
 }
 
-// Recurrent states have their batch second: (layers, batch, width), with only that axis open.
-bool is_batch_axis(const std::vector<Dimension>& axes, size_t position) {
-    const bool state = position == 1 && axes.size() == 3 && axes[0].size.value_or(0) > 1 &&
-                       axes[2].size && axes[1].name.empty();
-    return state || to_lower(axes[position].name).starts_with("batch");
-}
-
-Shape default_shape(const GraphInput& input, const std::string& name, Sizes& sizes,
-                    std::vector<std::string>& warnings) {
-    if (!input.shape) {
-        reject("input '{}' has no shape in the model; pass --shape {}=SHAPE", name, name);
-    }
-    Shape shape;
-    for (const Dimension& axis : *input.shape) {
-        if (axis.size) {
-            shape.push_back(*axis.size);
-        } else if (sizes.contains(axis.name)) {
-            shape.push_back(sizes[axis.name]);
-        } else if (shape.empty() || is_batch_axis(*input.shape, shape.size())) {
-            shape.push_back(sizes.contains("batch") ? sizes["batch"] : 1);
-        } else if (axis.usual > 0) {
-            shape.push_back(axis.usual);
-        } else {
-            const bool image = input.shape->size() == 4 && shape.size() >= 2;
-            shape.push_back(image ? 224 : 128);
-            warnings.push_back(
-                axis.name.empty()
-                    ? fmt::format(
-                          "axis {} of input '{}' is open and was set to {}; --shape sets it",
-                          shape.size() - 1, name, shape.back())
-                    : fmt::format("dimension '{0}' is open and was set to {1}; --dim {0}=N sets it",
-                                  axis.name, shape.back()));
-        }
-        if (!axis.size && !axis.name.empty()) {
-            sizes.emplace(axis.name, shape.back());
-        }
-    }
-    return shape;
-}
-
-NamedTensor seeded(const Graph& graph, const GraphInput& input, const Shape& shape, uint64_t seed) {
-    constexpr int kItems = 3;
-    NamedTensor value{graph.values[input.value].name};
+// As far as that shows without running the model.
+bool traces_with(Graph graph, const Tensors& inputs) {
+    struct NeedsARun : std::exception {};
     try {
-        if (!input.sequence) {
-            value.tensor = seeded_input(graph, input, shape, seed);
-            return value;
-        }
-        value.sequence.emplace();
-        for (int i = 0; i < kItems; ++i) {
-            value.sequence->push_back(seeded_input(graph, input, shape, seed + i));
-        }
-        return value;
-    } catch (const InputError& error) {
-        reject("input '{}': {}", value.name, error.what());
+        DerivedConstants derived;
+        trace(graph, {}, inputs, derived, [](ValueId) -> Tensor { throw NeedsARun(); });
+    } catch (const NeedsARun&) {
+        return true;
+    } catch (const InputError&) {
+        return false;
     }
+    return true;
 }
 
 }  // namespace
 
 Inputs make_inputs(const Graph& graph, const InputRequest& request) {
-    Sizes sizes;
-    Inputs inputs;
     const Tensors data = request.data.empty() ? Tensors{} : read_data(graph, request.data);
+    Tensors given;
     try {
-        inputs.tensors = arrange(graph, data, sizes);
+        given = arrange(graph, data);
     } catch (const InputError& error) {
         reject("{}: {}", request.data.string(), error.what());
     }
 
     const InputNames names(graph);
-    std::map<size_t, Shape> shapes;
-    for (const auto& [name, shape] : request.shapes) {
-        const size_t position = names.position_of(name);
-        check_shape(graph.inputs[position], names[position], shape, sizes);
-        const Tensor& given = inputs.tensors[position].tensor;
-        require(!given.exists() || given.shape() == shape,
-                "input '{}' has shape {} in the data, and {} in --shape; drop one of them",
-                names[position], shape_text(given.shape()), shape_text(shape));
-        shapes[position] = shape;
-    }
-    for (const auto& [name, size] : resolved_dims(graph, request.dims)) {
-        const int64_t settled = sizes.emplace(name, size).first->second;
-        require(settled == size, "--dim {}={} disagrees with an input's shape, which makes it {}",
-                name, size, settled);
-    }
-
+    Inputs inputs;
+    std::vector<std::optional<Shape>> known(names.size());
     for (size_t i = 0; i < names.size(); ++i) {
-        if (is_given(inputs.tensors[i])) {
+        if (is_given(given[i])) {
+            known[i] = given[i].tensor.shape();
             continue;
         }
-        const Shape shape = shapes.contains(i)
-                                ? shapes[i]
-                                : default_shape(graph.inputs[i], names[i], sizes, inputs.warnings);
-        inputs.tensors[i] = seeded(graph, graph.inputs[i], shape, request.seed);
+        inputs.generated = true;
         if (!request.data.empty()) {
             inputs.warnings.push_back(
                 fmt::format("the data has no input '{}', so it was generated", names[i]));
         }
     }
+    for (const auto& [name, shape] : request.shapes) {
+        const size_t position = names.position_of(name);
+        check_shape(graph.inputs[position], names[position], shape);
+        const Tensor& tensor = given[position].tensor;
+        require(!tensor.exists() || tensor.shape() == shape,
+                "input '{}' has shape {} in the data, and {} in --shape; drop one of them",
+                names[position], shape_text(tensor.shape()), shape_text(shape));
+        known[position] = shape;
+    }
+
+    InputShapes solved =
+        solve_shapes(graph, known, request.dims, [&](const std::vector<Shape>& shapes) {
+            return traces_with(graph, completed(graph, given, shapes, request.seed));
+        });
+    inputs.tensors = completed(graph, std::move(given), solved.shapes, request.seed);
+    inputs.guessed = std::move(solved.guessed);
     return inputs;
 }
 
 Tensors bind_inputs(const Graph& graph, const Tensors& given) {
-    Sizes sizes;
-    Tensors arranged = arrange(graph, given, sizes);
+    Tensors arranged = arrange(graph, given);
     for (size_t i = 0; i < arranged.size(); ++i) {
         if (!is_given(arranged[i]) && !graph.inputs[i].optional) {
             require(graph.inputs[i].sequence, "there is no data for input '{}'", arranged[i].name);

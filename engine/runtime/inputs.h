@@ -6,21 +6,22 @@
 #include <vector>
 
 #include "common/files.h"
-#include "engine/graph/graph.h"
+#include "engine/runtime/open_axes.h"
 
 namespace opscope::engine {
 
 struct InputRequest {
     /// By input name. The empty name stands for the model's only input.
     std::map<std::string, Shape> shapes;
-    /// Sizes of open dimensions. `batch` also stands for any open first axis.
-    std::map<std::string, int64_t> dims;
+    AxisSizes dims;  ///< `batch` also stands for every batch axis
     fs::path data;
     uint64_t seed = 0;
 };
 
 struct Inputs {
     Tensors tensors;  ///< in the graph's order
+    AxisSizes guessed;
+    bool generated = false;  ///< whether any was seeded
     std::vector<std::string> warnings;
 };
 

@@ -36,6 +36,19 @@ private:
         }
     }
 
+    void note_look_ups(const Node& node) {
+        if ((node.op == "Gather" && node.attributes.integer("axis", 0) == 0) ||
+            (node.op == "com.microsoft.GatherBlockQuantized" &&
+             node.attributes.integer("gather_axis", 0) == 0)) {
+            look_up(node.input(0), node.input(1));
+        } else if (node.op == "GroupedMatMul") {
+            look_up(node.input(1), node.input(2));
+        } else if (node.op.ends_with("EmbedLayerNormalization")) {
+            look_up(node.input(2), node.input(0));
+            look_up(node.input(4), node.input(1));
+        }
+    }
+
     // NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs
     void walk(const std::vector<Node>& nodes) {
         static const std::set<std::string> keep_indices{"Cast",     "Expand",    "Flatten",
@@ -51,11 +64,8 @@ private:
             } else if (output != kAbsent && keep_tables.contains(node.op) &&
                        rows_.contains(node.input(0))) {
                 rows_[output] = rows_[node.input(0)];
-            } else if (node.op == "Gather" && node.attributes.integer("axis", 0) == 0) {
-                look_up(node.input(0), node.input(1));
-            } else if (node.op == "com.microsoft.EmbedLayerNormalization") {
-                look_up(node.input(2), node.input(0));
-                look_up(node.input(4), node.input(1));
+            } else {
+                note_look_ups(node);
             }
             for (const auto& [name, attribute] : node.attributes.values) {
                 if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
@@ -85,8 +95,6 @@ Tensor random_complex(DType dtype, const Shape& shape, uint64_t seed) {
     return {{dtype, shape}, cast(parts, dtype == DType::C64 ? DType::F32 : DType::F64).memory()};
 }
 
-}  // namespace
-
 Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& shape,
                     uint64_t seed) {
     seed = seed_for(seed, graph.values[input.value].name);
@@ -114,6 +122,27 @@ Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& sh
         std::ranges::fill(values.span<int64_t>(), rate ? 16000 : 1);
     }
     return cast(values, input.dtype);
+}
+
+}  // namespace
+
+NamedTensor seeded_value(const Graph& graph, const GraphInput& input, const Shape& shape,
+                         uint64_t seed) {
+    constexpr int kItems = 3;
+    NamedTensor value{graph.values[input.value].name};
+    try {
+        if (!input.sequence) {
+            value.tensor = seeded_input(graph, input, shape, seed);
+            return value;
+        }
+        value.sequence.emplace();
+        for (int i = 0; i < kItems; ++i) {
+            value.sequence->push_back(seeded_input(graph, input, shape, seed + i));
+        }
+        return value;
+    } catch (const InputError& error) {
+        reject("input '{}': {}", value.name, error.what());
+    }
 }
 
 }  // namespace opscope::engine

@@ -5,6 +5,8 @@
 
 namespace opscope::engine {
 
-Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& shape, uint64_t seed);
+/// A sequence gets three items of this shape.
+NamedTensor seeded_value(const Graph& graph, const GraphInput& input, const Shape& shape,
+                         uint64_t seed);
 
 }  // namespace opscope::engine

@@ -81,7 +81,7 @@ BuildRunner BuildRunner::without_quantization() const {
 void BuildRunner::calibrate() {
     start_worker();
     Json request = load_;
-    request.update({{"request", "calibrate"}, {"data", workload_->experiment->calibration_data}});
+    request.update({{"request", "calibrate"}, {"data", workload_->calibration_data}});
     load_["calibration"] = worker_->ask(request).at("calibration");
 }
 

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/runtime/open_axes.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/rehearsal.h"
 #include "profiler/recording/resuming.h"
@@ -80,14 +81,15 @@ private:
     template <typename Work>
     void attempt(BuildRunner& runner, const Work& work) {
         storage::Build& build = runner.build();
+        const engine::AxisSizes& guessed = workload_->header.guessed_sizes;
         try {
             reading_replies([&] { work(runner); });
         } catch (const WorkerFailure& failure) {
             runner.end_worker();
             build.failure = failure.cause();
-            note_failure(build, failure.what());
+            note_failure(build, engine::with_guesses(failure.what(), guessed));
         } catch (const InputError& error) {
-            reject("build '{}': {}", build.name, error.what());
+            reject("build '{}': {}", build.name, engine::with_guesses(error.what(), guessed));
         }
     }
 
@@ -170,15 +172,8 @@ private:
             for (const std::string& warning : rehearsal.warnings()) {
                 warnings.push_back(fmt::format("build '{}': {}", spec.name, warning));
             }
-            if (spec.is_quantized() && experiment().calibration_data.empty() && workload_->labels) {
-                warnings.emplace_back(
-                    "int8 ranges were calibrated on the first labelled batch alone, which may be "
-                    "far too little; --calibrate gives other data");
-            } else if (spec.is_quantized() && experiment().calibration_data.empty()) {
-                warnings.push_back(fmt::format(
-                    "int8 ranges were calibrated on the {} inputs that are also measured, which "
-                    "flatters the accuracy; --calibrate gives other data",
-                    experiment().data.empty() ? "generated" : "same"));
+            if (spec.is_quantized() && workload_->calibrated_on_judged) {
+                build.figures["calibrated_on_judged"] = 1;
             }
         });
         measure_accuracy(rehearsals);

@@ -20,6 +20,31 @@ std::string label_of(const Experiment& experiment, const std::string& model) {
     return join(words, " ");
 }
 
+// Without those of the samples that the worker has held out, which it lists from the last one on.
+std::shared_ptr<const Labels> scored_labels(Labels labels, const Json& reply, Workload& workload) {
+    const auto held_out = reply.value("held_out", std::vector<std::pair<int64_t, int64_t>>{});
+    int64_t spared = 0;
+    for (const auto& [first, count] : held_out) {
+        spared += count;
+    }
+    int64_t samples = spared;
+    for (const Json& batch : workload.labelled_batches) {
+        samples += batch.at("samples").get<int64_t>();
+    }
+    require(samples == labels.count(), "{}: has {} labels, and the data has {} samples",
+            workload.experiment->labels, labels.count(), samples);
+    for (const auto& [first, count] : held_out) {
+        labels.leave_out(first, count);
+    }
+    if (spared > 0) {
+        workload.warnings.push_back(
+            fmt::format("{} of the {} labelled samples calibrate int8, and no build is scored on "
+                        "them; --calibrate gives other data",
+                        spared, samples));
+    }
+    return std::make_shared<Labels>(std::move(labels));
+}
+
 }  // namespace
 
 fs::path new_folder(const fs::path& parent) {
@@ -37,8 +62,12 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
     const bool for_others = std::ranges::any_of(experiment.builds, [](const BuildSpec& build) {
         return !build.other_runtime().empty() && build.model.empty();
     });
+    const bool for_workers = std::ranges::any_of(experiment.builds, [](const BuildSpec& build) {
+        return !build.worker.empty() && build.model.empty();
+    });
+    std::optional<Labels> labels;
     if (!experiment.labels.empty()) {
-        workload.labels = std::make_shared<Labels>(experiment.labels, experiment.metric);
+        labels.emplace(experiment.labels, experiment.metric);
     }
     Json question{
         {"request", "inputs"},
@@ -46,22 +75,30 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
         {"shapes", is_single_operator(model) ? Shapes{} : parse_shapes(experiment.shapes)},
         {"dims", dims},
         {"data", experiment.data},
-        {"labelled", workload.labels != nullptr},
+        {"labelled", labels.has_value()},
         {"seed", request.seed},
         {"for_others", for_others},
+        {"for_workers", for_workers},
         {"folder", workload.folder.string()}};
     if (is_single_operator(model)) {
         question["operator"] = {{"shapes", experiment.shapes},
                                 {"attributes", experiment.attributes}};
+    }
+    if (std::ranges::any_of(experiment.builds, &BuildSpec::is_quantized)) {
+        question["calibrate"] = experiment.calibration_data;
     }
     const Json reply = Worker({request.program.string(), "worker"}, {}, cancel).ask(question);
     workload.model = reply.value("model", model);
     workload.input_files = reply.at("inputs");
     workload.labelled_batches = reply.value("batches", Json::array());
     workload.warnings = reply.at("warnings");
+    workload.calibration_data = reply.value("calibration_data", "");
+    workload.calibrated_on_judged = reply.value("calibrated_on_judged", false);
     workload.header = {.model = public_name(model),
                        .inputs = workload.input_files,
-                       .label = label_of(experiment, model)};
+                       .label = label_of(experiment, model),
+                       .generated = reply.value("generated", false),
+                       .guessed_sizes = reply.value("guessed", Dims{})};
     if (experiment.training) {
         workload.header.train = true;
         workload.header.training = training_for(*experiment.training, model);
@@ -72,14 +109,8 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
         hashes.push_back(content_hash(file.at("path").get<std::string>()));
     }
     workload.header.inputs_hash = join(hashes, " ");
-
-    int64_t samples = 0;
-    for (const Json& batch : workload.labelled_batches) {
-        samples += batch.at("samples").get<int64_t>();
-    }
-    if (workload.labels && samples != workload.labels->count()) {
-        reject("{}: has {} labels, and the data has {} samples", experiment.labels,
-               workload.labels->count(), samples);
+    if (labels) {
+        workload.labels = scored_labels(std::move(*labels), reply, workload);
     }
     return workload;
 }

@@ -19,7 +19,10 @@ struct Workload {
     Json earlier_input_files;
     std::shared_ptr<const Labels> labels;
     Json labelled_batches;  ///< each has `inputs` and a count of `samples`
-    storage::Case header;   ///< without builds
+    /// The user's, or a folder that the worker wrote, or empty for the inputs themselves.
+    std::string calibration_data;
+    bool calibrated_on_judged = false;  ///< whether that has samples which are timed or scored
+    storage::Case header;               ///< without builds
     std::vector<std::string> warnings;
 };
 

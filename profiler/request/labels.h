@@ -21,6 +21,11 @@ public:
 
     [[nodiscard]] int64_t count() const { return std::ssize(samples_); }
 
+    /// Forgets `count` samples from the `first` on, which are not to be scored.
+    void leave_out(int64_t first, int64_t count) {
+        samples_.erase(samples_.begin() + first, samples_.begin() + first + count);
+    }
+
     /// Adds the scores of a batch of `samples`, which follow those that `scores` holds.
     void score(const std::vector<engine::Tensor>& outputs, int64_t samples, Scores& scores) const;
 

@@ -24,9 +24,9 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text
     const size_t equals = text.rfind('=');
     std::vector<int64_t> sizes;
     for (const std::string& piece : pieces_of(text.substr(equals + 1))) {
-        sizes.push_back(parse_integer(piece).value_or(0));
-        require(sizes.back() > 0, "{} {}: '{}' is not a positive size; write it as {}", flag, text,
-                piece, example);
+        sizes.push_back(parse_integer(piece).value_or(-1));
+        require(sizes.back() >= 0, "{} {}: '{}' is not a size; write it as {}", flag, text, piece,
+                example);
     }
     return {equals == std::string::npos ? "" : std::string(trim(text.substr(0, equals))), sizes};
 }

@@ -1,9 +1,15 @@
 #include "profiler/worker/model_requests.h"
 
+#include <numeric>
+#include <ranges>
+
 #include "engine/cuda/ceilings.h"
+#include "engine/formats/model_files.h"
 #include "engine/formats/onnx.h"
 #include "engine/load_model.h"
+#include "engine/runtime/axis_names.h"
 #include "engine/runtime/calibration.h"
+#include "engine/runtime/calibration_data.h"
 #include "engine/runtime/extraction.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
@@ -29,6 +35,67 @@ int64_t labelled_batch_size(const engine::Graph& graph, const engine::InputReque
     return std::max<int64_t>(size, 1);
 }
 
+void require_onnx(const std::string& model) {
+    require(!engine::is_mxnet(model), "{}: is an MXNet model, and other runtimes take only ONNX",
+            model);
+}
+
+// What a case is timed and scored on, and what its int8 builds are calibrated on.
+struct CaseData {
+    std::vector<engine::Tensors> judged;
+    std::vector<int64_t> samples;  // in each of those, where they have labels
+    std::vector<engine::Tensors> calibration;
+};
+
+// Gives, for each batch that it takes, the position of its first sample and their count.
+Json hold_out(CaseData& data) {
+    Json taken = Json::array();
+    const std::vector<size_t> positions = engine::held_out_batches(data.samples);
+    for (const size_t position : std::views::reverse(positions)) {
+        const auto samples = data.samples.begin() + position;
+        taken.push_back({std::accumulate(data.samples.begin(), samples, int64_t{0}), *samples});
+        data.calibration.push_back(std::move(data.judged[position]));
+        data.judged.erase(data.judged.begin() + position);
+        data.samples.erase(samples);
+    }
+    return taken;
+}
+
+// As `--calibrate` takes them.
+void save_batches(const std::vector<engine::Tensors>& batches, const fs::path& folder) {
+    for (size_t number = 0; number < batches.size(); ++number) {
+        const fs::path own = folder / std::to_string(number);
+        fs::create_directories(own);
+        for (size_t i = 0; i < batches[number].size(); ++i) {
+            write_temporary_file(own / fmt::format("input_{}.pb", i),
+                                 engine::encode_onnx_value(batches[number][i]));
+        }
+    }
+}
+
+// `path` is the user's choice, or empty. Real data is never paired with generated.
+Json prepare_calibration(const engine::Graph& graph, const engine::InputRequest& wanted,
+                         std::string path, const fs::path& folder, CaseData& data) {
+    Json reply;
+    if (!path.empty()) {
+        data.calibration = read_batches(graph, path, batch_size(data.judged[0]));
+    } else {
+        if (wanted.data.empty() && !graph.inputs.empty()) {
+            data.calibration = drawn_batches(graph, data.judged[0], wanted.seed);
+        } else {
+            reply["held_out"] = hold_out(data);
+        }
+        if (data.calibration.empty() && data.judged.size() > 1) {
+            data.calibration = data.judged;
+        }
+        path = data.calibration.empty() ? "" : (folder / "calibration").string();
+        save_batches(data.calibration, path);
+    }
+    reply["calibration_data"] = path;
+    reply["calibrated_on_judged"] = path.empty() || share_a_sample(data.calibration, data.judged);
+    return reply;
+}
+
 }  // namespace
 
 engine::Options options_of(const Json& request) {
@@ -36,7 +103,7 @@ engine::Options options_of(const Json& request) {
 }
 
 Json answer_inspect(const Json& request) {
-    const engine::Graph graph = engine::load_model(request.at("model"));
+    const engine::Graph graph = engine::load_model(request.at("model"), /*for_others=*/true);
     Json inputs = Json::array();
     for (const engine::GraphInput& input : graph.inputs) {
         inputs.push_back(
@@ -44,7 +111,9 @@ Json answer_inspect(const Json& request) {
         if (input.shape) {
             Json& axes = inputs.back()["axes"] = Json::array();
             for (const engine::Dimension& axis : *input.shape) {
-                axes.push_back(axis.size ? Json(*axis.size) : Json(axis.name));
+                axes.push_back(axis.size
+                                   ? Json(*axis.size)
+                                   : Json(engine::is_placeholder(axis.name) ? "" : axis.name));
             }
         }
     }
@@ -52,6 +121,7 @@ Json answer_inspect(const Json& request) {
 }
 
 Json answer_nodes(const Json& request) {
+    require_onnx(request.at("model"));
     const engine::Graph graph = engine::load_model(request.at("model"), /*for_others=*/true);
     Json nodes = Json::array();
     for (const engine::SourceNode& node : source_nodes(graph)) {
@@ -87,7 +157,10 @@ Json answer_inputs(const Json& request) {
             {model.substr(engine::kOperatorPrefix.size()), request["operator"].at("shapes"),
              request["operator"].at("attributes"), wanted.dims.contains("batch")}));
     } else {
-        graph = engine::load_model(model, for_others);
+        if (for_others) {
+            require_onnx(model);
+        }
+        graph = engine::load_model(model, for_others || request.value("for_workers", false));
     }
     if (request.contains("operator") || (for_others && model.starts_with(engine::kZooPrefix))) {
         reply["model"] = (folder / "model.onnx").string();
@@ -96,21 +169,27 @@ Json answer_inputs(const Json& request) {
             engine::encode_onnx(request.contains("operator") ? graph : engine::settled(graph),
                                 model));
     }
-    if (!request.value("labelled", false)) {
-        const engine::Inputs inputs = engine::make_inputs(graph, wanted);
-        reply.update(
-            {{"inputs", save_tensors(inputs.tensors, folder)}, {"warnings", inputs.warnings}});
-        return reply;
+    CaseData data;
+    if (request.value("labelled", false)) {
+        data.judged =
+            read_batches(graph, wanted.data, labelled_batch_size(graph, wanted), &data.samples);
+    } else {
+        engine::Inputs inputs = engine::make_inputs(graph, wanted);
+        data.judged.push_back(std::move(inputs.tensors));
+        reply.update({{"warnings", inputs.warnings},
+                      {"guessed", inputs.guessed},
+                      {"generated", inputs.generated}});
     }
-    Json& batches = reply["batches"];
-    std::vector<int64_t> samples;
-    for (const engine::Tensors& batch :
-         read_batches(graph, wanted.data, labelled_batch_size(graph, wanted), &samples)) {
-        batches.push_back(
-            {{"inputs", save_tensors(batch, folder, fmt::format("{}-", batches.size()))},
-             {"samples", samples[batches.size()]}});
+    if (request.contains("calibrate")) {
+        reply.update(prepare_calibration(graph, wanted, request["calibrate"], folder, data));
     }
-    reply["inputs"] = batches.at(0).at("inputs");
+    for (size_t i = 0; i < data.samples.size(); ++i) {
+        reply["batches"].push_back(
+            {{"inputs", save_tensors(data.judged[i], folder, fmt::format("{}-", i))},
+             {"samples", data.samples[i]}});
+    }
+    reply["inputs"] =
+        data.samples.empty() ? save_tensors(data.judged[0], folder) : reply["batches"][0]["inputs"];
     return reply;
 }
 

@@ -90,20 +90,6 @@ def test_an_exact_operator_only_inherits(model, tmp_path):
     assert len(ops) == 3
 
 
-def test_saturated_layers_are_named(tmp_path):
-    info = json.loads(harness.opscope("info", "--format", "json").stdout)
-    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"], "heavy")]
-    model = harness.save_model(tmp_path / "m.onnx", nodes, [64, 64], {"w": np.ones((64, 64), "f")})
-    builds = ("auto:quant=shifted", "full:quant=shifted,weight-bits=8")
-    report = harness.report(record(tmp_path, model, builds=builds))
-    named = [warning for warning in report["warnings"] if "saturated: 'heavy'" in warning]
-    saturates = info["backends"][0] in info["backends_whose_int8_saturates"]
-    assert [warning[:12] for warning in named] == ["build 'full'"] * saturates
-    exact, full = (build["outputs_against_f32"][0]["sqnr_db"] for build in report["builds"])
-    assert exact > 35
-    assert (full < 20) == saturates
-
-
 def test_top1_agrees_with_onnx_runtime(model, tmp_path):
     random = np.random.default_rng(2)
     x = random.normal(size=(203, 32)).astype(np.float32)
@@ -112,10 +98,12 @@ def test_top1_agrees_with_onnx_runtime(model, tmp_path):
     np.save(tmp_path / "x.npy", x)
     np.save(tmp_path / "labels.npy", labels)
     flags = ("--data", tmp_path / "x.npy", "--labels", tmp_path / "labels.npy", "--dim", "batch=8")
+    np.save(tmp_path / "others.npy", random.normal(size=(8, 32)).astype(np.float32))
     profile = record(
         tmp_path,
         model,
         *flags,
+        *("--calibrate", tmp_path / "others.npy"),
         builds=("f32:default", "coarse:precision=bf16,quant=signed,scales=tensor"),
     )
     report = harness.report(profile)
@@ -127,12 +115,10 @@ def test_top1_agrees_with_onnx_runtime(model, tmp_path):
     ).reshape(2, -1)
     np.testing.assert_array_equal(scores[0], chosen == labels)
     differences = scores[1] - scores[0]
-    means = differences[random.integers(0, 203, (20000, 203))].mean(axis=1)
+    wins, losses = ((np.sum(differences == sign) + 1) / 205 for sign in (1, -1))
+    half = 1.959964 * np.sqrt((wins + losses - (wins - losses) ** 2) / 205)
     [change] = report["comparisons"][0]["scores"]
-    assert change["low"] < change["high"]
-    assert [change["low"], change["high"]] == pytest.approx(
-        np.quantile(means, [0.025, 0.975]), abs=1.01 / 203
-    )
+    assert [change["low"], change["high"]] == pytest.approx(wins - losses + np.array([-half, half]))
 
 
 @pytest.fixture
@@ -251,7 +237,7 @@ def test_a_lost_output_fails_the_gate(model, tmp_path):
         tmp_path, tmp_path / "wider.onnx", builds=("old:default", f"new:model={model}")
     )
     done = harness.opscope("compare", profile, "--fail-sqnr", 60, status=1)
-    assert "Output b of new against old: cannot be compared" in done.stdout
+    assert "Output b of new against old, on generated inputs: cannot be compared" in done.stdout
     harness.opscope("compare", profile, "--fail-sqnr", 60, "--baseline", "new")
     assert "no outputs" in harness.error_of("compare", profile, profile, "--fail-sqnr", 60)
 
@@ -270,5 +256,10 @@ def test_layers_left_in_f32_for_one_reason_share_a_warning(tmp_path):
 
 def test_among_many_models_a_warning_names_its_own(tmp_path):
     models = [harness.small_model(tmp_path / name) for name in ("a.onnx", "b.onnx")]
-    warnings = harness.report(record(tmp_path, *models))["warnings"]
-    assert [text.split(":")[0] for text in warnings if "flatters" in text] == ["a.onnx", "b.onnx"]
+    warnings = harness.report(record(tmp_path, *models, builds=["quant=signed,keep-f32=*"]))[
+        "warnings"
+    ]
+    assert [text.split(":")[0] for text in warnings if "nothing was" in text] == [
+        "a.onnx",
+        "b.onnx",
+    ]

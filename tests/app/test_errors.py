@@ -49,7 +49,7 @@ def refusal(folder, command):
         ("model.onnx --build worker=./missing", "cannot start the worker './missing'"),
         ("model.onnx --shape x=2x31", "cannot have shape 2x31; the model takes [batch, 32]"),
         ("model.onnx --shape y=2x32", "the model's inputs are: x"),
-        ("model.onnx --shape x=two", "'two' is not a positive size"),
+        ("model.onnx --shape x=two", "'two' is not a size"),
         ("model.onnx --shape x=99999999999x32", "MiB of memory"),
         ("model.onnx --dim length=3", "no open dimension 'length'"),
         ("zoo:bert_small --dim sequence=600", "node 'embeddings.add_position' (Add)"),

@@ -110,7 +110,7 @@ TEST(Inputs, GeneratedOnesAreValidAndSeeded) {
     const Inputs inputs = make_inputs(text_model(), {});
     const Shape ids = inputs.tensors[0].tensor.to_integers();
     EXPECT_THAT(inputs.tensors[0].tensor.shape(), ElementsAre(1, 128));
-    EXPECT_THAT(inputs.warnings, ElementsAre(HasSubstr("--dim tokens=N")));
+    EXPECT_EQ(inputs.guessed, (AxisSizes{{"tokens", 128}}));
     EXPECT_THAT(std::ranges::max(ids), AllOf(testing::Gt(40), testing::Lt(50)));
     EXPECT_EQ(inputs.tensors[1].tensor.to_integers(), Shape(128, 1));
     EXPECT_EQ(make_inputs(text_model(), {}).tensors[0].tensor.to_integers(), ids);
