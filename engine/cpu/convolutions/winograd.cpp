@@ -18,7 +18,7 @@ constexpr int64_t kGap = 16;
 // are harmless, and beyond the second the transforms may overflow.
 constexpr float kHarmless = 0x1p13F;
 constexpr float kMayOverflow = 0x1p100F;
-// How many times a patch's largest value may exceed what one of its outputs reads.
+// How many times a patch's largest value may exceed the largest of another pixel.
 constexpr float kWidestRange = 0x1p10F;
 
 using Patch = std::array<const float*, kMostPoints>;
@@ -117,10 +117,11 @@ private:
 
     [[nodiscard]] int64_t inputs_stride() const { return block_ * in_channels_ + kGap; }
     [[nodiscard]] int64_t sums_stride() const { return block_ * panel_ + kGap; }
-    // The transformed patches, their sums, and one tap's weights for spoiled tiles.
+    // The transformed patches, their sums, and for spoiled tiles one tap's weights and noise.
     [[nodiscard]] size_t slot_bytes() const {
-        return aligned_size((points_ * (inputs_stride() + sums_stride()) + in_channels_ * panel_) *
-                            sizeof(float));
+        return aligned_size(
+            (points_ * (inputs_stride() + sums_stride()) + 2 * in_channels_ * panel_) *
+            sizeof(float));
     }
 
     [[nodiscard]] Interval channels_of(int64_t panel) const {
@@ -182,28 +183,18 @@ private:
     }
 
     // Whether a NaN, an infinity or a huge value would reach outputs that do not read it.
-    [[nodiscard]] bool would_spread(const Patch& pixels, Corner corner) const {
-        std::array<float, kMostPoints> peaks{};
-        for (int64_t i = 0; i < points_; ++i) {
-            peaks[i] = simd::largest_magnitude(pixels[i], in_channels_);
-            if (!(peaks[i] < kMayOverflow)) {
+    [[nodiscard]] bool would_spread(const Patch& pixels) const {
+        float loudest = 0;
+        float quietest = INFINITY;
+        for (const float* pixel : std::span(pixels).first(points_)) {
+            const float peak = simd::largest_magnitude(pixel, in_channels_);
+            if (!(peak < kMayOverflow)) {
                 return true;
             }
+            loudest = std::max(loudest, peak);
+            quietest = pixel == zeros_.data() ? quietest : std::min(quietest, peak);
         }
-        const float bearable = std::ranges::max(peaks) / kWidestRange;
-        for (int64_t y = 0; y < std::min(side_, rows_.output - corner.y); ++y) {
-            for (int64_t x = 0; x < std::min(side_, columns_.output - corner.x); ++x) {
-                float read = 1;
-                for (int64_t line = y; line < y + 3; ++line) {
-                    const float* first = &peaks[line * (side_ + 2) + x];
-                    read = std::max({read, first[0], first[1], first[2]});
-                }
-                if (read < bearable) {
-                    return true;
-                }
-            }
-        }
-        return false;
+        return loudest > kWidestRange * std::max(quietest, 1.0F);
     }
 
     Spoiled transform_inputs(const float* data, Interval tiles, float* inputs) const {
@@ -214,7 +205,7 @@ private:
             find_patch(data, corner, pixels);
             const float largest = simd::winograd_input(
                 side_, pixels.data(), in_channels_, inputs + tile * in_channels_, inputs_stride());
-            if (!(largest < kHarmless) && would_spread(pixels, corner)) {
+            if (!(largest < kHarmless) && would_spread(pixels)) {
                 spoiled.tiles[spoiled.count++] = tiles.begin + tile;
             }
         }
@@ -274,29 +265,42 @@ private:
         }
     }
 
-    // From the packed weights, since a second copy would cost every model memory for a rare case.
-    // What is left of a zero after rounding becomes zero again, as a huge value would show it.
-    void recover_tap(Interval channels, int64_t tap, float* weights) const {
+    // Calls `visit(i, term)` with the terms of each weight of one tap. They come from the packed
+    // weights, since a second copy would cost every model memory for a rare case.
+    template <typename Visit>
+    void for_each_term(Interval channels, int64_t tap, const Visit& visit) const {
         const Recovery& down = recovery_[tap / 3];
         const Recovery& across = recovery_[tap % 3];
         const int64_t size = in_channels_ * channels.size();
         const float* panel = packed_.data<float>() + channels.begin * points_ * in_channels_;
-        std::array<const float*, 4> from{};
-        std::array<float, 4> factors{};
-        for (size_t term = 0; term < from.size(); ++term) {
-            from[term] =
+        for (size_t term = 0; term < 4; ++term) {
+            const float factor = down.factors[term / 2] * across.factors[term % 2];
+            const float* from =
                 panel + (down.points[term / 2] * (side_ + 2) + across.points[term % 2]) * size;
-            factors[term] = down.factors[term / 2] * across.factors[term % 2];
-        }
-        for (int64_t i = 0; i < size; ++i) {
-            float sum = 0;
-            float magnitude = 0;
-            for (size_t term = 0; term < from.size(); ++term) {
-                sum += factors[term] * from[term][i];
-                magnitude += std::abs(factors[term] * from[term][i]);
+            for (int64_t i = 0; i < size && factor != 0; ++i) {
+                visit(i, factor * from[i]);
             }
-            weights[i] = std::abs(sum) < 4 * FLT_EPSILON * magnitude ? 0 : sum;
         }
+    }
+
+    // For each filter, how far rounding can have moved one of its weights.
+    void find_noise(Interval channels, float* noise) const {
+        std::fill_n(noise, in_channels_ * channels.size(), 0.0F);
+        for (int64_t tap = 0; tap < 9; ++tap) {
+            for_each_term(channels, tap, [=](int64_t i, float term) {
+                noise[i] += 2 * FLT_EPSILON * std::abs(term);
+            });
+        }
+    }
+
+    // What is left of a zero becomes zero again, as a huge value would show it.
+    void recover_tap(Interval channels, int64_t tap, const float* noise, float* weights) const {
+        const int64_t size = in_channels_ * channels.size();
+        std::fill_n(weights, size, 0.0F);
+        for_each_term(channels, tap, [=](int64_t i, float term) { weights[i] += term; });
+        std::transform(weights, weights + size, noise, weights, [](float weight, float least) {
+            return std::abs(weight) < least ? 0 : weight;
+        });
     }
 
     void write_tile(const Buffers& io, Corner corner, Interval channels, const float* sums) const {
@@ -333,10 +337,12 @@ private:
         }
         float* sums = patches + points_ * inputs_stride();
         float* weights = sums + points_ * sums_stride();
+        float* noise = weights + in_channels_ * panel_;
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
             const Interval channels = channels_of(panel);
+            find_noise(channels, noise);
             for (int64_t tap = 0; tap < 9; ++tap) {
-                recover_tap(channels, tap, weights);
+                recover_tap(channels, tap, noise, weights);
                 simd::multiply_strip({.data = patches + offset(tap / 3, tap % 3),
                                       .rows = std::ssize(tiles) * outputs,
                                       .starts = starts.data(),
