@@ -15,7 +15,7 @@ class NoKernelWasRefused final : public testing::Environment {
     }
 };
 
-// NOLINTNEXTLINE(*-owning-memory, cert-err58-cpp): GoogleTest owns it
+// NOLINTNEXTLINE(*-throwing-static-initialization): as GoogleTest registers its tests
 const auto* const kWatchOfKernels = testing::AddGlobalTestEnvironment(new NoKernelWasRefused);
 
 class LibraryChecks : public testing::Test {

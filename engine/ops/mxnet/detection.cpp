@@ -109,7 +109,7 @@ void expect_reals(const Context& context) {
 
 // `compute` also takes a zero of the inputs' type.
 template <typename Compute>
-Computation in_either_width(Compute compute) {
+Computation in_either_width(const Compute& compute) {
     return [=](const std::vector<Tensor>& inputs) {
         return inputs[0].type().dtype == DType::F64 ? compute(inputs, 0.0) : compute(inputs, 0.0F);
     };
