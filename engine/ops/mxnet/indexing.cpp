@@ -73,7 +73,7 @@ Symbols crop(const Expansion& node) {
 }
 
 // Into equal sections, or at `indices`, which begin with 0.
-Symbols split(const Expansion& node) {
+Symbols split_into_parts(const Expansion& node) {
     const Settings settings(node.attributes());
     const Symbol& data = node.in(0);
     const int64_t axis = settings.integer("axis", 1);
@@ -155,9 +155,9 @@ Symbols one_hot(const Expansion& node) {
 
 constexpr std::array kIndexingRows{
     composite("mxnet.Crop", 1, 2, "offset h_w center_crop", crop),
-    composite("mxnet.SliceChannel", 1, 1, "num_outputs axis squeeze_axis", split),
+    composite("mxnet.SliceChannel", 1, 1, "num_outputs axis squeeze_axis", split_into_parts),
     composite("mxnet._npi_flip", 1, 1, "axis", reverse),
-    composite("mxnet._split_v2", 1, 1, "indices axis squeeze_axis sections", split),
+    composite("mxnet._split_v2", 1, 1, "indices axis squeeze_axis sections", split_into_parts),
     composite("mxnet.batch_take", 2, 2, "", pick),
     composite("mxnet.gather_nd", 2, 2, "", gather_nd),
     composite("mxnet.one_hot", 1, 1, "depth on_value off_value dtype", one_hot),
