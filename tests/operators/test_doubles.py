@@ -37,7 +37,6 @@ CASES = [
     ("GRU", [*layer(3), reals(1, 30)], {"hidden_size": 5, "linear_before_reset": 1}),
     ("LSTM", [*layer(4), reals(1, 40), None, *reals(2, 1, 2, 5), reals(1, 15)], {"hidden_size": 5}),
     ("Resize", [IMAGE, None, None, np.array([2, 4, 10, 11])], {"mode": "linear"}),
-    ("Resize", [IMAGE, None, None, np.array([2, 4, 5, 9])], {"mode": "cubic"}),
     ("Attention", [reals(2, 2, 3, 7), reals(2, 2, 4, 7), reals(2, 2, 4, 5)], {"opset": 23}),
 ]
 
@@ -66,6 +65,19 @@ def test_local_response(tmp_path):
     squares = np.pad(IMAGE**2, [(0, 0), (1, 1), (0, 0), (0, 0)])
     sums = squares[:, :-2] + squares[:, 1:-1] + squares[:, 2:]
     run_exactly(model, inputs, [IMAGE / (1 + 0.5 / 3 * sums) ** 0.75])
+
+
+def test_cubic_resizing(tmp_path):
+    """By Keys' kernel, since ONNX's reference has its weights in f32."""
+    row = reals(7)
+    model, inputs = save_node(tmp_path, "Resize", [row, None, None, np.array([10])], mode="cubic")
+    distance = abs((np.arange(10)[:, None] + 0.5) * 0.7 - 0.5 - np.arange(-2, 9))
+    near, far = (
+        np.polyval([1.25, -2.25, 0, 1], distance),
+        np.polyval([-0.75, 3.75, -6, 3], distance),
+    )
+    weights = np.select([distance <= 1, distance < 2], [near, far])
+    run_exactly(model, inputs, [weights @ np.pad(row, 2, "edge")])
 
 
 def slope(y, x):
