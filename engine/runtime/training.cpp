@@ -129,6 +129,18 @@ Graph for_training(Graph graph, Training training) {
     training.input_gradients =
         training.input_gradients || std::ranges::count(training.parameters, true) == 0;
     freeze(graph, training);
+    for (size_t id = 0; id < graph.values.size(); ++id) {
+        const Value& value = graph.values[id];
+        require(!training.parameters[id] || value.type.dtype != DType::F64,
+                "the weight '{}' is f64, and training computes in f32; export the model in f32, or "
+                "--freeze it",
+                value.name);
+    }
+    for (const GraphInput& input : graph.inputs) {
+        require(!training.input_gradients || input.dtype != DType::F64,
+                "the input '{}' is f64, and its gradient would be computed in f32; give it as f32",
+                graph.values[input.value].name);
+    }
     graph.training = std::make_shared<const Training>(std::move(training));
     return graph;
 }

@@ -201,7 +201,7 @@ Json comparison_json(int case_id, const Comparison& comparison) {
     Json work = Json::array();
     for (const Divergence& place : comparison.different_work) {
         work.push_back({{"node", place.node},
-                        {"kind", place.is_loop ? "turns" : "branch"},
+                        {"kind", name_of(place.kind)},
                         {"baseline", place.baseline},
                         {"candidate", place.candidate}});
     }

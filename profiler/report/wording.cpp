@@ -171,10 +171,16 @@ std::string different_work_words(const Comparison& comparison) {
             parts.push_back(fmt::format("and {} more", comparison.different_work.size() - kNamed));
             break;
         }
-        parts.push_back(place.is_loop
-                            ? fmt::format("the loop '{}' took {:.0f} turns against {:.0f}",
-                                          place.node, place.candidate, place.baseline)
-                            : fmt::format("'{}' took another branch", place.node));
+        const auto& [node, kind, before, after] = place;
+        if (kind == Divergence::Kind::Branch) {
+            parts.push_back(fmt::format("'{}' took another branch", node));
+        } else if (kind == Divergence::Kind::Turns) {
+            parts.push_back(
+                fmt::format("the loop '{}' took {:.0f} turns against {:.0f}", node, after, before));
+        } else {
+            parts.push_back(
+                fmt::format("'{}' gave {:.0f} values against {:.0f}", node, after, before));
+        }
     }
     return join(parts, ", ");
 }

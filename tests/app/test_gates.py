@@ -122,6 +122,22 @@ def test_the_headline_says_that_builds_did_different_work(tmp_path):
     harness.opscope("compare", profile, "--fail-slower", "3%", "--candidate", "b")
 
 
+def test_so_does_finding_other_numbers_of_elements(tmp_path):
+    def above(name, limit):
+        nodes = [
+            node("Greater", ["x", "limit"], ["kept"]),
+            node("NonZero", ["kept"], ["places"], "find"),
+            node("Cast", ["places"], ["y"], to=onnx.TensorProto.FLOAT),
+        ]
+        return harness.save_model(tmp_path / name, nodes, [10], {"limit": np.float32(limit)})
+
+    np.save(tmp_path / "x.npy", np.arange(10, dtype=np.float32))
+    builds = ("--build", "a:default", "--build", f"b:model={above('b.onnx', 6.5)}")
+    profile = record(tmp_path / "p", above("a.onnx", 1.5), *builds, "--data", tmp_path / "x.npy")
+    text = harness.opscope("compare", profile).stdout
+    assert "did different work: 'find' gave 3 values against 8." in text
+
+
 def test_a_report_says_what_was_generated_or_guessed(tmp_path):
     model = harness.save_model(tmp_path / "m.onnx", [node("Neg", ["x"], ["y"])], [1, "frames", 5])
     builds = ("--build", "a:default", "--build", "b:index=32")

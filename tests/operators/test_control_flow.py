@@ -162,7 +162,10 @@ def test_sequences_strings_and_small_types_record(case, tmp_path):
         "record", folder / "model.onnx", *flags, "--seconds", 0.01, "-o", tmp_path / "p"
     )
     outputs = harness.report(tmp_path / "p")["comparisons"][0]["outputs"]
-    assert {output["max_abs"] for output in outputs} == {0}
+    if case == "test_cast_BFLOAT16_to_FLOAT":  # its data holds a NaN, which equals nothing
+        assert [(o["max_abs"], o["sqnr_db"], o["cosine"]) for o in outputs] == [(None, None, 1)]
+    else:
+        assert {output["max_abs"] for output in outputs} == {0}
 
 
 def repeated(folder, turns, step, constants):

@@ -4,7 +4,7 @@ import harness
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_close, save_node
+from graphs import assert_close, save, save_node
 from onnx.reference import ReferenceEvaluator
 
 RANDOM = np.random.default_rng(5)
@@ -109,3 +109,14 @@ def test_regions(tmp_path):
     regions = np.array([[0.0, 1, 2, 5, 6]])
     model, inputs = save_node(tmp_path, "MaxRoiPool", [PLANE, regions], pooled_shape=[1, 1])
     run_exactly(model, inputs, [np.full((1,) * 4, slope(6, 1))])
+
+
+def test_training_refuses_what_it_would_round_to_f32(tmp_path):
+    x = np.ones((2, 3))
+    nodes = [onnx.helper.make_node("MatMul", ["x", "w"], ["y"])]
+    model = save(tmp_path, nodes, {"x": x}, ["y"], {"w": np.ones((3, 4))})
+    train = ("run", model, "--train", "--save", tmp_path / "out")
+    assert "the weight 'w' is f64" in harness.error_of(*train)
+    assert "the input 'x' is f64" in harness.error_of(
+        *train, "--freeze", "w", "--input-gradients", "on"
+    )
