@@ -1,5 +1,7 @@
 #include "engine/graph/graph.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -40,18 +42,15 @@ bool is_named_by(std::string_view pattern, std::string_view name, int position) 
     if (pattern == name || pattern == fmt::format("#{}", position)) {
         return true;
     }
-    const std::vector<std::string> pieces = split(pattern, "*");
-    if (pieces.size() == 1 || !name.starts_with(pieces.front())) {
+    std::vector<std::string> pieces = split(pattern, "*");
+    if (pieces.size() == 1) {
         return false;
     }
-    for (const std::string& piece : std::span(pieces).first(pieces.size() - 1)) {
-        const size_t found = name.find(piece);
-        if (found == std::string_view::npos) {
-            return false;
-        }
-        name.remove_prefix(found + piece.size());
+    for (std::string& piece : pieces) {
+        piece = RE2::QuoteMeta(piece);
     }
-    return name.ends_with(pieces.back());
+    // As bytes, since a name need not be UTF-8.
+    return RE2::FullMatch(std::string(name), RE2("(?s)" + join(pieces, ".*"), RE2::Latin1));
 }
 
 ValueId Graph::add_value(std::string name, TensorType type) {
