@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "common/error.h"
-#include "common/text.h"
 #include "engine/core/options.h"
 #include "engine/core/processors.h"
 #include "engine/zoo/zoo.h"
@@ -25,12 +24,12 @@ std::vector<int64_t> latencies_of(const Json& reply, int count) {
 BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
                          const BuildSpec& spec, const std::atomic<bool>& cancel)
     : request_(&request), workload_(&workload), spec_(&spec), cancel_(&cancel) {
-    const std::string& model = spec.model.empty() ? workload.model : spec.model;
-    require(spec.other_runtime().empty() || !model.starts_with(engine::kZooPrefix),
+    require(spec.other_runtime().empty() || !model().starts_with(engine::kZooPrefix),
             "build '{}': another runtime needs a file; `opscope zoo {} -o FILE.onnx` writes one",
-            spec.name, model);
+            spec.name, model());
     load_ = {{"request", "load"},
-             {"model", model},
+             {"model", model()},
+             {"scratch", new_folder(workload.folder).string()},
              {"options", spec.options},
              {"inputs", workload.input_files}};
     // Every runtime has a default of its own, and builds must not differ by that.
@@ -40,10 +39,7 @@ BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
     if (workload.header.train) {
         load_.update({{"training", workload.header.training}, {"seed", request.seed}});
     }
-    build_ = {.name = spec.name,
-              .options = spec.public_options(),
-              .model_hash =
-                  model.starts_with(engine::kZooPrefix) ? to_lower(model) : content_hash(model)};
+    build_ = {.name = spec.name, .options = spec.public_options()};
 }
 
 void BuildRunner::start_worker() {
@@ -59,6 +55,13 @@ void BuildRunner::start_worker() {
                                  request_->timeout_seconds.value_or(patience_seconds_));
     require(!workload_->header.train || worker_->offers("training"),
             "its worker does not offer training; drop --train, or that build");
+}
+
+storage::Properties BuildRunner::worker_versions() {
+    start_worker();
+    storage::Properties versions = worker_->versions();
+    end_worker();
+    return versions;
 }
 
 std::vector<int64_t> BuildRunner::run(int count, bool profiled) {

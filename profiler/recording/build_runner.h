@@ -20,12 +20,18 @@ public:
     [[nodiscard]] storage::Build& build() { return build_; }
     [[nodiscard]] const BuildSpec& spec() const { return *spec_; }
     [[nodiscard]] const Workload& workload() const { return *workload_; }
+    /// What its workers load.
+    [[nodiscard]] const std::string& model() const {
+        return spec_->model.empty() ? workload_->model : spec_->model;
+    }
     [[nodiscard]] bool has_failed() const { return !build_.failure.empty(); }
     /// The same build with `quant=none`, and no worker yet.
     [[nodiscard]] BuildRunner without_quantization() const;
 
     /// The nodes of its model, with their inputs and outputs, as the built-in worker reads them.
     [[nodiscard]] Json source_nodes() const;
+    /// Those of a worker's greeting.
+    storage::Properties worker_versions();
     /// From now on a worker counts as hung after this many seconds, unless the request has a limit.
     void set_patience(double seconds) { patience_seconds_ = seconds; }
 

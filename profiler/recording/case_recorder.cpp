@@ -11,7 +11,6 @@
 #include "engine/runtime/open_axes.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/rehearsal.h"
-#include "profiler/recording/resuming.h"
 #include "profiler/recording/schedule.h"
 #include "profiler/statistics/timings.h"
 
@@ -23,11 +22,19 @@ public:
     CaseRecorder(RecordingState& shared, const Workload& workload)
         : shared_(&shared), workload_(&workload) {
         for (const BuildSpec& spec : experiment().builds) {
-            runners_.emplace_back(*shared.request, workload, spec, *shared.cancel);
+            BuildRunner& runner =
+                runners_.emplace_back(*shared.request, workload, spec, *shared.cancel);
+            runner.build().model_hash = shared.hashes.of_model(runner.model());
         }
     }
 
     void check(const storage::Case& earlier) {
+        require_same_case(file().path(), earlier, present_case());
+        for (size_t i = 0; i < runners_.size(); ++i) {
+            if (earlier.builds[i].failure.empty()) {
+                runners_[i].build().versions = versions_of(runners_[i]);
+            }
+        }
         require_same_case(file().path(), earlier, present_case());
         for (const storage::Build& build : earlier.builds) {
             if (!build.failure.empty()) {
@@ -38,6 +45,7 @@ public:
 
     void record(const std::function<void(Progress)>& on_progress) {
         on_progress_ = &on_progress;
+        file().require_same_programs();
         const int id = workload_->header.id;
         const storage::Case* earlier = file().earlier(id);
         checkpoint_ = earlier == nullptr ? Checkpoint{id, kPilotTrials} : *file().interrupted();
@@ -54,6 +62,26 @@ private:
             model_case.builds.push_back(runner.build());
         }
         return model_case;
+    }
+
+    // Asked once of each kind of worker, since a study has hundreds of cases.
+    const storage::Properties& versions_of(BuildRunner& runner) {
+        std::vector<std::string> kind = runner.spec().worker;
+        kind.insert(kind.end(), {runner.spec().other_runtime(), runner.spec().python});
+        if (!shared_->versions.contains(kind)) {
+            shared_->versions[kind] = runner.worker_versions();
+        }
+        return shared_->versions[kind];
+    }
+
+    // Each trial starts its programs and reads its models anew.
+    void require_same_files() {
+        file().require_same_programs();
+        for (BuildRunner& runner : runners_) {
+            require(runner.has_failed() ||
+                        shared_->hashes.of_model(runner.model()) == runner.build().model_hash,
+                    "{}: it or its weights changed during the recording", runner.model());
+        }
     }
 
     void note_failure(const storage::Build& build, std::string_view words) {
@@ -249,9 +277,7 @@ private:
         const int64_t start = now_ns();
         for_each_runner([&](BuildRunner& runner) { runner.begin_trial(number); });
         // Once CUPTI has attached itself, it slows every launch, recorded or not.
-        const bool plain_first = std::ranges::any_of(runners_, [](BuildRunner& runner) {
-            return runner.build().versions.contains("gpu timing");
-        });
+        const bool plain_first = std::ranges::any_of(experiment().builds, &BuildSpec::uses_gpu);
         for (int round = 0; round < shape.rounds; ++round) {
             const bool profiled = plain_first ? 2 * round >= shape.rounds : round % 2 == 1;
             for_each_runner(
@@ -262,6 +288,7 @@ private:
             records.push_back(runner.end_trial());
             runner.build().trials.push_back(records.back().trial);
         });
+        require_same_files();
         checkpoint_.seconds += static_cast<double>(now_ns() - start) / 1e9;
         if (number + 1 == kPilotTrials) {
             checkpoint_.planned =

@@ -16,6 +16,8 @@ struct RecordingState {
     ProfileFile file;
     std::vector<std::string> failures;  ///< one for each build or model that was lost
     std::map<storage::Properties, storage::Figures> ceilings;  ///< by threads and device
+    FileHashes hashes;
+    std::map<std::vector<std::string>, storage::Properties> versions;  ///< by who runs a build
 
     [[nodiscard]] bool has_many_models() const {
         return request->experiments.size() > 1 || request->experiments.at(0).models.size() > 1;

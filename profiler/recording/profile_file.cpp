@@ -4,20 +4,16 @@
 
 #include <algorithm>
 #include <ctime>
-#include <sstream>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/machine.h"
-#include "profiler/recording/resuming.h"
 #include "profiler/worker/counters.h"
 #include "storage/file/reader.h"
+#include "storage/traces/import.h"
 
 namespace opscope::profiler {
 namespace {
-
-// The key of `Profile::recording` that holds the checkpoint, while a case is being recorded.
-constexpr const char* kStanding = "unfinished case";
 
 storage::Profile header_of(const RecordRequest& request) {
     const std::time_t now = std::time(nullptr);
@@ -29,7 +25,6 @@ storage::Profile header_of(const RecordRequest& request) {
                         {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", utc)},
                         {"seconds", fmt::format("{:g}", first.seconds)},
                         {"seed", std::to_string(request.seed)},
-                        {"request", fingerprint(request)},
                         {"data", first.data.empty() ? "generated" : public_name(first.data)}};
     if (const auto reason = why_not_countable(hardware_counters())) {
         header.recording["no counters"] = *reason;
@@ -49,9 +44,16 @@ const fs::path& checked_output(const RecordRequest& request) {
     std::vector<std::string> read;
     for (const Experiment& experiment : request.experiments) {
         experiment.check();
-        read.insert(read.end(), experiment.models.begin(), experiment.models.end());
         read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
-        std::ranges::transform(experiment.builds, std::back_inserter(read), &BuildSpec::model);
+        std::vector<std::string> models = experiment.models;
+        std::ranges::transform(experiment.builds, std::back_inserter(models), &BuildSpec::model);
+        for (const std::string& model : models) {
+            read.push_back(model);
+            if (std::error_code ignored;
+                fs::is_regular_file(model, ignored) && fs::exists(request.output, ignored)) {
+                std::ranges::copy(files_of_model(model), std::back_inserter(read));
+            }
+        }
     }
     for (const std::string& path : read) {
         std::error_code ignored;
@@ -69,7 +71,37 @@ bool has_any_trial(const storage::Case& model_case) {
                                [](const storage::Build& build) { return !build.trials.empty(); });
 }
 
-// An empty file, as a recorder leaves that is killed at its very start, is removed.
+// A recorder that is killed at its very start leaves such a file.
+void remove_if_empty(const fs::path& path) {
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && fs::is_empty(path, ignored)) {
+        require_no_recorder(path);
+        fs::remove(path, ignored);
+    }
+}
+
+// The trials that an earlier replacement left are neither lost nor in the way. Gives their place.
+fs::path make_room_for_replacement(const fs::path& target, bool force) {
+    require_replaceable(target, force);
+    const fs::path partial = partial_path(target);
+    std::error_code ignored;
+    if (!fs::exists(target, ignored)) {
+        return {};
+    }
+    remove_if_empty(partial);
+    if (!fs::is_regular_file(partial, ignored) || !storage::is_profile(partial)) {
+        return {};
+    }
+    require_no_recorder(partial);
+    std::string place;
+    for (int number = 1; place.empty() || fs::exists(fs::symlink_status(place)); ++number) {
+        place = fmt::format("{}.{}", partial.string(), number);
+    }
+    fs::rename(partial, place);
+    fs::rename(partial.string() + "-journal", place + "-journal", ignored);  // left by a crash
+    return place;
+}
+
 std::optional<fs::path> left_to_resume(const fs::path& target, bool force) {
     std::error_code ignored;
     fs::path path = partial_path(target);
@@ -78,21 +110,23 @@ std::optional<fs::path> left_to_resume(const fs::path& target, bool force) {
     } else {
         path = target;
     }
-    if (fs::is_regular_file(path, ignored) && fs::is_empty(path, ignored)) {
-        require_no_recorder(path);
-        fs::remove(path, ignored);
-    }
+    remove_if_empty(path);
     return fs::exists(path, ignored) ? std::optional(path) : std::nullopt;
 }
 
 }  // namespace
 
-ProfileFile::ProfileFile(const RecordRequest& request) : target_(checked_output(request)) {
-    const storage::Profile header = header_of(request);
+ProfileFile::ProfileFile(const RecordRequest& request)
+    : target_(checked_output(request)),
+      programs_(request),
+      state_{fingerprint(request), programs_.hashes()} {
+    storage::Profile header = header_of(request);
+    state_.write(header.recording);
     if (const auto begun = request.resume ? left_to_resume(target_, request.force) : std::nullopt) {
         path_ = *begun;
         take_up(header);
     } else {
+        set_aside_ = make_room_for_replacement(target_, request.force);
         path_ = created_.emplace(target_, request.force).path();
         lock_.emplace(path_);
         writer_.emplace(path_, header);
@@ -104,19 +138,13 @@ void ProfileFile::take_up(const storage::Profile& header) {
     open_for_reading(path_);  // for its words on what is no file
     lock_.emplace(path_);
     earlier_ = storage::read_profile(path_);
-    require_same_request(path_, earlier_, header);
+    require_same_request(path_, earlier_, header, programs_);
     writer_.emplace(path_);
     recording_ = earlier_.recording;
     has_trials_ = std::ranges::any_of(earlier_.cases, has_any_trial);
-    if (recording_.contains(kStanding)) {
-        Checkpoint checkpoint;
-        std::istringstream numbers(recording_[kStanding]);
-        numbers >> checkpoint.case_id >> checkpoint.planned >> checkpoint.seconds;
-        require(!numbers.fail(), "{}: is damaged (a field is not valid); record it again",
-                path_.string());
-        if (earlier(checkpoint.case_id) != nullptr) {
-            interrupted_ = checkpoint;
-        }
+    const std::optional<Checkpoint> checkpoint = ResumeState::read(recording_, path_).unfinished;
+    if (checkpoint && earlier(checkpoint->case_id) != nullptr) {
+        interrupted_ = checkpoint;
     }
 }
 
@@ -131,13 +159,22 @@ std::string ProfileFile::what_is_kept() const {
                : "";
 }
 
-void ProfileFile::save(const Checkpoint& checkpoint) {
-    recording_[kStanding] =
-        fmt::format("{} {} {:.3f}", checkpoint.case_id, checkpoint.planned, checkpoint.seconds);
+void ProfileFile::require_same_programs() {
+    if (const std::vector<std::string> changed = programs_.changed(); !changed.empty()) {
+        throw std::runtime_error(
+            fmt::format("the {} changed during the recording", join(changed, " and the ")));
+    }
+}
+
+void ProfileFile::save(const std::optional<Checkpoint>& checkpoint) {
+    state_.programs = programs_.hashes();
+    state_.unfinished = checkpoint;
+    state_.write(recording_);
     writer_->set_recording(recording_);
 }
 
 void ProfileFile::begin_case(const storage::Case& model_case, const Checkpoint& checkpoint) {
+    programs_.forget_written_arguments();
     writer_->at_once([&] {
         if (std::ranges::count(earlier_.cases, model_case.id, &storage::Case::id) > 0) {
             writer_->remove_case(model_case.id);
@@ -163,8 +200,7 @@ void ProfileFile::add_trial(int number, storage::Conditions conditions,
 }
 
 void ProfileFile::end_case() {
-    recording_.erase(kStanding);
-    writer_->set_recording(recording_);
+    save(std::nullopt);
 }
 
 void ProfileFile::finish() {

@@ -4,17 +4,10 @@
 #include <optional>
 
 #include "common/recorder_lock.h"
-#include "profiler/request/request.h"
+#include "profiler/recording/resuming.h"
 #include "storage/file/writer.h"
 
 namespace opscope::profiler {
-
-/// How far the trials of a case have come. It is saved with each of them.
-struct Checkpoint {
-    int case_id = 0;
-    int planned = 0;     ///< the count of trials, which the pilot raises once
-    double seconds = 0;  ///< of the case's budget that are spent
-};
 
 class ProfileFile {
 public:
@@ -29,6 +22,12 @@ public:
     [[nodiscard]] const storage::Case* earlier(int case_id) const;
     /// Of the case, among those, that was cut short.
     [[nodiscard]] const std::optional<Checkpoint>& interrupted() const { return interrupted_; }
+
+    /// Where an earlier FILE.partial was moved to make room, if one was.
+    [[nodiscard]] const fs::path& set_aside() const { return set_aside_; }
+
+    /// Throws if a program has changed since the recording began.
+    void require_same_programs();
 
     /// Whether `begin_case` was last called for this case.
     [[nodiscard]] bool has_begun(int case_id) const { return begun_case_ == case_id; }
@@ -45,10 +44,13 @@ public:
 
 private:
     void take_up(const storage::Profile& header);
-    void save(const Checkpoint& checkpoint);
+    void save(const std::optional<Checkpoint>& checkpoint);
 
     fs::path target_;
     fs::path path_;
+    fs::path set_aside_;
+    Programs programs_;
+    ResumeState state_;
     std::optional<OutputFile> created_;
     std::optional<RecorderLock> lock_;
     std::optional<storage::ProfileWriter> writer_;

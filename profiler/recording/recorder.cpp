@@ -46,6 +46,11 @@ public:
           names_(model_names(request)) {}
 
     RecordOutcome run() {
+        if (const fs::path& place = state_.file.set_aside(); !place.empty()) {
+            (*on_progress_)({.warning = fmt::format(
+                                 "the trials that an earlier recording left in {} are now in {}",
+                                 state_.file.path().string(), place.string())});
+        }
         try {
             prepare_workloads();
             for (const size_t position : cases_to_record()) {

@@ -4,7 +4,6 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "engine/core/random.h"
 #include "storage/profile_json.h"
 
 namespace opscope::profiler {
@@ -12,17 +11,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Models and inputs are compared case by case instead, so that one which failed may be mended.
-std::string identity_of(const std::string& path) {
-    std::error_code ignored;
-    const bool readable = fs::is_regular_file(path, ignored) && fs::file_size(path, ignored) > 0;
-    return readable ? content_hash(path) : public_name(path);
-}
-
-std::string setting(const storage::Profile& profile, const std::string& key) {
-    const auto found = profile.recording.find(key);
-    return found == profile.recording.end() ? "" : found->second;
-}
+constexpr const char* kResumeKey = "resume";
+constexpr const char* kResumeRemedy =
+    "repeat the command that made it, or record anew without --resume";
 
 bool run_alike(const storage::Operator& a, const storage::Operator& b) {
     return a.name == b.name && a.implementation == b.implementation && a.inputs == b.inputs &&
@@ -31,7 +22,36 @@ bool run_alike(const storage::Operator& a, const storage::Operator& b) {
 
 }  // namespace
 
-std::string fingerprint(const RecordRequest& request) {
+ResumeState ResumeState::read(const storage::Properties& recording, const fs::path& path) try {
+    require(recording.contains(kResumeKey),
+            "{}: does not say how it was recorded, so it cannot be resumed; choose another name",
+            path.string());
+    const Json saved = Json::parse(recording.at(kResumeKey));
+    ResumeState state;
+    saved.at("request").get_to(state.request);
+    saved.at("programs").get_to(state.programs);
+    if (const auto found = saved.find("unfinished"); found != saved.end()) {
+        state.unfinished =
+            Checkpoint{found->at("case"), found->at("planned"), found->at("seconds")};
+    }
+    return state;
+} catch (const Json::exception&) {
+    reject("{}: is damaged (a field is not valid); record it again", path.string());
+}
+
+void ResumeState::write(storage::Properties& recording) const {
+    Json saved{{"request", request}, {"programs", programs}};
+    if (unfinished) {
+        saved["unfinished"] = {{"case", unfinished->case_id},
+                               {"planned", unfinished->planned},
+                               {"seconds", unfinished->seconds}};
+    }
+    recording[kResumeKey] = storage::json_text(saved);
+}
+
+// Models and inputs are compared case by case instead, so that one which failed may be mended.
+storage::Properties fingerprint(const RecordRequest& request) {
+    FileHashes hashes;
     Json parts{{"seed", request.seed}, {"tolerance", request.tolerance}, {"tables", request.study}};
     for (const Experiment& experiment : request.experiments) {
         Json& models = parts["models"].emplace_back();
@@ -44,34 +64,35 @@ std::string fingerprint(const RecordRequest& request) {
         }
         parts["shapes"].push_back(Json::array({experiment.shapes, experiment.sweep}));
         parts["attributes"].push_back(experiment.attributes);
-        parts["data"].push_back(
-            Json::array({public_name(experiment.data), identity_of(experiment.calibration_data),
-                         identity_of(experiment.labels), experiment.metric}));
+        // A case's inputs are only the first batch of labelled data.
+        parts["data"].push_back(experiment.labels.empty() ? public_name(experiment.data)
+                                                          : hashes.of_data(experiment.data));
+        parts["calibration data"].push_back(hashes.of_data(experiment.calibration_data));
+        parts["labels"].push_back(
+            Json::array({hashes.of_file(experiment.labels), experiment.metric}));
         parts["seconds"].push_back(experiment.seconds);
         parts["training"].push_back(experiment.training ? Json(*experiment.training) : Json());
     }
-    std::vector<std::string> words;
+    storage::Properties short_hashes;
     for (const auto& [name, part] : parts.items()) {
-        const uint64_t hash = engine::seed_for(0, storage::json_text(part));
-        words.push_back(fmt::format("{}={:08x}", name, hash >> 32U));
+        short_hashes[name] = text_hash(storage::json_text(part)).substr(0, 16);
     }
-    return join(words, " ");
+    return short_hashes;
 }
 
 void require_same_request(const fs::path& path, const storage::Profile& earlier,
-                          const storage::Profile& present) {
-    const std::vector<std::string> before = split(setting(earlier, "request"), " ");
-    require(earlier.recording.contains("request"),
-            "{}: does not say how it was recorded, so it cannot be resumed; choose another name",
-            path.string());
+                          const storage::Profile& present, Programs& programs) {
+    ResumeState before = ResumeState::read(earlier.recording, path);
+    const ResumeState now = ResumeState::read(present.recording, path);
     std::vector<std::string> differences;
-    for (const std::string& word : split(setting(present, "request"), " ")) {
-        if (std::ranges::count(before, word) == 0) {
-            differences.push_back(word.substr(0, word.find('=')));
+    for (const auto& [part, hash] : now.request) {
+        if (before.request[part] != hash) {
+            differences.push_back(part);
         }
     }
-    if (setting(earlier, "opscope") != setting(present, "opscope")) {
-        differences.emplace_back("version of Opscope");
+    if (differences.empty()) {  // or the two lists of programs need not line up
+        programs.expect(before.programs);
+        differences = programs.changed();
     }
     if (earlier.machine != present.machine) {
         differences.emplace_back("machine");
@@ -93,8 +114,16 @@ void require_same_case(const fs::path& path, const storage::Case& earlier,
         const storage::Build& before = earlier.builds[i];
         const storage::Build& now = present.builds[i];
         expect(before.model_hash == now.model_hash, "another model file");
+        if (!before.failure.empty()) {
+            continue;
+        }
+        for (const auto& [library, version] : now.versions) {
+            const auto found = before.versions.find(library);
+            expect(found != before.versions.end() && found->second == version,
+                   "another version of " + library);
+        }
         if (!now.operators.empty() && now.failure.empty()) {
-            expect(before.versions == now.versions, "other libraries");
+            expect(before.options == now.options, "other threads, or other options in force");
             expect(std::ranges::equal(before.operators, now.operators, run_alike),
                    "other operators");
         }

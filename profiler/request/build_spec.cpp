@@ -129,6 +129,10 @@ bool BuildSpec::is_quantized() const {
     return options.contains("quant") && options.at("quant") != "none";
 }
 
+bool BuildSpec::uses_gpu() const {
+    return engine::parse_options(options).backend == engine::BackendKind::Cuda;
+}
+
 std::vector<std::string> build_keys() {
     std::vector<std::string> keys;
     for (const engine::OptionKey& key : engine::option_keys()) {

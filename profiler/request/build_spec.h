@@ -22,6 +22,7 @@ struct BuildSpec {
     /// All keys, with each path cut to its base name, as they may be saved.
     [[nodiscard]] storage::Properties public_options() const;
     [[nodiscard]] bool is_quantized() const;
+    [[nodiscard]] bool uses_gpu() const;
 };
 
 /// Checks every key and value. An unknown key's error suggests the nearest.

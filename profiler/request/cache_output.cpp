@@ -21,10 +21,7 @@ RecordRequest into_cache(RecordRequest request, const std::string& name) {
     fs::create_directories(folder);
     request.output = folder / (name + ".opscope");
     request.force = true;
-    if (!request.resume) {
-        require_no_recorder(partial_path(request.output));
-        fs::remove(partial_path(request.output));
-    }
+    require_no_recorder(partial_path(request.output));
     return request;
 }
 

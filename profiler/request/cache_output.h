@@ -8,7 +8,7 @@
 namespace opscope::profiler {
 
 /// Points the request at `opscope/NAME.opscope` in the user's cache folder, which it may replace.
-/// Unless it resumes, what a killed recorder left there is removed. Throws if one is still at work.
+/// Throws if a recorder is still at work on its replacement.
 RecordRequest into_cache(RecordRequest request, const std::string& name);
 
 }  // namespace opscope::profiler

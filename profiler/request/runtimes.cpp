@@ -45,14 +45,17 @@ void check_runtime(const BuildSpec& spec) {
     }
 }
 
+std::string python_of(const BuildSpec& spec) {
+    return spec.python.empty() ? "python3" : spec.python;
+}
+
 std::vector<std::string> runtime_command(const BuildSpec& spec, const fs::path& folder) {
     for (const Resource& file : workers_files()) {
         if (!fs::exists(folder / file.name)) {
             write_temporary_file(folder / file.name, file.text);
         }
     }
-    return {spec.python.empty() ? "python3" : spec.python,
-            (folder / (spec.other_runtime() + "_worker.py")).string()};
+    return {python_of(spec), (folder / (spec.other_runtime() + "_worker.py")).string()};
 }
 
 }  // namespace opscope::profiler

@@ -1,6 +1,7 @@
 """Recordings that go on: after an interruption, and after one model's failure."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
+import onnx
 import pytest
 from harness import error_of, opscope, query, report
 from processes import finished_trials, wait_until
@@ -65,6 +67,148 @@ def test_it_goes_on_where_it_stopped(how: int, replaces: bool, model: Path, tmp_
     assert (tmp_path / "log").read_text().count('"request": "load"') == 2 * ((1 + 5) + (1 + 8))
     assert report(profile)["complete"] is True
     assert not (tmp_path / "p.partial").exists()
+
+
+def test_a_replacement_that_was_stopped_is_neither_lost_nor_in_the_way(model, tmp_path):
+    profile = tmp_path / "p"
+    profile.write_text("old")
+    words = ["record", model, *stalling_builds(tmp_path, 2 * 4), "--seconds=0.01", "--force"]
+    words += ["-o", profile]
+    with subprocess.Popen([harness.OPSCOPE, *words], stderr=subprocess.PIPE, text=True) as recorder:
+        wait_until((tmp_path / "stalled").exists)
+        assert "still recording" in error_of(*words)
+        recorder.terminate()
+        assert "p is as it was" in recorder.communicate()[1]
+    assert (recorder.returncode, profile.read_text()) == (4, "old")
+    (tmp_path / "hold").unlink()
+    assert "are now in" in opscope(*words).stderr
+    assert [finished_trials(tmp_path / name) for name in ("p", "p.partial.1")] == [8, 3]
+    assert not (tmp_path / "p.partial").exists()
+
+
+def refusal_after(change, *words, **options):
+    """The same request is taken up until `change` has happened. Its profile is then left alone."""
+    words = ("record", *words, "--seconds", 0.01, "--resume")
+    profile = words[words.index("-o") + 1]
+    opscope(*words, **options)
+    opscope(*words, **options)
+    content = profile.read_bytes()
+    change()
+    message = error_of(*words, **options)
+    assert profile.read_bytes() == content
+    return message
+
+
+def flip_last_bit(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
+def append_a_line(path):
+    with path.open("ab") as file:
+        file.write(b"\n")
+
+
+def model_with_a_file_for_each_weight(path):
+    external = {"save_as_external_data": True, "all_tensors_to_one_file": False}
+    return harness.small_model(path, **external, size_threshold=0)
+
+
+@pytest.mark.parametrize("of_a_build", [False, True])
+def test_other_external_weights_are_refused(of_a_build, model, tmp_path):
+    split = model_with_a_file_for_each_weight(tmp_path / "split.onnx")
+    words = (model, "--build", f"model={split}") if of_a_build else (split,)
+    message = refusal_after(lambda: flip_last_bit(tmp_path / "w2"), *words, "-o", tmp_path / "p")
+    assert "another model file" in message
+
+
+def test_the_weights_cannot_be_the_output(tmp_path):
+    split = model_with_a_file_for_each_weight(tmp_path / "split.onnx")
+    assert "is an input" in error_of("record", split, "-o", tmp_path / "w1", "--force")
+
+
+def save_samples(folder, count):
+    """As ONNX's tests lay them out."""
+    random = np.random.default_rng(0)
+    for number in range(count):
+        (folder / f"set{number}").mkdir(parents=True, exist_ok=True)
+        sample = onnx.numpy_helper.from_array(random.normal(size=(1, 32)).astype(np.float32))
+        onnx.save_tensor(sample, folder / f"set{number}/input_0.pb")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda folder: flip_last_bit(folder / "set2/input_0.pb"), lambda f: save_samples(f, 4)],
+    ids=["changed", "added"],
+)
+def test_another_calibration_folder_is_refused(change, model, tmp_path):
+    save_samples(tmp_path, 3)
+    words = (model, "--build", "quant=signed", "--calibrate", tmp_path, "-o", tmp_path / "p")
+    assert "differs in its calibration data;" in refusal_after(lambda: change(tmp_path), *words)
+
+
+@pytest.mark.parametrize("part", ["data", "labels"])
+def test_other_labelled_samples_are_refused(part, model, tmp_path):
+    save_samples(tmp_path / "data", 3)
+    labels = tmp_path / "labels.json"
+    labels.write_text("[1, 2, 3]")
+    changes = {
+        "data": lambda: flip_last_bit(tmp_path / "data/set2/input_0.pb"),
+        "labels": lambda: labels.write_text("[1, 2, 4]"),
+    }
+    words = (model, "--data", tmp_path / "data", "--labels", labels, "-o", tmp_path / "p")
+    assert f"differs in its {part};" in refusal_after(changes[part], *words)
+
+
+@pytest.mark.parametrize("changed", ["launcher", "mock_worker.py"])
+def test_another_worker_is_refused_though_it_may_write_its_log(changed, model, tmp_path):
+    script = shutil.copy(Path(__file__).with_name("mock_worker.py"), tmp_path)
+    (tmp_path / "launcher").write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+    (tmp_path / "launcher").chmod(0o755)
+    (tmp_path / "log").write_text('{"name": "", "request": "", "pid": 0}\n')
+    message = refusal_after(
+        lambda: append_a_line(tmp_path / changed),
+        *(model, f"--build=a:worker=launcher {script} {tmp_path / 'log'} a 1000"),
+        *("-o", tmp_path / "p"),
+        env={"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+    )
+    assert f"differs in its worker's file {changed};" in message
+
+
+def test_another_build_of_opscope_is_refused(model, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").symlink_to(harness.OPSCOPE.parents[1] / "lib")
+    copy = Path(shutil.copy(harness.OPSCOPE, tmp_path / "bin"))
+    monkeypatch.setattr(harness, "OPSCOPE", copy)
+    message = refusal_after(lambda: append_a_line(copy), model, "-o", tmp_path / "p")
+    assert "differs in its build of Opscope;" in message
+
+
+def test_another_version_of_a_runtime_is_refused_for_a_finished_case_too(model, tmp_path):
+    upgrade = "import onnxruntime; onnxruntime.__version__ = '99.0'"
+    message = refusal_after(
+        lambda: (tmp_path / "sitecustomize.py").write_text(upgrade),
+        *(model, f"--build=runtime=onnxruntime,python={sys.executable}", "-o", tmp_path / "p"),
+        env={"PYTHONPATH": str(tmp_path)},
+    )
+    assert "another version of onnxruntime" in message
+
+
+@pytest.mark.parametrize(("changed", "status"), [("bias", 2), ("meddling.py", 4)])
+def test_a_change_during_the_recording_ends_it(changed, status, tmp_path):
+    """The worker itself makes the change, in its fourth trial."""
+    split = model_with_a_file_for_each_weight(tmp_path / "split.onnx")
+    (tmp_path / "meddling.py").write_text(
+        "import pathlib, runpy, sys\n"
+        "log = pathlib.Path(sys.argv[1])\n"
+        """if log.exists() and log.read_text().count('"request": "load"') == 4:\n"""
+        f"    print(file=log.with_name({changed!r}).open('a'), flush=True)\n"
+        f"runpy.run_path({str(Path(__file__).with_name('mock_worker.py'))!r})\n"
+    )
+    build = f"--build=a:worker={sys.executable} -S meddling.py log a 1000"
+    message = error_of("record", split, build, "-o", "p", cwd=tmp_path, status=status)
+    assert "changed during the recording" in message
+    assert finished_trials(tmp_path / "p") == 3
 
 
 def test_another_request_is_refused_and_the_same_one_adds_nothing(
