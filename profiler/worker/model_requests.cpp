@@ -40,6 +40,30 @@ void require_onnx(const std::string& model) {
             model);
 }
 
+// Gives each of `entries` that is among `nodes` its inputs, its outputs and its graph's `place`.
+// NOLINTNEXTLINE(misc-no-recursion): the reader limits the depth
+void add_links(const engine::Graph& graph, const std::vector<engine::Node>& nodes,
+               const Json& place, Json& entries) {
+    for (const engine::Node& node : nodes) {
+        Json& entry = entries[node.sources.front()];
+        entry.update(place);
+        for (const auto& [key, ids] :
+             {std::pair{"inputs", &node.inputs}, {"outputs", &node.outputs}}) {
+            for (const engine::ValueId id : *ids) {
+                if (id != engine::kAbsent) {
+                    entry[key].push_back(graph.values[id].name);
+                }
+            }
+        }
+        for (const auto& [name, attribute] : node.attributes.values) {
+            if (const auto* body = std::get_if<engine::BodyPointer>(&attribute)) {
+                add_links(graph, (*body)->nodes, {{"parent", node.sources.front()}, {"body", name}},
+                          entries);
+            }
+        }
+    }
+}
+
 // What a case is timed and scored on, and what its int8 builds are calibrated on.
 struct CaseData {
     std::vector<engine::Tensors> judged;
@@ -131,16 +155,7 @@ Json answer_nodes(const Json& request) {
                          {"inputs", Json::array()},
                          {"outputs", Json::array()}});
     }
-    for (const engine::Node& node : graph.nodes) {
-        for (const auto& [key, ids] :
-             {std::pair{"inputs", &node.inputs}, {"outputs", &node.outputs}}) {
-            for (const engine::ValueId id : *ids) {
-                if (id != engine::kAbsent) {
-                    nodes[node.sources.front()][key].push_back(graph.values[id].name);
-                }
-            }
-        }
-    }
+    add_links(graph, graph.nodes, Json::object(), nodes);
     return {{"nodes", nodes}};
 }
 

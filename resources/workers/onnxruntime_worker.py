@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import re
 import tempfile
 from collections import defaultdict, deque
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, serve, timed
-from source_map import GraphNode, SourceMap, read_nodes
+from source_map import GraphNode, SourceMap, is_conversion, read_nodes, unnumbered
 
 LEVELS = {
     "all": "ORT_ENABLE_ALL",
@@ -20,6 +24,8 @@ LEVELS = {
 }
 TYPES = {"float": "f32", "float16": "f16", "double": "f64", "bfloat16": "bf16"}
 SUFFIX = "_kernel_time"
+GRAPH_EVENT = "SequentialExecutor::Execute"
+MAIN = -1  # in the place of the id of the operator that holds a graph
 
 
 def tensors(entries: list[dict[str, list[int]]], names: list[str]) -> list[dict[str, Any]]:
@@ -36,47 +42,206 @@ def tensors(entries: list[dict[str, list[int]]], names: list[str]) -> list[dict[
     ]
 
 
-def top_level_runs(trace: list[dict[str, Any]]) -> list[tuple[int, list[dict[str, Any]]]]:
-    """Each run's start and its nodes' events. An event is written when it ends."""
+@dataclass
+class Span:
+    """The event of a node, around those of its subgraphs, or of a graph, around its nodes'."""
+
+    name: str
+    start: int
+    end: int
+    facts: dict[str, Any]
+    inner: list[Span]
+
+    @property
+    def type(self) -> str:
+        """Empty for a graph."""
+        return str(self.facts.get("op_name", ""))
+
+    @cached_property
+    def marks(self) -> tuple[str, str, str]:
+        return unnumbered(self.name), self.type, str(self.facts.get("input_type_shape"))
+
+
+def runs_of(trace: list[dict[str, Any]]) -> list[Span]:
+    """An event is written when it ends, and so after those within it."""
     runs = []
-    events: list[dict[str, Any]] = []
+    ended: list[Span] = []
     for event in trace:
-        if event["name"] == "model_run":
-            runs.append((event["ts"], events))
-            events = []
-        elif event["name"].endswith(SUFFIX):
-            # The nodes of a subgraph count with the node that holds it.
-            holds = event["args"]["op_name"] in ("If", "Loop", "Scan")
-            while holds and events and events[-1]["ts"] >= event["ts"]:
-                events.pop()
-            events.append(event)
+        name, start = event["name"], 1000 * event["ts"]
+        span = Span(
+            name.removesuffix(SUFFIX), start, start + 1000 * event["dur"], event["args"], []
+        )
+        if name == "model_run":
+            span.inner = ended[-1].inner if ended else []
+            runs.append(span)
+            ended = []
+        elif name == GRAPH_EVENT or name.endswith(SUFFIX):
+            while ended and ended[-1].start >= start and bool(ended[-1].type) != bool(span.type):
+                span.inner.append(ended.pop())
+            span.inner.reverse()
+            ended.append(span)
     return runs
 
 
+class OperatorIds:
+    """The ids that the first worker gave out, which the later ones read from a file.
+
+    Two sessions of one model run their nodes in different orders, and number the names that they
+    make up differently. So a node is known by the rest of its name, its type and its shapes.
+    """
+
+    def __init__(self, table: dict[str, list[int]]) -> None:
+        self.table = table  # by a graph's key, the ids of its nodes when sorted
+
+    @staticmethod
+    def key(holder: int, graph: Span) -> str:
+        return repr((holder, sorted(node.marks[:2] for node in graph.inner)))
+
+    @staticmethod
+    def sorted_places(graph: Span) -> list[int]:
+        return sorted(range(len(graph.inner)), key=lambda place: graph.inner[place].marks)
+
+    def add(self, holder: int, graph: Span, ids: list[int]) -> None:
+        self.table[self.key(holder, graph)] = [ids[place] for place in self.sorted_places(graph)]
+
+    def of(self, holder: int, graph: Span) -> list[int] | None:
+        """In running order."""
+        ids = self.table.get(self.key(holder, graph))
+        return ids and [number for _, number in sorted(zip(self.sorted_places(graph), ids))]
+
+    def events(self, ids: list[int], graph: Span, origin: int) -> list[int]:
+        """A node that holds subgraphs gets the time between their turns."""
+        events = []
+        for number, node in zip(ids, graph.inner):
+            reached = node.start
+            for turn in node.inner:
+                # Chance may take a branch that the first worker did not. Its If gets that time.
+                if (inner := self.of(number, turn)) is not None:
+                    events += [number, reached - origin, max(turn.start - reached, 0)]
+                    events += self.events(inner, turn, origin)
+                    reached = turn.end
+            events += [number, reached - origin, max(node.end - reached, 0)]
+        return events
+
+
+def listing_order(operators: list[Operator], nodes: list[GraphNode]) -> list[int]:
+    """Places in running order, sorted alike in every session: as the file has the nodes, with what
+    the runtime added just before its first reader."""
+    depths: list[int] = []
+    depth_of: dict[str, int] = {}
+    for node in nodes:
+        depths.append(max((depth_of.get(name, 0) for name in node.inputs if name), default=0))
+        depth_of.update(dict.fromkeys(node.outputs, depths[-1] + 1))
+    keys = {}
+    first_reader: dict[str, float] = {}
+    for place, node in reversed(list(enumerate(nodes))):
+        readers = [first_reader.get(name, math.inf) for name in node.outputs if name]
+        rank = max(operators[place].nodes, default=min(readers, default=math.inf))
+        first_reader.update({n: min(rank, first_reader.get(n, math.inf)) for n in node.inputs})
+        keys[place] = (rank, depths[place], node.outputs, place)
+    return sorted(keys, key=keys.__getitem__)
+
+
+def as_executed(saved: list[GraphNode], graph: Span) -> tuple[list[GraphNode], int]:
+    """The saved graph's nodes in running order, and how many of either side have no partner."""
+    # The profiler makes up names for nodes that have none. Those come in the graph's order.
+    waiting: dict[tuple[str, str], deque[GraphNode]] = defaultdict(deque)
+    for node in saved:
+        waiting[node.name, node.type].append(node)
+    executed, strays = [], 0
+    for span in graph.inner:
+        queue = waiting[span.name, span.type] or waiting["", span.type]
+        strays += not queue
+        executed.append(queue.popleft() if queue else GraphNode(span.name, span.type, [], []))
+    return executed, strays + sum(map(len, waiting.values()))
+
+
+class Description:
+    """The operators of one run: each node of each graph once, however many turns it takes."""
+
+    def __init__(self, nodes: list[dict[str, Any]], saved: list[GraphNode], run: Span) -> None:
+        self.nodes = nodes
+        self.operators: list[Operator] = []
+        self.saved: list[GraphNode] = []  # for each operator
+        self.ids = OperatorIds({})
+        self.add(MAIN, run, {"": saved}, [MAIN])
+
+    def add(
+        self, holder: int, graph: Span, bodies: dict[str, list[GraphNode]], parents: list[int]
+    ) -> None:
+        if (ids := self.ids.of(holder, graph)) is not None:
+            for number, span in zip(ids, graph.inner):
+                self.add_turns(number, span)
+            return
+        operators, nodes = self.described(graph, bodies, parents)
+        ids = [0] * len(nodes)
+        for place in listing_order(operators, nodes):
+            ids[place] = len(self.operators)
+            self.operators.append(operators[place])
+            self.saved.append(nodes[place])
+            self.add_turns(ids[place], graph.inner[place])
+        self.ids.add(holder, graph, ids)
+
+    def add_turns(self, holder: int, span: Span) -> None:
+        for turn in span.inner:
+            self.add(holder, turn, self.saved[holder].bodies, self.operators[holder].nodes)
+
+    def described(
+        self, graph: Span, bodies: dict[str, list[GraphNode]], parents: list[int]
+    ) -> tuple[list[Operator], list[GraphNode]]:
+        """The profiler does not say which branch ran. If two fit, an operator stands for both."""
+        fits = {name: as_executed(saved, graph) for name, saved in (bodies or {"": []}).items()}
+        fewest = min(strays for _, strays in fits.values())
+        chosen = {name: executed for name, (executed, strays) in fits.items() if strays == fewest}
+        claims = [
+            SourceMap(self.nodes, parent, name).claim(executed)
+            for parent in parents
+            for name, executed in chosen.items()
+        ]
+        nodes = next(iter(chosen.values()))
+        return [
+            self.operator(span, node, sorted({i for each in claims for i in each[place]}))
+            for place, (span, node) in enumerate(zip(graph.inner, nodes))
+        ], nodes
+
+    def operator(self, span: Span, node: GraphNode, sources: list[int]) -> Operator:
+        names = [self.nodes[source]["name"] for source in sources if self.nodes[source]["name"]]
+        marks = {
+            ":nchwc": "_nchwc" in node.name,
+            ":int8": node.type == "MatMulNBits" and node.integers.get("accuracy_level") == 4,
+        }
+        return Operator(
+            name=node.name if node.name in names else next(iter(names), span.name),
+            type=node.type,
+            implementation=span.facts["provider"] + "".join(m for m in marks if marks[m]),
+            conversion=is_conversion(node),
+            nodes=sources,
+            inputs=tensors(span.facts.get("input_type_shape", []), node.inputs),
+            outputs=tensors(span.facts.get("output_type_shape", []), node.outputs),
+        )
+
+
 class OnnxRuntime(Runtime):
-    def __init__(self, model: str, options: dict[str, str]) -> None:
+    def __init__(self, model: str, options: dict[str, str], scratch: Path) -> None:
         import onnxruntime
 
+        super().__init__(model, options, scratch)
         self.library = onnxruntime
-        self.model = model
-        device = options.get("device", "cpu").lower()
+        self.ids_file = scratch / "operator-ids.json"
+        device = self.options["device"]
         available = onnxruntime.get_available_providers()
         short = {name.lower().replace("executionprovider", ""): name for name in available}
         self.provider = short.get(device.replace("executionprovider", ""))
         if self.provider is None:
             raise BadInputError(f"device={device} is not available; choose: {', '.join(short)}")
-        threads = options.get("threads", "all")
-        self.options = {
-            "device": device,
-            "optimization": options.get("optimization", "all"),
-            "threads": str(len(os.sched_getaffinity(0))) if threads == "all" else threads,
-        }
+        self.options["optimization"] = options.get("optimization", "all")
+        self.options["threads"] = str(self.threads)
         self.session = self.start()
 
     def start(self, folder: Path | None = None, *, saves_graph: bool = False) -> Any:
         """With a folder, the session writes a profile there."""
         settings = self.library.SessionOptions()
-        settings.intra_op_num_threads = int(self.options["threads"])
+        settings.intra_op_num_threads = self.threads
         level = LEVELS[self.options["optimization"]]
         settings.graph_optimization_level = getattr(self.library.GraphOptimizationLevel, level)
         if folder:
@@ -86,7 +251,9 @@ class OnnxRuntime(Runtime):
             settings.optimized_model_filepath = str(folder / "graph.onnx")
             key = "session.optimized_model_external_initializers_file_name"
             settings.add_session_config_entry(key, "weights")
-        session = self.library.InferenceSession(self.model, settings, providers=[self.provider])
+        session = self.library.InferenceSession(
+            self.model, settings, providers=[self.provider], read_config_from_model=False
+        )
         if self.provider not in session.get_providers():
             raise BadInputError(f"{self.provider} could not be started")
         session.disable_fallback()
@@ -117,78 +284,63 @@ class OnnxRuntime(Runtime):
         names = [output.name for output in self.session.get_outputs()]
         return dict(zip(names, self.session.run(None, self.inputs)))
 
-    def traced(self, session: Any, count: int) -> list[tuple[int, int, list[dict[str, Any]]]]:
-        """Each run's latency, start and events."""
+    def traced(self, session: Any, count: int) -> list[tuple[int, Span]]:
+        """Each run's latency and events."""
         work = self.runner(session)
         work()  # a session's first run allocates
         latencies = [timed(work) for _ in range(count)]
-        runs = top_level_runs(
-            json.loads(Path(session.end_profiling()).read_bytes().decode(errors="replace"))
-        )
+        trace = Path(session.end_profiling()).read_bytes().decode(errors="replace")
+        runs = runs_of(json.loads(trace))
         if len(runs) != count + 1:
             raise RuntimeError("the profiler stopped recording at its limit of events")
-        return [(latency, *run) for latency, run in zip(latencies, runs[1:])]
+        return list(zip(latencies, runs[1:]))
 
     def profile(self, count: int) -> list[ProfiledRun]:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             runs = self.traced(self.start(Path(folder)), count)
-        return [
-            ProfiledRun(
-                latency,
-                [
-                    n
-                    for i, e in enumerate(events)
-                    for n in (i, 1000 * (e["ts"] - start), 1000 * e["dur"])
-                ],
-            )
-            for latency, start, events in runs
-        ]
+        if not self.ids_file.exists():  # no operator has been described yet
+            return [ProfiledRun(latency, []) for latency, _ in runs]
+        known = OperatorIds(json.loads(self.ids_file.read_text()))
+        profiled = []
+        for latency, run in runs:
+            if (ids := known.of(MAIN, run)) is None:
+                raise RuntimeError("it ran other operators than when it was first loaded")
+            profiled.append(ProfiledRun(latency, known.events(ids, run, run.start)))
+        return profiled
 
     def operators(self, nodes: list[dict[str, Any]]) -> list[Operator]:
-        with tempfile.TemporaryDirectory() as name:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             folder = Path(name)
             try:
                 session = self.start(folder, saves_graph=True)
-                graph = read_nodes((folder / "graph.onnx").read_bytes())
+                saved = read_nodes((folder / "graph.onnx").read_bytes())
             except Exception:  # a provider that compiles its nodes cannot save them
-                session, graph = self.start(folder), []
-            [(_, _, events)] = self.traced(session, 1)
+                session, saved = self.start(folder), []
+            [(_, run)] = self.traced(session, 1)
+        description = Description(nodes, saved, run)
+        self.ids_file.write_text(json.dumps(description.ids.table))
+        self.check_provider(description.operators)
+        return description.operators
 
-        # The profiler makes up names for nodes that have none. Those come in the graph's order.
-        waiting: dict[tuple[str, str], deque[GraphNode]] = defaultdict(deque)
-        for node in graph:
-            waiting[node.name, node.type].append(node)
-        executed = []
-        for event in events:
-            name, kind = event["name"][: -len(SUFFIX)], event["args"]["op_name"]
-            queue = waiting[name, kind] or waiting["", kind]
-            executed.append(queue.popleft() if queue else GraphNode(name, kind, [], []))
-
-        operators = []
-        for event, node, sources in zip(events, executed, SourceMap(nodes).claim(executed)):
-            facts = event["args"]
-            names = [nodes[source]["name"] for source in sources if nodes[source]["name"]]
-            operators.append(
-                Operator(
-                    name=node.name
-                    if node.name in names
-                    else next(iter(names), event["name"][: -len(SUFFIX)]),
-                    type=node.type,
-                    implementation=facts["provider"] + (":nchwc" if "_nchwc" in node.name else ""),
-                    conversion=node.type.startswith(("Reorder", "Memcpy")),
-                    nodes=sources,
-                    inputs=tensors(facts.get("input_type_shape", []), node.inputs),
-                    outputs=tensors(facts.get("output_type_shape", []), node.outputs),
-                )
-            )
-        return operators
+    def check_provider(self, operators: list[Operator]) -> None:
+        """Whatever a provider declines goes to the CPU without a word."""
+        device = self.options["device"]
+        others = sum(op.implementation.split(":")[0] != self.provider for op in operators)
+        if operators and others == len(operators):
+            raise BadInputError(f"device={device} takes no operator of this model; use device=cpu")
+        if others:
+            self.warnings = [f"{others} of {len(operators)} operators run on the CPU, not {device}"]
 
 
-def start() -> tuple[str, type[Runtime]]:
+def start() -> tuple[dict[str, str], type[Runtime]]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which it reads as it loads
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime.__version__, OnnxRuntime
+    onnxruntime.disable_telemetry_events()  # for the versions that do not
+    versions = {"onnxruntime": onnxruntime.__version__}
+    if commit := re.search(r"git-commit-id=(\w+)", getattr(onnxruntime, "get_build_info", str)()):
+        versions["onnxruntime build"] = commit[1]
+    return versions, OnnxRuntime
 
 
 if __name__ == "__main__":

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, serve, timed
-from source_map import SourceMap
+from source_map import SourceMap, read_output_names
 
 # They are in the graph that runs, and do no work.
 IDLE = {"Const", "Constant", "Input", "Output", "Parameter", "Result"}
+HOLD_SUBGRAPHS = {"If", "Loop", "TensorIterator"}
 
 
 def tensor(port: Any) -> dict[str, Any]:
@@ -23,6 +25,13 @@ def tensor(port: Any) -> dict[str, Any]:
     }
 
 
+def array_of(values: Any) -> Any:
+    """Of bf16 it gives the bits under the name of f16."""
+    if values.get_element_type().get_type_name() == "bf16":
+        return (values.data.view("u2").astype("u4") << 16).view("f4")
+    return values.data
+
+
 def mean_ns(request: Any) -> dict[str, float]:
     """Each node's mean time over all runs so far, which is all that OpenVINO tells."""
     return {
@@ -32,19 +41,14 @@ def mean_ns(request: Any) -> dict[str, float]:
 
 
 class OpenVino(Runtime):
-    def __init__(self, model: str, options: dict[str, str]) -> None:
+    def __init__(self, model: str, options: dict[str, str], scratch: Path) -> None:
         import openvino
 
+        super().__init__(model, options, scratch)
         self.library = openvino
         self.core = openvino.Core()
-        self.path = model
-        threads = options.get("threads", "all")
-        self.options = {
-            "device": options.get("device", "cpu").lower(),
-            # Left alone, it drops to 16 bits where the processor has them.
-            "precision": options.get("precision", "f32"),
-            "threads": str(len(os.sched_getaffinity(0))) if threads == "all" else threads,
-        }
+        # Left alone, it drops to 16 bits where the processor has them.
+        self.precision = self.options["precision"] = options.get("precision", "f32")
         self.device = self.options["device"].upper()
         if self.device != "CPU" and self.device not in self.core.available_devices:
             choices = ", ".join(self.core.available_devices).lower()
@@ -56,22 +60,52 @@ class OpenVino(Runtime):
 
     def start(self, *, profiled: bool) -> Any:
         """Compiles for the present shapes, as the built-in engine plans for them."""
-        model = self.core.read_model(self.path)
+        model = self.core.read_model(self.model)
         ports = model.inputs
         named = {name: i for i, port in enumerate(ports) for name in port.get_names()}
         places = [named.get(name, i) for i, name in enumerate(self.inputs)]
         model.reshape({i: list(array.shape) for i, array in zip(places, self.inputs.values())})
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": self.options["precision"],
-            "PERF_COUNT": profiled,
-        }
-        if self.device == "CPU":
-            settings["INFERENCE_NUM_THREADS"] = int(self.options["threads"])
-        request = self.core.compile_model(model, self.device, settings).create_infer_request()
+        settings = self.settings() | {"PERF_COUNT": profiled}
+        compiled = self.core.compile_model(model, self.device, settings)
+        self.note_what_runs(compiled)
+        request = compiled.create_infer_request()
         for place, array in zip(places, self.inputs.values()):
-            request.set_input_tensor(place, self.library.Tensor(array))
+            request.set_input_tensor(place, self.tensor_of(array, ports[place].get_element_type()))
         return request
+
+    def settings(self) -> dict[str, Any]:
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": self.precision}
+        # Whatever the precision, it would put the activations beside int8 weights on int8 too.
+        optional: dict[str, Any] = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+        if self.device == "CPU":
+            optional |= {
+                "INFERENCE_NUM_THREADS": self.threads,
+                "KV_CACHE_PRECISION": self.precision,
+            }
+        known = self.core.get_property(self.device, "SUPPORTED_PROPERTIES")
+        return settings | {key: value for key, value in optional.items() if key in known}
+
+    def note_what_runs(self, compiled: Any) -> None:
+        """The settings are only hints, in whose place it takes others without a word."""
+        precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        if precision != self.precision:
+            raise BadInputError(
+                f"OpenVINO cannot run precision={self.precision} on this {self.device}, and would "
+                f"run {precision}; choose precision={precision}"
+            )
+        if self.device == "CPU":
+            threads = int(compiled.get_property("INFERENCE_NUM_THREADS"))
+            self.options["threads"] = str(threads)
+            changed = f"OpenVINO runs threads={threads} here, and not threads={self.threads}"
+            self.warnings = [changed] if threads != self.threads else []
+
+    def tensor_of(self, array: Any, element_type: Any) -> Any:
+        if element_type.get_type_name() != "bf16":
+            return self.library.Tensor(array)
+        # NumPy lacks the type, so it comes as f32.
+        tensor = self.library.Tensor(element_type, list(array.shape))
+        tensor.data.view("u2")[...] = array.view("u4") >> 16
+        return tensor
 
     def feed(self, inputs: dict[str, Any]) -> None:
         self.inputs = inputs
@@ -80,9 +114,16 @@ class OpenVino(Runtime):
     def run(self) -> None:
         self.request.infer(share_outputs=True)
 
+    @cached_property
+    def output_names(self) -> list[str]:
+        """Compiling merges an output's name with those of the tensors that it was copied from."""
+        return read_output_names(Path(self.model).read_bytes())
+
     def outputs(self) -> dict[str, Any]:
-        ports = self.request.model_outputs
-        return {port.get_any_name(): self.request.get_tensor(port).data for port in ports}
+        if len(self.output_names) != len(self.request.model_outputs):
+            raise RuntimeError("OpenVINO's model has other outputs than the file")
+        tensors = map(self.request.get_output_tensor, range(len(self.output_names)))
+        return dict(zip(self.output_names, map(array_of, tensors)))
 
     @staticmethod
     def executed(request: Any) -> list[Any]:
@@ -117,6 +158,8 @@ class OpenVino(Runtime):
         for node in self.executed(request):
             found = map(sources.find, fact(node, "originalLayersNames").split(","))
             ids = sorted({source for source in found if source is not None})
+            if fact(node, "layerType") in HOLD_SUBGRAPHS:  # whose nodes it does not time apart
+                ids = sorted({*ids, *sources.within(ids)})
             operators.append(
                 Operator(
                     name=next(
@@ -139,12 +182,13 @@ def fact(node: Any, key: str) -> str:
     return str(facts[key].astype(str)) if key in facts else ""
 
 
-def start() -> tuple[str, type[Runtime]]:
+def start() -> tuple[dict[str, str], type[Runtime]]:
     # Importing its converter, which is not needed, would send telemetry.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino
 
-    return openvino.__version__.split("-")[0], OpenVino
+    version, *build = openvino.__version__.split("-")[:3]  # the name of a branch may follow
+    return {"openvino": version, "openvino build": "-".join(build)}, OpenVino
 
 
 if __name__ == "__main__":

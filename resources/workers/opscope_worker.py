@@ -34,9 +34,14 @@ class ProfiledRun:
 
 
 class Runtime(ABC):
-    """A loaded model. Its constructor takes the model's path and the build's keys."""
+    """A loaded model."""
 
-    options: dict[str, str]  # those in force
+    def __init__(self, model: str, options: dict[str, str], scratch: Path) -> None:
+        self.model = model
+        self.scratch = scratch  # which the recorder removes, however this process ends
+        self.options = {"device": options.get("device", "cpu").lower()}  # those in force
+        self.threads = int(options["threads"])
+        self.warnings: list[str] = []
 
     @abstractmethod
     def feed(self, inputs: dict[str, Any]) -> None: ...
@@ -67,13 +72,13 @@ def peak_bytes() -> int:
 
 
 class Server:
-    def __init__(self, create: Callable[[str, dict[str, str]], Runtime]) -> None:
+    def __init__(self, create: Callable[[str, dict[str, str], Path], Runtime]) -> None:
         self.create = create
         self.peak: int | None = None
 
     def load(self, request: dict[str, Any]) -> dict[str, Any]:
         start = time.perf_counter_ns()
-        self.runtime = self.create(request["model"], request["options"])
+        self.runtime = self.create(request["model"], request["options"], Path(request["scratch"]))
         self.feed(request)
         return {"load_ns": time.perf_counter_ns() - start}
 
@@ -90,7 +95,11 @@ class Server:
                 near = operators[number:] + operators[number::-1]
                 owner = next((other for other in near if other.nodes and not other.conversion), op)
                 op.name, op.nodes = owner.name, owner.nodes[:1]
-        return {"options": self.runtime.options, "operators": [asdict(op) for op in operators]}
+        return {
+            "options": self.runtime.options,
+            "warnings": self.runtime.warnings,
+            "operators": [asdict(op) for op in operators],
+        }
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         if not request["profile"]:
@@ -127,16 +136,17 @@ class Server:
         return reply
 
 
-def serve(package: str, start: Callable[[], tuple[str, type[Runtime]]]) -> None:
-    """`start` imports the package, and gives its version and the class that runs a model."""
+def serve(package: str, start: Callable[[], tuple[dict[str, str], type[Runtime]]]) -> None:
+    """`start` imports the package, and gives its versions and the class that runs a model."""
     versions = {"python": platform.python_version()}
-    create: Callable[[str, dict[str, str]], Runtime]
+    create: Callable[[str, dict[str, str], Path], Runtime]
     try:
-        versions[package], create = start()
+        own, create = start()
+        versions.update(own)
     except ImportError as error:
         complaint = f"this Python cannot import {package} ({error}); install it, or set python=PATH"
 
-        def create(_model: str, _options: dict[str, str]) -> Runtime:
+        def create(_model: str, _options: dict[str, str], _scratch: Path) -> Runtime:
             raise BadInputError(complaint)
 
     server = Server(create)

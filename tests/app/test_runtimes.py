@@ -1,12 +1,14 @@
 """ONNX Runtime and OpenVINO as builds, and workers that misbehave."""
 
 import json
+import os
 import sys
 
 import harness
 import numpy as np
+import onnx
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 
 def peer(runtime, keys=""):
@@ -104,11 +106,109 @@ def test_an_operator_that_only_the_runtime_has(tmp_path):
         ("python=python3", "need runtime="),
         ("runtime=openvino,python=/no/python", "cannot start the worker '/no/python'"),
         (peer("onnxruntime", ",device=abacus"), "device=abacus is not available"),
+        (peer("onnxruntime", ",device=azure"), "device=azure takes no operator of this model"),
         (peer("openvino", ",device=abacus"), "device=abacus is not available"),
     ],
 )
 def test_mistakes_are_explained(build, cause, model, tmp_path):
     assert cause in harness.error_of("record", model, "--build", build, "-o", tmp_path / "p")
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("f16", 11), ("bf16", 8)])
+def test_openvino_runs_the_precision_that_is_named_or_refuses(precision, bits, model, tmp_path):
+    builds = ("--build", "own:default", "--build", peer("openvino", f",precision={precision}"))
+    flags = ("--dim", "batch=64", "--seconds", 0.01, "-o", tmp_path / "p")
+    done = harness.opscope("record", model, *builds, *flags, status=None)
+    if done.returncode != 0:
+        assert done.returncode == 2
+        assert f"OpenVINO cannot run precision={precision} on this CPU" in done.stderr
+        return
+    # Each bit of the significand is worth 6 dB, so the error tells the formats apart.
+    [output] = harness.report(tmp_path / "p")["comparisons"][0]["outputs"]
+    assert abs(output["sqnr_db"] - 6.02 * bits) < 9
+
+
+def test_openvino_keeps_activations_in_f32_beside_int8_weights(tmp_path):
+    random = np.random.default_rng(0)
+    weights = {
+        "w": random.integers(0, 256, (96, 256)).astype(np.uint8),
+        "scale": random.uniform(0.01, 0.02, 96).astype(np.float32),
+        "zero": np.full(96, 128, np.uint8),
+    }
+    nodes = [
+        helper.make_node("DequantizeLinear", list(weights), ["wide"], axis=0),
+        helper.make_node("Gemm", ["x", "wide"], ["y"], transB=1),
+    ]
+    model = harness.save_model(tmp_path / "m.onnx", nodes, [4, 256], weights)
+    report = record(tmp_path, model, peer("onnxruntime", ",optimization=none"), peer("openvino"))
+    assert report["comparisons"][0]["outputs"][0]["sqnr_db"] > 110
+
+
+def test_onnx_runtime_says_where_it_has_put_activations_on_int8(tmp_path):
+    random = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("DequantizeLinear", ["w", "scale"], ["wide"], axis=0, block_size=32),
+        helper.make_node("MatMul", ["x", "wide"], ["y"]),
+    ]
+    scales = {"scale": random.uniform(0.01, 0.02, (4, 64)).astype(np.float32)}
+    model = onnx.load(harness.save_model(tmp_path / "m.onnx", nodes, [4, 128], scales))
+    model.opset_import[0].version = 21
+    weights = helper.make_tensor("w", TensorProto.INT4, [128, 64], random.integers(-8, 8, 128 * 64))
+    model.graph.initializer.append(weights)
+    onnx.save(model, tmp_path / "m.onnx")
+    builds = (peer("onnxruntime", ",optimization=none"), peer("onnxruntime"))
+    report = record(tmp_path, tmp_path / "m.onnx", *builds)
+    marked = [
+        any(op["implementation"].endswith(":int8") for op in build["operators"])
+        for build in report["builds"]
+    ]
+    assert marked == [False, True]
+    assert 30 < report["comparisons"][0]["outputs"][0]["sqnr_db"] < 60
+
+
+def test_openvino_records_the_threads_that_it_has(model, tmp_path):
+    cpu = min(os.sched_getaffinity(0))
+    report = record(tmp_path, model, "ov:" + peer("openvino", f",threads=5,cpus={cpu}"))
+    assert report["builds"][0]["options"]["threads"] == "1"
+    assert "build 'ov': OpenVINO runs threads=1 here, and not threads=5" in report["warnings"]
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_inputs_and_outputs_keep_their_names(runtime, tmp_path):
+    steps = [
+        ("Sub", ["x", "u"], "a"),
+        ("Identity", ["a"], "z"),
+        ("Tanh", ["a"], "b"),
+        ("Dropout", ["b"], "y"),
+        ("Identity", ["u"], "copy"),
+    ]
+    inputs, outputs = ("unused", "x", "u"), ("z", "y", "copy", "b")
+    graph = helper.make_graph(
+        [helper.make_node(op, read, [result]) for op, read, result in steps],
+        "test",
+        *(
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, [2, 8]) for name in names]
+            for names in (inputs, outputs)
+        ),
+    )
+    sets = [helper.make_opsetid("", 20)]
+    onnx.save(helper.make_model(graph, opset_imports=sets, ir_version=10), tmp_path / "m.onnx")
+    report = record(tmp_path, tmp_path / "m.onnx", "own:default", peer(runtime))
+    errors = {error["name"]: error["max_abs"] for error in report["comparisons"][0]["outputs"]}
+    assert errors == pytest.approx(dict.fromkeys(outputs, 0), abs=1e-5)
+
+
+def test_openvino_takes_and_gives_bf16(tmp_path):
+    casts = [("x", "a", TensorProto.FLOAT), ("a", "y", TensorProto.BFLOAT16)]
+    graph = helper.make_graph(
+        [helper.make_node("Cast", [read], [result], to=to) for read, result, to in casts],
+        "test",
+        *([helper.make_tensor_value_info(name, TensorProto.BFLOAT16, [2, 8])] for name in "xy"),
+    )
+    sets = [helper.make_opsetid("", 20)]
+    onnx.save(helper.make_model(graph, opset_imports=sets, ir_version=10), tmp_path / "m.onnx")
+    report = record(tmp_path, tmp_path / "m.onnx", "own:default", peer("openvino"))
+    assert report["comparisons"][0]["outputs"][0]["max_abs"] == 0
 
 
 def test_a_python_without_the_runtime(model, tmp_path):
