@@ -9,6 +9,8 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which ONNX Runtime reads as it loads
+
 import numpy as np
 import onnx
 import onnxruntime

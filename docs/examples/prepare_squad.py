@@ -14,9 +14,12 @@ onnxscript, and downloads the model. It writes, into FOLDER:
 
 import argparse
 import json
+import os
 import random
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # in case the exporter loads ONNX Runtime
 
 import numpy as np
 import torch

@@ -1,20 +1,20 @@
 """The models on which the engine meets other runtimes, with their inputs."""
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which ONNX Runtime reads as it loads
+
 import numpy as np
-import onnxruntime
 import real_models
 from onnxruntime import quantization
 
 Inputs = dict[str, Any]
-
-onnxruntime.disable_telemetry_events()
 
 
 @dataclass(frozen=True)

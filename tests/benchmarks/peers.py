@@ -1,12 +1,15 @@
 """The engine against ONNX Runtime and OpenVINO, interleaved in one recording for each row."""
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which ONNX Runtime reads as it loads
 
 import numpy as np
 import onnx
