@@ -81,7 +81,10 @@ void sort_nodes(google::protobuf::RepeatedPtrField<onnx::Node>& nodes) {
             }
         }
     }
-    std::ranges::copy(order, nodes.pointer_begin());
+    auto place = nodes.pointer_begin();
+    for (onnx::Node* node : order) {
+        *place++ = node;
+    }
 }
 
 }  // namespace opscope::engine

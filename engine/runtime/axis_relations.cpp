@@ -450,7 +450,8 @@ Formula Formula::term(std::vector<int> axes, double factor) {
 
 Formula operator+(Formula a, const Formula& b) {
     for (const auto& [axes, factor] : b.terms) {
-        if ((a.terms[axes] += factor) == 0) {
+        const double sum = a.terms[axes] += factor;
+        if (sum == 0) {
             a.terms.erase(axes);
         }
     }

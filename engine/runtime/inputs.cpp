@@ -6,6 +6,7 @@
 #include "engine/core/conversion.h"
 #include "engine/passes/trace.h"
 #include "engine/runtime/seeding.h"
+#include "engine/runtime/session.h"
 
 namespace opscope::engine {
 namespace {
@@ -144,18 +145,19 @@ Tensors completed(const Graph& graph, Tensors tensors, const std::vector<Shape>&
     return tensors;
 }
 
-// As far as that shows without running the model.
-bool traces_with(Graph graph, const Tensors& inputs) {
+// Tracing packs no weights, and is enough unless a shape or a branch depends on computed values.
+bool can_plan(const Graph& graph, const Tensors& inputs) try {
     struct NeedsARun : std::exception {};
     try {
+        Graph copy = graph;
         DerivedConstants derived;
-        trace(graph, {}, inputs, derived, [](ValueId) -> Tensor { throw NeedsARun(); });
+        trace(copy, {}, inputs, derived, [](ValueId) -> Tensor { throw NeedsARun(); });
     } catch (const NeedsARun&) {
-        return true;
-    } catch (const InputError&) {
-        return false;
+        const Session session(graph, {}, inputs);
     }
     return true;
+} catch (const std::runtime_error&) {
+    return false;
 }
 
 }  // namespace
@@ -195,7 +197,7 @@ Inputs make_inputs(const Graph& graph, const InputRequest& request) {
 
     InputShapes solved =
         solve_shapes(graph, known, request.dims, [&](const std::vector<Shape>& shapes) {
-            return traces_with(graph, completed(graph, given, shapes, request.seed));
+            return can_plan(graph, completed(graph, given, shapes, request.seed));
         });
     inputs.tensors = completed(graph, std::move(given), solved.shapes, request.seed);
     inputs.guessed = std::move(solved.guessed);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "common/text.h"
@@ -380,6 +381,14 @@ private:
     std::vector<Formula> zeros_;
 };
 
+double elements_in(const std::vector<Shape>& shapes) {
+    double total = 0;
+    for (const Shape& shape : shapes) {
+        total += std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies{});
+    }
+    return total;
+}
+
 }  // namespace
 
 InputShapes solve_shapes(const Graph& graph, const std::vector<std::optional<Shape>>& known,
@@ -393,15 +402,25 @@ InputShapes solve_shapes(const Graph& graph, const std::vector<std::optional<Sha
     if (!guesses.empty()) {
         guesses.emplace(guesses.begin());
     }
+    const InputShapes usual = axes.shapes(first, guessed);
+    const double most = std::max(elements_in(usual.shapes), 0x1p26);
+    std::optional<InputShapes> consistent;
     for (const SizeGuess& guess : guesses) {
         SizeSolver solver = given;
         const std::vector<int> tried = axes.complete(solver, guess);
         InputShapes result = axes.shapes(solver, tried);
-        if (graph.traceable ? accepts(result.shapes) : solver.all_hold()) {
+        if (elements_in(result.shapes) > most) {
+            continue;
+        }
+        if (graph.traceable && accepts(result.shapes)) {
             return result;
         }
+        if (!consistent && solver.all_hold()) {
+            consistent = std::move(result);
+        }
     }
-    return axes.shapes(first, guessed);
+    // The engine cannot tell, and another runtime may still take the model.
+    return consistent.value_or(usual);
 }
 
 std::string guess_words(const AxisSizes& guessed) {

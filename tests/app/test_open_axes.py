@@ -1,6 +1,7 @@
 """The sizes of open axes: the user's, then those that the graph implies, and last a guess."""
 
 import re
+import sys
 
 import harness
 import numpy as np
@@ -10,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node as node
 
 
-def save(folder, nodes, inputs, weights=None, opset=20):
+def save(folder, nodes, inputs, weights=None):
     """Each input is an output too, which shows its shape. A tuple is the shape of weights."""
     random = np.random.default_rng(0)
     declared = [
@@ -30,7 +31,7 @@ def save(folder, nodes, inputs, weights=None, opset=20):
     names = [each.output[0] for each in copies + nodes[-1:]]
     outputs = [helper.make_empty_tensor_value_info(name) for name in names]
     graph = helper.make_graph(nodes + copies, "test", declared, outputs, constants)
-    sets = [helper.make_opsetid("", opset)]
+    sets = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 1)]
     onnx.save(helper.make_model(graph, opset_imports=sets, ir_version=10), folder / "model.onnx")
     return folder / "model.onnx"
 
@@ -97,6 +98,18 @@ def test_a_guess_stays_within_a_table_of_positions(tmp_path):
     ]
     model = save(tmp_path, nodes, {"x": ["batch", "seq", 4]}, {"places": (77, 4), "zero": [0]})
     assert solved(model) == ([(1, 64, 4)], {"seq": 64})
+
+
+def test_a_guess_is_tried_beyond_a_branch_on_the_data(tmp_path):
+    result = [helper.make_empty_tensor_value_info("inner")]
+    branch = helper.make_graph([node("Conv", ["x", "w"], ["inner"])], "branch", [], result)
+    nodes = [
+        node("ReduceMax", ["x"], ["peak"], keepdims=0),
+        node("Cast", ["peak"], ["loud"], to=TensorProto.BOOL),
+        node("If", ["loud"], ["y"], then_branch=branch, else_branch=branch),
+    ]
+    model = save(tmp_path, nodes, {"x": [1, 1, "samples"]}, {"w": (2, 1, 400)})
+    assert solved(model) == ([(1, 1, 512)], {"samples": 512})
 
 
 @pytest.mark.parametrize("names", [("time", "n"), ("a", "b"), (None, None)])
@@ -170,3 +183,19 @@ def test_an_error_after_a_guess_names_it(tmp_path):
     assert "guess" not in harness.error_of(
         "run", model, "--dim", "samples=9", "--save", tmp_path / "o"
     )
+
+
+def test_a_model_for_another_runtime_gets_sizes_from_the_graph_too(tmp_path):
+    nodes = [
+        *CONV,
+        node("Flatten", ["y"], ["flat"]),
+        node("MatMul", ["flat", "dense"], ["z"]),
+        node("Normalizer", ["z"], ["unit"], domain="ai.onnx.ml"),
+    ]
+    weights = {"w": (2, 2, 3, 3), "dense": (2 * 30 * 30, 2)}
+    model = save(tmp_path, nodes, {"x": [None] * 4}, weights)
+    build = ("--build", f"runtime=onnxruntime,python={sys.executable}")
+    harness.opscope("record", model, *build, "--seconds", 0.01, "-o", tmp_path / "p")
+    [case] = harness.report(tmp_path / "p")["cases"]
+    assert case["shapes"] == {"x": [1, 4, 32, 32]}
+    assert (case["guessed_sizes"], case["generated_inputs"]) == ({"x.2": 32, "x.3": 32}, True)

@@ -25,7 +25,7 @@ Types infer_packed(const Context& context) {
 // The weights stay packed. Each thread has a few columns at a time widened, `stride` apart, by
 // `widen(io, first column, columns, room for a byte each, floats)`.
 template <typename Widen>
-Kernel widening_product(const Context& context, std::string implementation, int64_t stride,
+Kernel widening_product(const Context& context, const std::string& name, int64_t stride,
                         const Widen& widen) {
     const int64_t width = context.out().shape.back();
     const int64_t depth = context.in(0).shape.back();
@@ -33,7 +33,7 @@ Kernel widening_product(const Context& context, std::string implementation, int6
     const int64_t tile = rows == 1 ? 8 : 64;
     const size_t floats_bytes = aligned_size(tile * stride * sizeof(float));
     const size_t slot = floats_bytes + aligned_size(tile * stride);
-    return {.implementation = std::move(implementation),
+    return {.implementation = name,
             .run =
                 [=](const Buffers& io) {
                     parallel_for((width + tile - 1) / tile, tile * depth, [&](Share share) {
