@@ -84,6 +84,12 @@ def test_linear_attention_over_a_long_sequence(tmp_path):
     check_reference(tmp_path, "LinearAttention", arrays, outputs=3, q_num_heads=8, kv_num_heads=4)
 
 
+def test_more_heads_than_features_are_refused(tmp_path):
+    heads = {"q_num_heads": 1, "kv_num_heads": 1, "v_num_heads": 2**31, "update_rule": "linear"}
+    model, _ = save_node(tmp_path, "LinearAttention", [np.ones((1, 2, 4), "f")] * 3, 2, **heads)
+    assert "more heads than" in harness.error_of("run", model, "--save", tmp_path)
+
+
 def test_empty_tuples_scatter_over_the_whole_tensor(tmp_path):
     data, updates = np.arange(6).reshape(2, 3), np.arange(-12, 0).reshape(2, 2, 3)
     arrays = [data, np.zeros((2, 0), "i"), updates]

@@ -121,6 +121,7 @@ Symbols expand_linear_attention(const Expansion& node) {
     const int64_t steps = queries.size(1);
     const int64_t depth = node.in(1).size(-1) / key_heads;
     const int64_t width = node.in(2).size(-1) / heads;
+    require(depth > 0 && width > 0, "has more heads than its keys or values have features");
     const int64_t readers = query_heads / key_heads;
     const auto split = [&](size_t input, int64_t count, const Shape& rest) {
         Shape shape{batch, steps, count};
