@@ -22,7 +22,7 @@ endif()
 # The program holds these too. The copies are there to be read and adapted.
 install(DIRECTORY resources/studies resources/workers DESTINATION share/opscope
         PATTERN __pycache__ EXCLUDE)
-install(FILES README.md DESTINATION share/doc/opscope)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/opscope)
 install(DIRECTORY docs DESTINATION share/doc/opscope)
 
 function(opscope_install_reference form folder name)
