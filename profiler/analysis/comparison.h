@@ -67,8 +67,8 @@ struct Comparison {
 };
 
 /// The default allowances for drift, with one file on a side. docs/performance.md measures them.
-inline constexpr double kTraceDrift = 0.3;
-inline constexpr double kRecordingDrift = 0.3;
+inline constexpr double kTraceDrift = 0.45;
+inline constexpr double kRecordingDrift = 0.25;
 
 /// Without `drift`, the allowance is the default for what the sides are.
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance,

@@ -77,7 +77,7 @@ OpenProfile pooled_profile(std::vector<OpenProfile> files) {
     files = without_repeats(std::move(files));
     OpenProfile pool = files.front();
     const bool of_traces = holds_traces(pool);
-    if (files.size() == 1 && !(of_traces && pool.profile.cases[0].builds.size() > 1)) {
+    if (files.size() == 1 && (!of_traces || pool.profile.cases[0].builds.size() == 1)) {
         return pool;
     }
     for (const OpenProfile& file : std::span(files).subspan(1)) {

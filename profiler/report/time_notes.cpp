@@ -13,7 +13,7 @@ std::vector<std::string> time_notes(const Side& side) {
     };
     if (side.build->figures.contains("span_ns") && !is_pooled(*side.build)) {
         const std::string overlap =
-            of("overlap_ns") > 0
+            of("overlap_ns") >= 1
                 ? fmt::format(", and rows overlap by {}", time_words(of("overlap_ns") / 1e6))
                 : "";
         return {fmt::format("A run of {} has {} in no row{}. Of its trace's {}, {} is in no run.",

@@ -157,6 +157,7 @@ std::string evidence_words(const Side& side) {
 
 std::string guess_words(const storage::Case& model_case) {
     std::vector<std::string> sizes;
+    sizes.reserve(model_case.guessed_sizes.size());
     for (const auto& [name, size] : model_case.guessed_sizes) {
         sizes.push_back(fmt::format("{}={}", name, size));
     }

@@ -79,7 +79,7 @@ def test_across_files_every_model_and_build_must_be_there(tmp_path):
 
     def gate(other, status):
         return harness.opscope(
-            "compare", first, other, "--fail-slower", "35%", status=status
+            "compare", first, other, "--fail-slower", "50%", "--drift", "10%", status=status
         ).stderr
 
     gate(steady(second), 0)

@@ -48,7 +48,7 @@ def trace_onnxruntime(path: Path, passes: int) -> None:
     options.profile_file_prefix = str(path)
     session = onnxruntime.InferenceSession(path.with_name("model.onnx"), options)
     (first,) = session.get_inputs()
-    images = np.ones((passes, *first.shape[1:]), np.float32)
+    images = np.ones((passes, 3, 224, 224), np.float32)
     for _ in range(STEPS + 1):
         session.run(None, {first.name: images})
     Path(session.end_profiling()).rename(path)

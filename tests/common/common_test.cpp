@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <random>
 
 #include "common/files.h"
 #include "common/letter_case.h"
@@ -53,10 +52,10 @@ TEST(Files, HashIsXxh3Of128Bits) {
 TEST(Text, AnyBytesComeBackFromLetters) {
     EXPECT_EQ(from_utf8("aµ层😀"), U"aµ层😀");
     EXPECT_EQ(from_utf8("\xC0\xAF\xE5"), (std::u32string{0xDCC0, 0xDCAF, 0xDCE5}));
-    std::mt19937 random(0);
+    Dice dice(0);
     for (int i = 0; i < 20'000; ++i) {
-        std::string bytes(random() % 7, ' ');
-        std::ranges::generate(bytes, [&] { return static_cast<char>(0x70 + random() % 0x90); });
+        std::string bytes(dice.between(0, 6), ' ');
+        std::ranges::generate(bytes, [&] { return static_cast<char>(dice.between(0x70, 0xFF)); });
         ASSERT_EQ(to_utf8(from_utf8(bytes)), bytes);
     }
 }

@@ -8,7 +8,7 @@
 namespace opscope::gpu {
 namespace {
 
-int64_t count_of(const Extent& extent) {
+int64_t elements_in(const Extent& extent) {
     return extent.outer * extent.length * extent.inner;
 }
 
@@ -21,7 +21,7 @@ std::string text_of(const Extent& extent) {
 template <typename Combine>
 Values folded(const Values& values, const Extent& extent, double start, const Combine& combine) {
     Values results(extent.outer * extent.inner, start);
-    for (int64_t i = 0; i < count_of(extent); ++i) {
+    for (int64_t i = 0; i < elements_in(extent); ++i) {
         double& result =
             results[i / extent.inner / extent.length * extent.inner + i % extent.inner];
         result = combine(result, values[i]);
@@ -30,7 +30,7 @@ Values folded(const Values& values, const Extent& extent, double start, const Co
 }
 
 void check_reductions(Rig& rig, const Extent& extent) {
-    const Array data = rig.random(count_of(extent), -1, 3);
+    const Array data = rig.random(elements_in(extent), -1, 3);
     const auto check = [&](Reducer reducer, const Array& input, double start, const auto& combine,
                            double tolerance) {
         rig.expect("reduction" + text_of(extent), Reduction{extent, reducer}, {input},
@@ -41,15 +41,15 @@ void check_reductions(Rig& rig, const Extent& extent) {
     check(Reducer::Mean, data, 0, [&](double a, double b) { return a + b / length; }, 2e-6);
     check(Reducer::Max, data, -INFINITY, [](double a, double b) { return std::max(a, b); }, 0);
     check(Reducer::Min, data, INFINITY, [](double a, double b) { return std::min(a, b); }, 0);
-    check(Reducer::Product, rig.random(count_of(extent), 0.99, 1.01), 1, std::multiplies{},
+    check(Reducer::Product, rig.random(elements_in(extent), 0.99, 1.01), 1, std::multiplies{},
           1e-7 * (length + 1));  // each factor rounds once
 }
 
 void check_softmax(Rig& rig, const Extent& extent) {
-    const Array data = rig.random(count_of(extent), 90, 100);  // whose plain powers overflow
+    const Array data = rig.random(elements_in(extent), 90, 100);  // whose plain powers overflow
     const Values sums =
         folded(data.values, extent, 0, [](double a, double b) { return a + std::exp(b); });
-    const Values expected = tabulate(count_of(extent), [&](int64_t i) {
+    const Values expected = tabulate(elements_in(extent), [&](int64_t i) {
         return std::exp(data.values[i]) /
                sums[i / extent.inner / extent.length * extent.inner + i % extent.inner];
     });
@@ -80,7 +80,7 @@ void check_layer_norm(Rig& rig, int64_t rows, int64_t length) {
 }
 
 void check_batch_norm(Rig& rig, const Extent& extent, Type type, bool fixed) {
-    const int64_t count = count_of(extent);
+    const int64_t count = elements_in(extent);
     const int64_t channels = extent.length;
     const Array x = rig.random(count, -1, 3, type);
     const Array dy = rig.random(count, -1, 2, type);
@@ -124,7 +124,7 @@ void check_batch_norms(Rig& rig) {
     for (const Sizes& shape : shapes) {
         for (size_t axis = 0; axis < shape.size(); ++axis) {
             const int64_t inner = strides_of(shape)[axis];
-            const Extent extent{gpu::count_of(shape) / inner / shape[axis], shape[axis], inner};
+            const Extent extent{count_of(shape) / inner / shape[axis], shape[axis], inner};
             check_batch_norm(rig, extent, Type::F32, ++turn % 3 == 0);
             check_batch_norm(rig, extent, Type::F16, turn % 3 == 1);
         }

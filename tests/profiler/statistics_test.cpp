@@ -74,7 +74,7 @@ TEST(Statistics, VerdictsNeedBothSizeAndCertainty) {
 
 TEST(Statistics, WithNoOtherNoiseTheIntervalIsTheAllowanceForDrift) {
     const Estimate change =
-        estimate_unpaired({std::vector(8, 0.0)}, {std::vector(8, std::log(2))}, 0.25);
+        estimate_unpaired({std::vector(8, 0.0)}, {std::vector(8, std::numbers::ln2)}, 0.25);
     EXPECT_NEAR(change.interval.value_or(Interval{}).low, 1.6, 1e-5);
     EXPECT_NEAR(change.interval.value_or(Interval{}).high, 2.5, 1e-5);
     EXPECT_NEAR(p_value_beyond(change, 1.6), 0.05, 1e-5);
