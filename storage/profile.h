@@ -157,8 +157,8 @@ struct Case {
     bool train = false;
     std::vector<Build> builds;
     std::vector<Conditions> conditions;  ///< by trial
-    std::string label;    ///< what tells it from the others, where its model and inputs do not
-    Properties training;  ///< the loss, the optimiser and so on
+    std::string label;       ///< what tells it from the others, where its model and inputs do not
+    Properties training;     ///< the loss, the optimiser and so on
     bool generated = false;  ///< whether any input was seeded, and not read from the user's data
     /// The open axes whose sizes neither the user nor the graph gave, by the name that sets each.
     std::map<std::string, int64_t> guessed_sizes;
