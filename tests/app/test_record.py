@@ -32,7 +32,14 @@ def test_the_report_has_the_promised_fields(profile):
     result = report(profile)
     assert (result["version"], result["complete"], result["tolerance"]) == (1, True, 0.01)
     assert result["cases"] == [
-        {"id": 1, "model": "a model, é.onnx", "shapes": {"x": [4, 32]}, "train": False}
+        {
+            "id": 1,
+            "model": "a model, é.onnx",
+            "shapes": {"x": [4, 32]},
+            "train": False,
+            "generated_inputs": False,
+            "guessed_sizes": {},
+        }
     ]
     for build in result["builds"]:
         assert (build["case"], build["trials"], build["options"]["threads"]) == (1, 8, "1")
@@ -66,6 +73,7 @@ def test_the_output_error_is_that_of_the_real_outputs(profile, tmp_path):
         assert error["sqnr_db"] == pytest.approx(harness.sqnr(exact, rounded), abs=0.01)
         assert error["max_abs"] == pytest.approx(abs(exact - rounded).max(), rel=1e-3)
     same = {"name": "y", "sqnr_db": None, "cosine": 1, "max_abs": 0}
+    same |= {"bulk_sqnr_db": None, "not_finite": 0, "reference_not_finite": 0}
     assert result["comparisons"][2]["outputs"] == [same]
 
 
@@ -156,7 +164,7 @@ def test_the_demo_prints_its_comparisons_without_a_display(tmp_path):
     text = opscope("demo", "--seconds", 1, env={"XDG_CACHE_HOME": str(tmp_path)}).stdout
     result = report(tmp_path / "opscope/demo.opscope")
     assert [b["name"] for b in result["builds"]] == ["int32", "int64", "signed", "shifted"]
-    assert "The outputs of int64 and int32 are identical." in text
+    assert "The outputs of int64 and int32 are identical, on generated inputs." in text
     assert "of shifted against signed: SQNR" in text
     assert 0 < result["comparisons"][0]["key_reach"]["index"] < 1
     assert all(error["sqnr_db"] > 20 for error in result["builds"][3]["outputs_against_f32"])

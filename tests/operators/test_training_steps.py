@@ -176,9 +176,9 @@ def test_settings_and_masks_are_no_weights(tmp_path: Path) -> None:
 @pytest.mark.parametrize(("dtype", "low"), [("f2", -np.inf), ("f2", -65504), ("f8", -np.inf)])
 def test_a_mask_of_any_type_is_no_weight(tmp_path: Path, dtype: str, low: float) -> None:
     inputs = {"x": np.ones((1, 3), dtype)}
-    stored = {"w": np.array([1, 2, 3], dtype), "mask": np.array([0, 0, low], dtype)}
-    nodes = [node("Mul", ["x", "w"], ["a"]), node("Add", ["a", "mask"], ["b"])]
-    nodes.append(node("Softmax", ["b"], ["y"]))
+    stored = {"w": np.array([1, 2, 3], "f2"), "mask": np.array([0, 0, low], dtype)}
+    nodes = [node("CastLike", ["w", "x"], ["v"]), node("Mul", ["x", "v"], ["a"])]
+    nodes += [node("Add", ["a", "mask"], ["b"]), node("Softmax", ["b"], ["y"])]
     model = graphs.save(tmp_path, nodes, inputs, ["y"], stored)
     taken = steps.take(model, inputs, tmp_path, "--steps", 2, labels=np.array([0]))
     assert set(taken.weights) == {"w"}

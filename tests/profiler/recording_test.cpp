@@ -53,8 +53,7 @@ TEST(Request, ShapesSweepsAndTolerances) {
     EXPECT_EQ(parse_sweep({"n=1,8", "m=2"}),
               (std::vector<Dims>{{{"n", 1}, {"m", 2}}, {{"n", 8}, {"m", 2}}}));
     EXPECT_EQ(parse_tolerance("2.5%"), 0.025);
-    EXPECT_THAT(rejection([] { parse_shapes({"x=1x-3"}); }),
-                HasSubstr("'-3' is not a positive size"));
+    EXPECT_THAT(rejection([] { parse_shapes({"x=1x-3"}); }), HasSubstr("'-3' is not a size"));
     EXPECT_THAT(rejection([] { parse_tolerance("5"); }), HasSubstr("such as 1%"));
 }
 

@@ -143,7 +143,7 @@ TEST(Breakdown, AGroupsIntervalIsAroundItsSumsAndCoversTheTruth) {
             const storage::Case other = model_case;
             const Comparison comparison =
                 compare({&model_case, model_case.builds.data()},
-                        {paired ? &model_case : &other, &other.builds[1]}, 0.01);
+                        {paired ? &model_case : &other, &other.builds[1]}, 0.01, /*drift=*/0);
             const OperatorRow sum = merge_rows(comparison, {0, 1, 2, 3}, "all");
             ASSERT_NEAR(*sum.change.ratio, *sum.candidate_ms / *sum.baseline_ms, 1e-9);
             covered += sum.change.interval->low <= 1.5 && 1.5 <= sum.change.interval->high ? 1 : 0;

@@ -65,7 +65,8 @@ TEST_F(Window, SeparateFilesAllowForDriftUnlessThereAreSeveralASide) {
         paths << path(qPrintable(name));
     }
     open({names[0], names[2]});
-    EXPECT_TRUE(label("verdict").endsWith("% for drift.) With guessed sizes: seq=128."));
+    EXPECT_TRUE(label("verdict").endsWith("% for drift.)"));
+    EXPECT_TRUE(label("subject").endsWith("(guessed sizes: seq=128)"));
     trigger("Allowance for drift…");
     auto* dialog = child<QInputDialog>();
     dialog->setDoubleValue(50);

@@ -127,7 +127,7 @@ TEST_F(Recording, RecordsTrainingSteps) {
     type("seconds", "0.1");
     click("record");
     ASSERT_TRUE(opens_the_recording());
-    EXPECT_TRUE(label("subject").endsWith("training with optimizer=lamb"));
+    EXPECT_TRUE(label("subject").contains("training with optimizer=lamb (guessed sizes: "));
     child<Table>("operators")->collapseAll();
     EXPECT_EQ(column("operators", 0), QStringList({"forward", "loss", "backward", "update"}));
 }

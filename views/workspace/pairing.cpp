@@ -214,10 +214,6 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
         pairing.notes = profiler::comparison_notes(pairing.comparison);
         pairing.comparison.outputs = std::move(outputs);
     }
-    if (const std::string guesses = profiler::guess_words(*first.entry.model_case);
-        !guesses.empty()) {
-        pairing.verdict += " With " + guesses + ".";
-    }
     for (size_t index = 0; index < pairing.sides.size(); ++index) {
         PairSide& side = pairing.sides[index];
         side.summary = profiler::summarize(*side.entry.model_case, side.build());
