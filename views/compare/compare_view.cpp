@@ -177,7 +177,7 @@ bool show_outputs(Card& card, const Pairing& pairing) {
     const Entry& judged = pairing.sides.back().entry;
     if (const std::string evidence = profiler::evidence_words({judged.model_case, judged.build});
         !evidence.empty()) {
-        below += " · " + qs(evidence);
+        reference += ", " + qs(evidence);
     }
     card.set(QObject::tr("Outputs against %1").arg(reference), figure, below,
              QObject::tr("The worst output, %1: %2. Each 20 dB more is a tenth of the error.")
