@@ -165,6 +165,6 @@ def test_the_demo_prints_its_comparisons_without_a_display(tmp_path):
     result = report(tmp_path / "opscope/demo.opscope")
     assert [b["name"] for b in result["builds"]] == ["int32", "int64", "signed", "shifted"]
     assert "The outputs of int64 and int32 are identical, on generated inputs." in text
-    assert "of shifted against signed: SQNR" in text
+    assert "of shifted against signed, on generated inputs: SQNR" in text
     assert 0 < result["comparisons"][0]["key_reach"]["index"] < 1
     assert all(error["sqnr_db"] > 20 for error in result["builds"][3]["outputs_against_f32"])
