@@ -1,10 +1,12 @@
 # What `cmake --install` puts under a prefix. The programs find each other and the CUDA library by
 # their own place, so the folders are fixed, and the whole prefix can be moved.
 
-# Libraries in the prefix come first, and then those that the build used.
+# Libraries in the prefix come first, and then those that the build used. A path that CMake changed
+# on installing would be padded with empty entries until then, and those mean the current folder.
 function(opscope_install_binary target folder)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
-                                               INSTALL_RPATH_USE_LINK_PATH ON)
+                                               INSTALL_RPATH_USE_LINK_PATH ON
+                                               BUILD_WITH_INSTALL_RPATH ON)
     install(TARGETS ${target} DESTINATION ${folder})
 endfunction()
 
