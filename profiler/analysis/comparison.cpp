@@ -15,8 +15,7 @@ namespace {
 
 // A change below the cost of reading the clock may be the clock's rounding, however steady it is.
 constexpr double kSmallestChangeMs = 100e-6;
-// Other runtimes count whole microseconds, with their profilers' own cost among them. That cost
-// differs by 2 µs an operator between two versions of ONNX Runtime.
+// What other runtimes' workers declare as `resolution_ns`, for the profiles that lack that figure.
 constexpr double kSmallestChangeInOtherRuntimeMs = 3e-3;
 
 Estimate estimate(const Comparison& sides, const Measure& of_baseline,
@@ -160,13 +159,16 @@ void add_counters(OperatorRow& row, const Comparison& sides) {
 }
 
 double smallest_change_ms(const Comparison& sides) {
-    for (const Side* side : {&sides.baseline, &sides.candidate}) {
-        const auto runtime = side->build->options.find("runtime");
-        if (runtime != side->build->options.end() && runtime->second != "opscope") {
-            return kSmallestChangeInOtherRuntimeMs;
+    double smallest = kSmallestChangeMs;
+    for (const storage::Build* build : {sides.baseline.build, sides.candidate.build}) {
+        if (const auto declared = figure(build->figures, "resolution_ns")) {
+            smallest = std::max(smallest, *declared / 1e6);
+        } else if (build->options.contains("runtime") &&
+                   build->options.at("runtime") != "opscope") {
+            smallest = std::max(smallest, kSmallestChangeInOtherRuntimeMs);
         }
     }
-    return kSmallestChangeMs;
+    return smallest;
 }
 
 void judge_rows(std::vector<OperatorRow>& rows, double tolerance, double smallest_ms) {

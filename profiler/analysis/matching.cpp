@@ -148,8 +148,11 @@ std::string_view name_of(MatchRule rule) {
 
 std::vector<Match> match_operators(const storage::Build& baseline,
                                    const storage::Build& candidate) {
-    const bool same_model = baseline.model_hash == candidate.model_hash &&
-                            baseline.nodes.size() == candidate.nodes.size();
+    // One Python file makes many models.
+    const bool same_model =
+        baseline.model_hash == candidate.model_hash &&
+        std::ranges::equal(baseline.nodes, candidate.nodes, {}, &storage::SourceNode::name,
+                           &storage::SourceNode::name);
     const bool traced = is_imported(baseline) || is_imported(candidate);
     const std::vector<Twin> twins =
         TwinFinder(baseline.nodes, candidate.nodes).find(same_model, traced);

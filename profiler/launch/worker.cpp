@@ -25,6 +25,9 @@ Worker::Worker(const std::vector<std::string>& command, const std::vector<int>& 
         }
         versions_ = greeting.value("versions", storage::Properties{});
         offers_ = greeting.value("offers", offers_);
+        needs_nodes_ = greeting.value("needs", std::set<std::string>{}).contains("nodes");
+        profiles_separately_ = greeting.value("profiling", "") == "separate";
+        resolution_ns_ = greeting.value("resolution_ns", int64_t{0});
     });
     process_.pause();
 }

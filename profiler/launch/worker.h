@@ -48,6 +48,13 @@ public:
         return offers_.contains(request);
     }
 
+    /// Whether `describe` must give it the model's nodes, as the built-in worker reads them.
+    [[nodiscard]] bool needs_nodes() const { return needs_nodes_; }
+    /// Whether its profiled runs take a second instance, which it must load first.
+    [[nodiscard]] bool profiles_separately() const { return profiles_separately_; }
+    /// The smallest change in an operator's time that it can tell, or 0 if it does not say.
+    [[nodiscard]] int64_t resolution_ns() const { return resolution_ns_; }
+
     /// Resumes the worker, sends the request, waits for the reply, and pauses the worker again.
     /// A reply that blames the input becomes an InputError.
     Json ask(const Json& request);
@@ -62,6 +69,9 @@ private:
     double patience_seconds_;
     storage::Properties versions_;
     std::set<std::string> offers_;
+    bool needs_nodes_ = false;
+    bool profiles_separately_ = false;
+    int64_t resolution_ns_ = 0;
 };
 
 inline void expect_of_worker(bool condition, const std::string& what) {

@@ -5,7 +5,6 @@
 
 #include "common/error.h"
 #include "engine/core/options.h"
-#include "engine/core/processors.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/request/runtimes.h"
 
@@ -23,36 +22,30 @@ std::vector<int64_t> latencies_of(const Json& reply, int count) {
 
 BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
                          const BuildSpec& spec, const std::atomic<bool>& cancel)
-    : request_(&request), workload_(&workload), spec_(&spec), cancel_(&cancel) {
-    require(spec.other_runtime().empty() || !model().starts_with(engine::kZooPrefix),
+    : request_(&request),
+      workload_(&workload),
+      spec_(for_model(spec, workload.model)),
+      cancel_(&cancel),
+      load_(load_request(spec_, workload.model, new_folder(workload.folder), request.seed)) {
+    require(!needs_onnx_file(spec_) || !model().starts_with(engine::kZooPrefix),
             "build '{}': another runtime needs a file; `opscope zoo {} -o FILE.onnx` writes one",
             spec.name, model());
-    load_ = {{"request", "load"},
-             {"model", model()},
-             {"scratch", new_folder(workload.folder).string()},
-             {"options", spec.options},
-             {"inputs", workload.input_files}};
-    // Every runtime has a default of its own, and builds must not differ by that.
-    if (const engine::Options options = engine::parse_options(spec.options); options.threads == 0) {
-        load_["options"]["threads"] = std::to_string(engine::default_thread_count(options.cpus));
-    }
+    load_["inputs"] = workload.input_files;
     if (workload.header.train) {
-        load_.update({{"training", workload.header.training}, {"seed", request.seed}});
+        load_["training"] = workload.header.training;
     }
-    build_ = {.name = spec.name, .options = spec.public_options()};
+    build_ = {.name = spec.name, .options = spec_.public_options()};
+}
+
+std::string BuildRunner::model() const {
+    return model_file(load_.at("model"));
 }
 
 void BuildRunner::start_worker() {
-    std::vector<std::string> command = spec_->worker;
-    if (!spec_->other_runtime().empty()) {
-        command = runtime_command(*spec_, workload_->folder);
-    } else if (command.empty()) {
-        command = {request_->program.string(), "worker"};
-    }
     worker_.reset();
-    worker_ =
-        std::make_unique<Worker>(command, engine::parse_options(spec_->options).cpus, *cancel_,
-                                 request_->timeout_seconds.value_or(patience_seconds_));
+    worker_ = std::make_unique<Worker>(worker_command(spec_, request_->program, workload_->folder),
+                                       engine::parse_options(spec_.options).cpus, *cancel_,
+                                       request_->timeout_seconds.value_or(patience_seconds_));
     require(!workload_->header.train || worker_->offers("training"),
             "its worker does not offer training; drop --train, or that build");
 }
@@ -76,7 +69,7 @@ Json BuildRunner::source_nodes() const {
 }
 
 BuildRunner BuildRunner::without_quantization() const {
-    BuildRunner twin(*request_, *workload_, *spec_, *cancel_);
+    BuildRunner twin(*request_, *workload_, spec_, *cancel_);
     twin.load_["options"]["quant"] = "none";
     return twin;
 }

@@ -18,12 +18,11 @@ public:
                 const std::atomic<bool>& cancel);
 
     [[nodiscard]] storage::Build& build() { return build_; }
-    [[nodiscard]] const BuildSpec& spec() const { return *spec_; }
+    /// With the runtime that is its model's default.
+    [[nodiscard]] const BuildSpec& spec() const { return spec_; }
     [[nodiscard]] const Workload& workload() const { return *workload_; }
-    /// What its workers load.
-    [[nodiscard]] const std::string& model() const {
-        return spec_->model.empty() ? workload_->model : spec_->model;
-    }
+    /// The file that its workers load, or zoo:NAME.
+    [[nodiscard]] std::string model() const;
     [[nodiscard]] bool has_failed() const { return !build_.failure.empty(); }
     /// The same build with `quant=none`, and no worker yet.
     [[nodiscard]] BuildRunner without_quantization() const;
@@ -58,7 +57,7 @@ private:
 
     const RecordRequest* request_;
     const Workload* workload_;
-    const BuildSpec* spec_;
+    BuildSpec spec_;
     const std::atomic<bool>* cancel_;
     Json load_;  ///< the request that loads this build
     storage::Build build_;

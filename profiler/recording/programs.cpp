@@ -33,7 +33,9 @@ Programs::Programs(const RecordRequest& request) {
             if (build.uses_gpu() && build.worker.empty()) {
                 add({engine::cuda_library_path(), "build of Opscope's CUDA library"});
             }
-            if (!build.other_runtime().empty()) {
+            if (std::ranges::any_of(experiment.models, [&](const std::string& model) {
+                    return !for_model(build, model).other_runtime().empty();
+                })) {
                 add({found_on_path(python_of(build)), "Python"});
             }
             for (const std::string& word : build.worker) {

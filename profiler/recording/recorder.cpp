@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "profiler/recording/case_recorder.h"
 #include "profiler/request/model_names.h"
+#include "profiler/request/runtimes.h"
 #include "storage/traces/privacy.h"
 
 namespace opscope::profiler {
@@ -110,8 +111,9 @@ private:
         for (const Experiment& experiment : state_.request->experiments) {
             for (const std::string& model : experiment.models) {
                 // On a command line, a path that leads nowhere is a slip of the hand.
-                if (state_.request->study.empty() && is_path(model) && !fs::exists(model)) {
-                    open_for_reading(model);
+                if (state_.request->study.empty() && is_path(model) &&
+                    !fs::exists(model_file(model))) {
+                    open_for_reading(model_file(model));
                 }
                 (*on_progress_)({0, "reading " + names_.at(model)});
                 add_sweep(experiment, model);

@@ -27,7 +27,7 @@ void Rehearsal::run() {
     own.begin_trial(0, /*keep_weights=*/quantized);
     startup_seconds_ = static_cast<double>(now_ns() - start) / kNsPerSecond;
     run_seconds_ = static_cast<double>(std::ranges::min(own.run(2))) / kNsPerSecond;
-    if (!own.spec().other_runtime().empty()) {
+    if (own.worker().profiles_separately()) {
         const int64_t before = now_ns();
         own.run(1, /*profiled=*/true);
         burst_seconds_ = static_cast<double>(now_ns() - before) / kNsPerSecond;
@@ -35,6 +35,9 @@ void Rehearsal::run() {
     describe();
     results_ = save_results(quantized || own.workload().experiment->builds.size() > 1);
     read_figures();
+    if (const int64_t resolution = own.worker().resolution_ns(); resolution > 0) {
+        own.build().figures["resolution_ns"] = static_cast<double>(resolution);
+    }
     if (quantized) {
         BuildRunner in_float = own.without_quantization();
         Rehearsal reference(in_float);
@@ -47,7 +50,7 @@ void Rehearsal::run() {
 void Rehearsal::describe() {
     storage::Build& build = runner_->build();
     Json request{{"request", "describe"}};
-    if (!runner_->spec().other_runtime().empty()) {
+    if (runner_->worker().needs_nodes()) {
         build.nodes = request["nodes"] = runner_->source_nodes();
     }
     const Json reply = runner_->worker().ask(request);

@@ -4,6 +4,10 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/core/options.h"
+#include "engine/core/processors.h"
+#include "engine/formats/model_files.h"
+#include "profiler/request/runtimes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -45,7 +49,58 @@ std::shared_ptr<const Labels> scored_labels(Labels labels, const Json& reply, Wo
     return std::make_shared<Labels>(std::move(labels));
 }
 
+// Those with a worker of their own that run the case's model. A program needs one in any case.
+std::vector<BuildSpec> possible_readers(const Experiment& experiment, const std::string& model) {
+    std::vector<BuildSpec> builds;
+    BuildSpec spare;
+    for (const BuildSpec& given : experiment.builds) {
+        const BuildSpec build = for_model(given, model);
+        if (!build.model.empty() && build.model != model) {
+            spare.python = is_program(build.model) ? build.python : spare.python;
+        } else if (!build.worker.empty() || !build.other_runtime().empty()) {
+            builds.push_back(build);
+        }
+    }
+    if (is_program(model)) {
+        builds.push_back(for_model(spare, model));
+    }
+    return builds;
+}
+
+// The built-in worker makes the inputs of the models whose names it knows. For any other, the first
+// of the model's own workers that offers to.
+Json make_inputs(const RecordRequest& request, const Workload& workload, const Json& question,
+                 const std::atomic<bool>& cancel) {
+    const std::string model = question.at("model");
+    if (is_path(model) && !to_lower(model).ends_with(".onnx") && !engine::is_mxnet(model)) {
+        for (const BuildSpec& build : possible_readers(*workload.experiment, model)) {
+            Worker worker(worker_command(build, request.program, workload.folder), {}, cancel,
+                          request.timeout_seconds.value_or(Worker::kUsualPatience));
+            if (worker.offers("inputs")) {
+                Json own = load_request(build, model, new_folder(workload.folder), request.seed);
+                own.update(question);
+                return worker.ask(own);
+            }
+        }
+    }
+    return Worker({request.program.string(), "worker"}, {}, cancel).ask(question);
+}
+
 }  // namespace
+
+Json load_request(const BuildSpec& spec, const std::string& model, const fs::path& scratch,
+                  uint64_t seed) {
+    Json request{{"request", "load"},
+                 {"model", spec.model.empty() ? model : spec.model},
+                 {"scratch", scratch.string()},
+                 {"options", spec.options},
+                 {"seed", seed}};
+    // Every runtime has a default of its own, and builds must not differ by that.
+    if (const engine::Options options = engine::parse_options(spec.options); options.threads == 0) {
+        request["options"]["threads"] = std::to_string(engine::default_thread_count(options.cpus));
+    }
+    return request;
+}
 
 fs::path new_folder(const fs::path& parent) {
     for (int number = 0;; ++number) {
@@ -60,7 +115,7 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
                           const std::atomic<bool>& cancel) {
     Workload workload{.experiment = &experiment, .folder = new_folder(scratch)};
     const bool for_others = std::ranges::any_of(experiment.builds, [](const BuildSpec& build) {
-        return !build.other_runtime().empty() && build.model.empty();
+        return needs_onnx_file(build) && build.model.empty();
     });
     const bool for_workers = std::ranges::any_of(experiment.builds, [](const BuildSpec& build) {
         return !build.worker.empty() && build.model.empty();
@@ -87,11 +142,11 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
     if (std::ranges::any_of(experiment.builds, &BuildSpec::is_quantized)) {
         question["calibrate"] = experiment.calibration_data;
     }
-    const Json reply = Worker({request.program.string(), "worker"}, {}, cancel).ask(question);
+    const Json reply = make_inputs(request, workload, question, cancel);
     workload.model = reply.value("model", model);
-    workload.input_files = reply.at("inputs");
+    workload.input_files = reading_replies([&] { return reply.at("inputs"); });
     workload.labelled_batches = reply.value("batches", Json::array());
-    workload.warnings = reply.at("warnings");
+    workload.warnings = reply.value("warnings", workload.warnings);
     workload.calibration_data = reply.value("calibration_data", "");
     workload.calibrated_on_judged = reply.value("calibrated_on_judged", false);
     workload.header = {.model = public_name(model),

@@ -31,6 +31,10 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
                           const std::string& model, const Dims& dims, const fs::path& scratch,
                           const std::atomic<bool>& cancel);
 
+/// The request that loads a build, without what it takes from the case's workload.
+Json load_request(const BuildSpec& spec, const std::string& model, const fs::path& scratch,
+                  uint64_t seed);
+
 fs::path new_folder(const fs::path& parent);
 
 }  // namespace opscope::profiler

@@ -72,9 +72,13 @@ std::vector<std::string> split_command(std::string_view text) {
 
 void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& seen) {
     const size_t equals = pair.find('=');
-    const std::string key = to_lower(trim(pair.substr(0, equals)));
+    const std::string_view written = trim(pair.substr(0, equals));
+    std::string key = to_lower(written);
     const std::vector<std::string> keys = build_keys();
-    if (std::ranges::count(keys, key) == 0) {
+    const bool is_argument = key.starts_with(kArgumentPrefix) && key != kArgumentPrefix;
+    if (is_argument) {  // whose name and value keep their case
+        key = fmt::format("{}{}", kArgumentPrefix, written.substr(kArgumentPrefix.size()));
+    } else if (std::ranges::count(keys, key) == 0) {
         reject("unknown build key '{}'; did you mean '{}'? The keys are: {}", key,
                nearest(key, keys), join(keys, ", "));
     }
@@ -89,8 +93,8 @@ void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& see
         spec.worker = split_command(value);
     } else {
         const auto row = std::ranges::find(engine::option_keys(), key, &engine::OptionKey::name);
-        spec.options[key] =
-            row != engine::option_keys().end() && row->keeps_case ? value : to_lower(value);
+        const bool keeps_case = row == engine::option_keys().end() ? is_argument : row->keeps_case;
+        spec.options[key] = keeps_case ? value : to_lower(value);
     }
 }
 
@@ -106,6 +110,11 @@ std::string public_name(const std::string& model) {
 
 storage::Properties BuildSpec::public_options() const {
     storage::Properties all = options;
+    for (auto& [key, value] : all) {
+        if (key.starts_with(kArgumentPrefix)) {
+            value = public_name(value.substr(0, value.find_last_not_of('/') + 1));
+        }
+    }
     if (!model.empty()) {
         all["model"] = public_name(model);
     }
@@ -139,7 +148,9 @@ std::vector<std::string> build_keys() {
         keys.emplace_back(key.name);
     }
     keys.insert(keys.end(), {"model", "worker"});
-    std::ranges::copy(runtime_keys(), std::back_inserter(keys));
+    for (const RuntimeKey& key : runtime_keys()) {
+        keys.emplace_back(key.name);
+    }
     return keys;
 }
 
@@ -157,8 +168,7 @@ BuildSpec parse_build(std::string_view text) try {
     }
     engine::parse_options(spec.options);
     check_runtime(spec);
-    if (spec.name.empty() && (pairs.find('/') == kNone ||
-                              (spec.model.empty() && spec.worker.empty() && spec.python.empty()))) {
+    if (spec.name.empty() && (pairs.find('/') == kNone || spec.public_options() == spec.options)) {
         spec.name = is_default ? "default" : pairs;
     } else if (spec.name.empty()) {  // the name is saved, so it must hold no path
         for (const auto& [key, value] : spec.public_options()) {

@@ -17,7 +17,7 @@ struct BuildSpec {
 
     std::string python;  ///< the installation of another runtime, if not empty
 
-    /// "onnxruntime" or "openvino", or empty.
+    /// The value of `runtime`, or empty for the built-in engine and for `worker`.
     [[nodiscard]] std::string other_runtime() const;
     /// All keys, with each path cut to its base name, as they may be saved.
     [[nodiscard]] storage::Properties public_options() const;

@@ -7,6 +7,7 @@
 #include "engine/runtime/training.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
+#include "profiler/request/runtimes.h"
 
 namespace opscope::profiler {
 namespace {
@@ -38,9 +39,6 @@ void check_training(const Experiment& experiment, const engine::OptionMap& setti
     require(experiment.labels.empty(),
             "--labels scores inference, and a recorded step needs none; drop it, or --train");
     for (const BuildSpec& build : experiment.builds) {
-        require(build.other_runtime().empty(),
-                "build '{}': only the built-in engine trains; drop --train, or the key runtime",
-                build.name);
         require(!build.is_quantized(),
                 "build '{}': int8 layers cannot be trained; drop --train, or the key quant",
                 build.name);
@@ -73,6 +71,11 @@ bool Experiment::times_preparing() const {
 void Experiment::check() const {
     require(seconds > 0 && seconds < 1e7, "--seconds {} is not valid; give a positive time",
             seconds);
+    for (const std::string& model : models) {
+        for (const BuildSpec& build : builds) {
+            for_model(build, model, training.has_value());
+        }
+    }
     if (training) {
         check_training(*this, *training);
     }

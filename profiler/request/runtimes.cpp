@@ -1,6 +1,7 @@
 #include "profiler/request/runtimes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -10,46 +11,162 @@
 namespace opscope::profiler {
 namespace {
 
-void require_among(const BuildSpec& spec, const std::string& key, std::string_view choices) {
-    const std::vector<std::string> words = split(choices, " ");
-    const auto given = spec.options.find(key);
-    if (given != spec.options.end() && std::ranges::count(words, given->second) == 0) {
-        reject("{}={} is not valid; choose one of: {}", key, given->second, join(words, ", "));
+struct Runtime {
+    std::string_view name;     // its worker is NAME_worker.py
+    std::string_view keys;     // that it heeds, beside `kKeysOfAll`
+    std::string_view endings;  // of the models that only it reads; none if it reads ONNX
+    bool trains = false;
+};
+
+constexpr auto kRuntimes = std::to_array<Runtime>({
+    {"onnxruntime", "optimization"},
+    {"openvino", "precision"},
+});
+
+constexpr std::string_view kKeysOfAll = "threads cpus device python model";
+
+bool is_listed(std::string_view list, const std::string& word) {
+    return !word.empty() && std::ranges::count(split(list, " "), word) > 0;
+}
+
+const Runtime* runtime_of(const BuildSpec& spec) {
+    const auto* found = std::ranges::find(kRuntimes, spec.other_runtime(), &Runtime::name);
+    return found == kRuntimes.end() ? nullptr : found;
+}
+
+const Runtime* reader_of(const std::string& model) {
+    const std::string ending = to_lower(fs::path(model_file(model)).extension().string());
+    const auto* found = std::ranges::find_if(
+        kRuntimes, [&](const Runtime& runtime) { return is_listed(runtime.endings, ending); });
+    return found == kRuntimes.end() ? nullptr : found;
+}
+
+// Those that the build gives, with every argument as "arg.NAME".
+std::vector<std::string> keys_given(const BuildSpec& spec) {
+    std::vector<std::string> keys;
+    for (const auto& [key, value] : spec.options) {
+        keys.push_back(key.starts_with(kArgumentPrefix) ? "arg.NAME" : key);
+    }
+    if (!spec.python.empty()) {
+        keys.emplace_back("python");
+    }
+    std::erase(keys, "runtime");
+    return keys;
+}
+
+bool heeds(const Runtime& runtime, const std::string& key) {
+    return is_listed(kKeysOfAll, key) || is_listed(runtime.keys, key);
+}
+
+void check_keys(const BuildSpec& spec) {
+    const Runtime* runtime = runtime_of(spec);
+    for (const std::string& key : keys_given(spec)) {
+        if (runtime != nullptr) {
+            require(heeds(*runtime, key), "runtime={} does not take the key '{}'; it takes: {}, {}",
+                    runtime->name, key, join(split(runtime->keys, " "), ", "),
+                    join(split(kKeysOfAll, " "), ", "));
+        } else if (std::ranges::count(runtime_keys(), key, &RuntimeKey::name) > 0) {
+            std::vector<std::string> takers;
+            for (const Runtime& other : kRuntimes) {
+                if (heeds(other, key)) {
+                    takers.push_back(fmt::format("runtime={}", other.name));
+                }
+            }
+            require(!spec.worker.empty() && key != "python", "builds with the key '{}' need {}",
+                    key, join(takers, " or "));
+        }
     }
 }
 
 }  // namespace
 
-std::vector<std::string> runtime_keys() {
-    return {"runtime", "python", "device", "optimization"};
+std::vector<RuntimeKey> runtime_keys() {
+    static const std::string names = [] {
+        std::string all = "opscope";
+        for (const Runtime& runtime : kRuntimes) {
+            all += fmt::format(" {}", runtime.name);
+        }
+        return all;
+    }();
+    return {{"runtime", names},
+            {"python"},
+            {"device"},
+            {"optimization", "all extended basic none"},
+            {"compile", "off on reduce-overhead max-autotune"},
+            {"arg.NAME"}};
+}
+
+bool is_program(const std::string& model) {
+    return reader_of(model) != nullptr;
+}
+
+std::string model_file(const std::string& model) {
+    const size_t colon = model.rfind(':');
+    const std::string file = model.substr(0, colon);
+    const bool has_function = colon != std::string::npos && to_lower(file).ends_with(".py") &&
+                              model.find('/', colon) == std::string::npos;
+    return has_function ? file : model;
 }
 
 void check_runtime(const BuildSpec& spec) {
-    require_among(spec, "runtime", "opscope onnxruntime openvino");
-    require_among(spec, "optimization", "all extended basic none");
-    const std::string runtime = spec.other_runtime();
-    if (runtime.empty()) {
-        const bool unheeded = spec.worker.empty() && (spec.options.contains("device") ||
-                                                      spec.options.contains("optimization"));
-        require(spec.python.empty() && !unheeded,
-                "python, device and optimization need runtime=onnxruntime or runtime=openvino");
-        return;
+    for (const auto& [key, choices] : runtime_keys()) {
+        const auto given = spec.options.find(std::string(key));
+        if (given != spec.options.end() && !choices.empty() && !is_listed(choices, given->second)) {
+            reject("{}={} is not valid; choose one of: {}", key, given->second,
+                   join(split(choices, " "), ", "));
+        }
     }
-    require(spec.worker.empty(), "runtime and worker both say who runs the model; drop one");
-    const std::vector<std::string> heeded{"runtime", "threads", "cpus", "device",
-                                          runtime == "openvino" ? "precision" : "optimization"};
-    for (const auto& [key, value] : spec.options) {
-        require(std::ranges::count(heeded, key) > 0,
-                "runtime={} does not take the key '{}'; it takes: {}, python, model", runtime, key,
-                join(std::span(heeded).subspan(1), ", "));
+    require(spec.worker.empty() || spec.other_runtime().empty(),
+            "runtime and worker both say who runs the model; drop one");
+    const bool may_suit_a_default =
+        !spec.options.contains("runtime") && spec.worker.empty() &&
+        std::ranges::any_of(kRuntimes, [&](const Runtime& runtime) {
+            return !runtime.endings.empty() &&
+                   std::ranges::all_of(keys_given(spec),
+                                       [&](const std::string& key) { return heeds(runtime, key); });
+        });
+    if (!may_suit_a_default) {
+        check_keys(spec);
     }
+}
+
+BuildSpec for_model(BuildSpec spec, const std::string& model, bool training) try {
+    const std::string& own = spec.model.empty() ? model : spec.model;
+    const Runtime* reader = reader_of(own);
+    if (reader != nullptr && spec.worker.empty()) {
+        const std::string& name = spec.options.emplace("runtime", reader->name).first->second;
+        require(name == reader->name,
+                "only runtime={} reads {}; give this build an ONNX export, as model=FILE.onnx",
+                reader->name, public_name(own));
+    }
+    check_keys(spec);
+    if (const Runtime* runtime = runtime_of(spec)) {
+        require(runtime->endings.empty() || runtime == reader,
+                "runtime={} reads only models in {} files, and not {}; give one as model=...",
+                runtime->name, join(split(runtime->endings, " "), " or "), public_name(own));
+        require(runtime->trains || !training,
+                "runtime={} does not train; drop --train, or the key runtime", runtime->name);
+    }
+    return spec;
+} catch (const InputError& error) {
+    reject("build '{}': {}", spec.name, error.what());
+}
+
+bool needs_onnx_file(const BuildSpec& spec) {
+    const Runtime* runtime = runtime_of(spec);
+    return runtime != nullptr && runtime->endings.empty();
 }
 
 std::string python_of(const BuildSpec& spec) {
     return spec.python.empty() ? "python3" : spec.python;
 }
 
-std::vector<std::string> runtime_command(const BuildSpec& spec, const fs::path& folder) {
+std::vector<std::string> worker_command(const BuildSpec& spec, const fs::path& program,
+                                        const fs::path& folder) {
+    if (spec.other_runtime().empty()) {
+        return spec.worker.empty() ? std::vector<std::string>{program.string(), "worker"}
+                                   : spec.worker;
+    }
     for (const Resource& file : workers_files()) {
         if (!fs::exists(folder / file.name)) {
             write_temporary_file(folder / file.name, file.text);

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "engine/core/options.h"
 #include "profiler/request/json_file.h"
+#include "profiler/request/runtimes.h"
 #include "profiler/resources.h"
 #include "profiler/study/outline.h"
 #include "storage/profile_json.h"
@@ -200,25 +201,36 @@ private:
         return is_path(path) ? (folder_ / path).string() : path;
     }
 
+    void note_command(const std::string& command) {
+        if (!command.empty() && std::ranges::count(study_.commands, command) == 0) {
+            study_.commands.push_back(command);
+        }
+    }
+
+    void choose_backend(Experiment& experiment) const {
+        for (BuildSpec& build : experiment.builds) {
+            if (!choice_->backend.empty() &&
+                std::ranges::all_of(experiment.models, [&](const std::string& model) {
+                    return for_model(build, model).other_runtime().empty();
+                })) {
+                build.options.emplace("backend", to_lower(choice_->backend));
+                engine::parse_options(build.options);
+            }
+        }
+    }
+
     std::vector<BuildSpec> builds_of(const Json& table, const storage::Properties& values) {
         const bool own = choice_->builds.empty();
         std::vector<BuildSpec> builds = parse_builds(
             own ? filled(words_at(table, "builds"), values) : choice_->builds, choice_->threads);
         require(builds.size() > 1, "needs two builds or more to compare");
         for (BuildSpec& build : builds) {
-            if (!choice_->backend.empty() && build.other_runtime().empty()) {
-                build.options.emplace("backend", to_lower(choice_->backend));
-                engine::parse_options(build.options);
-            }
             if (!own) {
                 continue;
             }
             build.model = located(build.model);
-            const std::string command =
-                build.worker.empty() ? build.python : join(build.worker, " ");
-            if (!command.empty() && std::ranges::count(study_.commands, command) == 0) {
-                study_.commands.push_back(command);
-            }
+            note_command(build.worker.empty() ? build.python : join(build.worker, " "));
+            note_command(is_program(build.model) ? build.model : "");
         }
         return builds;
     }
@@ -308,6 +320,10 @@ private:
         require(!experiment.models.empty(), "names no model; list some under 'models'");
         std::ranges::transform(experiment.models, experiment.models.begin(),
                                [&](const std::string& model) { return located(model); });
+        for (const std::string& model : experiment.models) {
+            note_command(is_program(model) ? model : "");
+        }
+        choose_backend(experiment);
         experiment.check();
         for (size_t i = 0; i < experiment.models.size() * experiment.sweep.size(); ++i) {
             require(++case_count_ <= kMostCases, "has more cases than the limit of {}", kMostCases);

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, serve, timed
+from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, Server, serve, timed
 from source_map import GraphNode, SourceMap, is_conversion, read_nodes, unnumbered
 
 LEVELS = {
@@ -332,15 +332,16 @@ class OnnxRuntime(Runtime):
             self.warnings = [f"{others} of {len(operators)} operators run on the CPU, not {device}"]
 
 
-def start() -> tuple[dict[str, str], type[Runtime]]:
+def start() -> tuple[dict[str, str], Server]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which it reads as it loads
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would only spin beside the model's
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # for the versions that do not
     versions = {"onnxruntime": onnxruntime.__version__}
     if commit := re.search(r"git-commit-id=(\w+)", getattr(onnxruntime, "get_build_info", str)()):
         versions["onnxruntime build"] = commit[1]
-    return versions, OnnxRuntime
+    return versions, Server(OnnxRuntime)
 
 
 if __name__ == "__main__":

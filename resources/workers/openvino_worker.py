@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, serve, timed
+from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, Server, serve, timed
 from source_map import SourceMap, read_output_names
 
 # They are in the graph that runs, and do no work.
@@ -110,6 +111,7 @@ class OpenVino(Runtime):
     def feed(self, inputs: dict[str, Any]) -> None:
         self.inputs = inputs
         self.request = self.start(profiled=False)
+        self.twin: Any = None
 
     def run(self) -> None:
         self.request.infer(share_outputs=True)
@@ -132,27 +134,31 @@ class OpenVino(Runtime):
         nodes = [node for node in graph if fact(node, "layerType") not in IDLE]
         return sorted(nodes, key=lambda node: int(fact(node, "execOrder")))
 
+    def profiled_twin(self) -> Any:
+        if self.twin is None:
+            self.twin = self.start(profiled=True)
+            self.twin.infer(share_outputs=True)
+            self.twin_runs = 1
+        return self.twin
+
     def profile(self, count: int) -> list[ProfiledRun]:
         """Every run gets each operator's mean over the burst, and they are laid end to end."""
-        request = self.start(profiled=True)
-        request.infer(share_outputs=True)
-        first = mean_ns(request)
+        request = self.profiled_twin()
+        before = {name: mean * self.twin_runs for name, mean in mean_ns(request).items()}
         latencies = [timed(lambda: request.infer(share_outputs=True)) for _ in range(count)]
-        means = mean_ns(request)
+        self.twin_runs += count
+        after = {name: mean * self.twin_runs for name, mean in mean_ns(request).items()}
         events: list[int] = []
         start = 0
         for number, node in enumerate(self.executed(request)):
             name = node.get_friendly_name()
-            duration = max(
-                round((means.get(name, 0) * (count + 1) - first.get(name, 0)) / count), 0
-            )
+            duration = max(round((after.get(name, 0) - before.get(name, 0)) / count), 0)
             events += [number, start, duration]
             start += duration
         return [ProfiledRun(latency, events) for latency in latencies]
 
     def operators(self, nodes: list[dict[str, Any]]) -> list[Operator]:
-        request = self.start(profiled=True)
-        request.infer(share_outputs=True)
+        request = self.profiled_twin()
         sources = SourceMap(nodes)
         operators = []
         for node in self.executed(request):
@@ -182,13 +188,14 @@ def fact(node: Any, key: str) -> str:
     return str(facts[key].astype(str)) if key in facts else ""
 
 
-def start() -> tuple[dict[str, str], type[Runtime]]:
+def start() -> tuple[dict[str, str], Server]:
     # Importing its converter, which is not needed, would send telemetry.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would only spin beside the model's
     import openvino
 
     version, *build = openvino.__version__.split("-")[:3]  # the name of a branch may follow
-    return {"openvino": version, "openvino build": "-".join(build)}, OpenVino
+    return {"openvino": version, "openvino build": "-".join(build)}, Server(OpenVino)
 
 
 if __name__ == "__main__":

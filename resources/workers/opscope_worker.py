@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 import socket
 import time
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable
+
+from opscope_fork import Parent, can_fork, peak_bytes, wait_for
+
+Message = dict[str, Any]
 
 
 class BadInputError(Exception):
@@ -23,14 +30,35 @@ class Operator:
     implementation: str = ""
     conversion: bool = False
     nodes: list[int] = field(default_factory=list)
-    inputs: list[dict[str, Any]] = field(default_factory=list)
-    outputs: list[dict[str, Any]] = field(default_factory=list)
+    inputs: list[Message] = field(default_factory=list)
+    outputs: list[Message] = field(default_factory=list)
+    flops: float = 0
+    bytes: float = 0
+    phase: str = ""
+    forward: int = -1
+
+
+@dataclass
+class DeviceWork:
+    """A kernel or a copy on a GPU."""
+
+    name: str
+    stream: int
+    operator: int  # or -1
+    start_ns: int
+    duration_ns: int
+
+    @property
+    def kind(self) -> str:
+        start = self.name[:6].lower()
+        return start if start in ("memcpy", "memset") else "kernel"
 
 
 @dataclass
 class ProfiledRun:
     latency_ns: int
     events: list[int]  # an operator's id, its start and its duration, for each event
+    device_work: list[DeviceWork] = field(default_factory=list)
 
 
 class Runtime(ABC):
@@ -54,11 +82,12 @@ class Runtime(ABC):
 
     @abstractmethod
     def profile(self, count: int) -> list[ProfiledRun]:
-        """Runs another instance under the runtime's profiler, which cannot be switched off."""
+        """Runs under the runtime's profiler."""
 
     @abstractmethod
-    def operators(self, nodes: list[dict[str, Any]]) -> list[Operator]:
-        """In the order of their ids, given the nodes of the model's file."""
+    def operators(self, nodes: list[Message]) -> list[Operator]:
+        """In the order of their ids. `nodes` are those of the model's file, if the worker's
+        greeting says that it needs them; otherwise it adds its own."""
 
 
 def timed(work: Callable[[], object]) -> int:
@@ -67,29 +96,69 @@ def timed(work: Callable[[], object]) -> int:
     return time.perf_counter_ns() - start
 
 
-def peak_bytes() -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+@contextmanager
+def pinned(cpu: int) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def gpu_reply(runs: list[ProfiledRun]) -> Message:
+    labels: dict[tuple[str, str, int], int] = {}
+    activities: list[list[int]] = []
+    for run in runs:
+        activities.append([])
+        for work in run.device_work:
+            label = labels.setdefault((work.kind, work.name, work.stream), len(labels))
+            activities[-1] += [label, work.operator, work.start_ns, work.duration_ns, -1]
+    return {
+        "labels": [dict(zip(("kind", "name", "stream"), label)) for label in labels],
+        "activities": activities,
+    }
 
 
 class Server:
+    """Each method that takes a request answers those of its name."""
+
     def __init__(self, create: Callable[[str, dict[str, str], Path], Runtime]) -> None:
         self.create = create
         self.peak: int | None = None
 
-    def load(self, request: dict[str, Any]) -> dict[str, Any]:
+    def declarations(self) -> Message:
+        """For the greeting. These are of a runtime that reads ONNX, and whose profiler cannot be
+        switched off. It counts whole microseconds with its own cost among them, and that differs
+        by 2 µs an operator between two versions of ONNX Runtime."""
+        return {
+            "offers": ["feed"],
+            "needs": ["nodes"],
+            "profiling": "separate",
+            "resolution_ns": 3000,
+        }
+
+    def preload(self, _: Message) -> Message:
+        import numpy.lib.format  # noqa: F401
+
+        return {}
+
+    def load(self, request: Message) -> Message:
         start = time.perf_counter_ns()
         self.runtime = self.create(request["model"], request["options"], Path(request["scratch"]))
         self.feed(request)
         return {"load_ns": time.perf_counter_ns() - start}
 
-    def feed(self, request: dict[str, Any]) -> dict[str, Any]:
+    def feed(self, request: Message) -> Message:
         import numpy as np
 
         self.runtime.feed({file["name"]: np.load(file["path"]) for file in request["inputs"]})
         return {}
 
-    def describe(self, request: dict[str, Any]) -> dict[str, Any]:
-        operators = self.runtime.operators(request.get("nodes", []))
+    def describe(self, request: Message) -> Message:
+        self.note_peak()
+        nodes = list(request.get("nodes", []))
+        operators = self.runtime.operators(nodes)
         for number, op in enumerate(operators):
             if op.conversion:  # it counts with the next operator, or at the end with the last
                 near = operators[number:] + operators[number::-1]
@@ -98,17 +167,22 @@ class Server:
         return {
             "options": self.runtime.options,
             "warnings": self.runtime.warnings,
-            "operators": [asdict(op) for op in operators],
-        }
+            "operators": [vars(op) for op in operators],
+        } | ({} if "nodes" in request else {"nodes": nodes})
 
-    def run(self, request: dict[str, Any]) -> dict[str, Any]:
-        if not request["profile"]:
-            return {"latency_ns": [timed(self.runtime.run) for _ in range(request["count"])]}
-        self.peak = self.peak or peak_bytes()  # before there is a second instance
-        runs = self.runtime.profile(request["count"])
-        return {"latency_ns": [r.latency_ns for r in runs], "events": [r.events for r in runs]}
+    def run(self, request: Message) -> Message:
+        with pinned(request["cpu"]) if "cpu" in request else nullcontext():
+            return self.burst(request["count"], profiled=request["profile"])
 
-    def outputs(self, request: dict[str, Any]) -> dict[str, Any]:
+    def burst(self, count: int, *, profiled: bool) -> Message:
+        if not profiled:
+            return {"latency_ns": [timed(self.runtime.run) for _ in range(count)]}
+        self.note_peak()
+        runs = self.runtime.profile(count)
+        reply = {"latency_ns": [r.latency_ns for r in runs], "events": [r.events for r in runs]}
+        return reply | ({"gpu": gpu_reply(runs)} if any(r.device_work for r in runs) else {})
+
+    def outputs(self, request: Message) -> Message:
         import numpy as np
 
         files: list[dict[str, str]] = []
@@ -123,35 +197,71 @@ class Server:
                 files.append({"name": name if whole else f"{name}[{number}]", "path": str(path)})
         return {"outputs": files}
 
-    def memory(self, _: dict[str, Any]) -> dict[str, Any]:
+    def note_peak(self) -> None:
+        """Before a profiler adds to it."""
+        self.peak = self.peak or peak_bytes()
+
+    def memory(self, _: Message) -> Message:
         return {"peak_bytes": self.peak or peak_bytes()}
 
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, request: Message) -> Message:
         try:
-            reply: dict[str, Any] = getattr(self, request["request"])(request)
+            reply: Message = getattr(self, request["request"])(request)
         except BadInputError as error:
             return {"error": str(error), "bad_input": True}
-        except Exception as error:
-            return {"error": f"{type(error).__name__}: {' '.join(str(error).split())}"}
+        except (Exception, SystemExit) as error:
+            return {"error": words_of(error)}
         return reply
 
 
-def serve(package: str, start: Callable[[], tuple[dict[str, str], type[Runtime]]]) -> None:
-    """`start` imports the package, and gives its versions and the class that runs a model."""
+def words_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
+class Refusal(Server):
+    """In the place of a runtime that cannot be imported."""
+
+    def __init__(self, complaint: str) -> None:
+        self.complaint = complaint
+
+    def declarations(self) -> Message:
+        return {"offers": ["inputs", "training"]}
+
+    def answer(self, _: Message) -> Message:
+        return {"error": self.complaint, "bad_input": True}
+
+
+def converse(server: Server, greeting: Message) -> None:
+    """The recorder sends nothing while it waits for a reply, so a fork finds the buffer empty."""
+    parent: Parent | None = None
+    is_child = False
+    with socket.socket(fileno=3).makefile("rw", encoding="utf-8") as channel:
+        print(json.dumps(greeting), file=channel, flush=True)
+        for request in map(json.loads, channel):
+            if request["request"] == "exit":
+                break
+            if request["request"] == "fork":
+                parent = parent or Parent()
+                child = parent.fork()
+                is_child = child == 0
+                reply = {"pid": os.getpid()} if is_child else wait_for(child)
+            else:
+                reply = server.answer(request)
+            print(json.dumps(reply), file=channel, flush=True)
+    if is_child:
+        os._exit(0)
+
+
+def serve(package: str, start: Callable[[], tuple[dict[str, str], Server]]) -> None:
+    """`start` imports the package, and gives its versions and the server."""
     versions = {"python": platform.python_version()}
-    create: Callable[[str, dict[str, str], Path], Runtime]
     try:
-        own, create = start()
+        own, server = start()
         versions.update(own)
     except ImportError as error:
-        complaint = f"this Python cannot import {package} ({error}); install it, or set python=PATH"
-
-        def create(_model: str, _options: dict[str, str], _scratch: Path) -> Runtime:
-            raise BadInputError(complaint)
-
-    server = Server(create)
-    with socket.socket(fileno=3).makefile("rw", encoding="utf-8") as channel:
-        greeting = {"protocol": 1, "versions": versions, "offers": ["feed"]}
-        print(json.dumps(greeting), file=channel, flush=True)
-        for line in channel:
-            print(json.dumps(server.answer(json.loads(line))), file=channel, flush=True)
+        server = Refusal(
+            f"this Python cannot import {package} ({error}); install it, or set python=PATH"
+        )
+    greeting = {"protocol": 1, "versions": versions, **server.declarations()}
+    greeting["offers"] += ["fork"] if can_fork() else []
+    converse(server, greeting)

@@ -98,7 +98,7 @@ def test_builds_that_cannot_train_are_refused(tmp_path: Path) -> None:
     mock = f"{sys.executable} {Path(__file__).with_name('mock_worker.py')} {tmp_path}/log m 1000"
     for build, words in {
         "quant=shifted": "int8 layers cannot be trained",
-        "runtime=onnxruntime": "only the built-in engine trains",
+        "runtime=onnxruntime": "runtime=onnxruntime does not train",
         f"worker={mock}": "does not offer training",
     }.items():
         command = ("record", model, "--train", "--build", build, "-o", tmp_path / "p.opscope")
