@@ -28,6 +28,7 @@ struct SourceNode {
     std::string type;
     std::vector<std::string> tensors;  ///< the names of its outputs and its weights
     std::vector<int64_t> shape;        ///< of its first output
+    std::string module;                ///< PyTorch's path of it, where that is known
 
     bool operator==(const SourceNode&) const = default;
 };
@@ -51,17 +52,18 @@ struct Operator {
     bool operator==(const Operator&) const = default;
 };
 
-/// Runs of one build in a row, without the first, which only warms the caches.
+/// Runs of one build in a row, without one that only warmed the caches.
 struct Burst {
     int round = 0;
     bool profiled = false;
     std::vector<int64_t> latency_ns;
     std::vector<int64_t> operator_ns;  ///< each operator's median, if profiled
+    int64_t waited_ns = 0;             ///< how long others kept its threads from a processor
 
     bool operator==(const Burst&) const = default;
 };
 
-/// One build's part in a trial: the life of one worker.
+/// One build's part in a trial: the life of one instance.
 struct Trial {
     int number = 0;
     int64_t load_ns = 0;
@@ -70,6 +72,7 @@ struct Trial {
     std::vector<Burst> bursts;
     /// The time to get a plan ready, by the occasion: "first size", "new size" or "seen size".
     std::map<std::string, int64_t> prepare_ns;
+    Figures figures;  ///< what its worker tells of it, such as a GPU's clocks
 
     bool operator==(const Trial&) const = default;
 };
@@ -162,6 +165,8 @@ struct Case {
     bool generated = false;  ///< whether any input was seeded, and not read from the user's data
     /// The open axes whose sizes neither the user nor the graph gave, by the name that sets each.
     std::map<std::string, int64_t> guessed_sizes;
+    Figures figures;
+    Properties machine;  ///< empty unless it was recorded on another than the profile's
 
     bool operator==(const Case&) const = default;
 };

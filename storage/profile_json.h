@@ -10,7 +10,7 @@ namespace opscope::storage {
 
 // NOLINTBEGIN: the library's macros
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TensorInfo, name, dtype, shape, layout)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceNode, name, type, tensors, shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SourceNode, name, type, tensors, shape, module)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Operator, name, type, implementation, conversion,
                                                 nodes, inputs, outputs, flops, bytes, keys, phase,
                                                 forward)

@@ -57,7 +57,9 @@ def query(profile, statement):
 
 @functools.cache
 def backends():
-    return json.loads(opscope("info", "--format", "json").stdout)["backends"]
+    """Those of the CPU."""
+    listed = json.loads(opscope("info", "--format", "json").stdout)["backends"]
+    return [backend for backend in listed if backend != "cuda"]
 
 
 def every_build():

@@ -9,7 +9,7 @@
 namespace opscope::storage {
 
 inline constexpr int kApplicationId = 0x4F505343;  // "OPSC"
-inline constexpr int kFormatVersion = 4;
+inline constexpr int kFormatVersion = 5;
 
 inline constexpr const char* kTables = R"sql(
 CREATE TABLE profile(complete INTEGER NOT NULL, tolerance REAL NOT NULL,
@@ -100,10 +100,23 @@ inline constexpr std::array kTablesSince4{
     "PRIMARY KEY(build_id, reference, output)) WITHOUT ROWID",
 };
 
+/// Likewise, what version 5 added.
+inline constexpr std::array kTablesSince5{
+    "case_figure(case_id INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY(case_id, name)) "
+    "WITHOUT ROWID",
+    "case_machine(case_id INTEGER PRIMARY KEY, machine TEXT NOT NULL)",
+    "node_module(build_id INTEGER, node_id INTEGER, module TEXT NOT NULL, "
+    "PRIMARY KEY(build_id, node_id)) WITHOUT ROWID",
+    "trial_figure(build_id INTEGER, trial INTEGER, name TEXT, value REAL NOT NULL, "
+    "PRIMARY KEY(build_id, trial, name)) WITHOUT ROWID",
+    "burst_wait(build_id INTEGER, trial INTEGER, round INTEGER, waited_ns INTEGER NOT NULL, "
+    "PRIMARY KEY(build_id, trial, round)) WITHOUT ROWID",
+};
+
 /// The tables that a file of this version lacks.
 inline std::vector<const char*> tables_after(int version) {
     const std::array<std::span<const char* const>, kFormatVersion - 1> added{
-        kTablesSince2, kTablesSince3, kTablesSince4};
+        kTablesSince2, kTablesSince3, kTablesSince4, kTablesSince5};
     std::vector<const char*> tables;
     for (int next = std::max(version, 1) + 1; next <= kFormatVersion; ++next) {
         tables.insert(tables.end(), added[next - 2].begin(), added[next - 2].end());
@@ -151,6 +164,8 @@ CREATE VIEW events AS
 CREATE VIEW cases AS SELECT id AS case_id, model, inputs, train FROM model_case;
 CREATE VIEW case_labels AS SELECT case_id, label FROM case_label;
 CREATE VIEW case_inputs AS SELECT case_id, generated, guessed_sizes FROM case_input;
+CREATE VIEW case_figures AS SELECT case_id, name, value FROM case_figure;
+CREATE VIEW case_machines AS SELECT case_id, machine FROM case_machine;
 CREATE VIEW training AS SELECT case_id, settings FROM case_training;
 CREATE VIEW operator_phases AS
     SELECT b.case_id, b.name AS build, p.op_id, p.phase, p.forward_op_id
@@ -161,6 +176,9 @@ CREATE VIEW builds AS
 CREATE VIEW nodes AS
     SELECT b.case_id, b.name AS build, n.id AS node_id, n.name, n.type
     FROM node n JOIN build b ON b.id = n.build_id;
+CREATE VIEW node_modules AS
+    SELECT b.case_id, b.name AS build, m.node_id, m.module
+    FROM node_module m JOIN build b ON b.id = m.build_id;
 CREATE VIEW operators AS
     SELECT b.case_id, b.name AS build, o.id AS op_id, o.name, o.type, o.implementation,
            o.conversion, o.nodes, o.inputs, o.outputs, o.flops, o.bytes
@@ -170,6 +188,12 @@ CREATE VIEW trials AS
            c.load AS machine_load, c.steal
     FROM trial t JOIN build b ON b.id = t.build_id
     LEFT JOIN conditions c ON c.case_id = b.case_id AND c.trial = t.trial;
+CREATE VIEW trial_figures AS
+    SELECT b.case_id, b.name AS build, f.trial, f.name, f.value
+    FROM trial_figure f JOIN build b ON b.id = f.build_id;
+CREATE VIEW waits AS
+    SELECT b.case_id, b.name AS build, w.trial, w.round, w.waited_ns
+    FROM burst_wait w JOIN build b ON b.id = w.build_id;
 CREATE VIEW runs AS
     SELECT b.case_id, b.name AS build, r.trial, r.run, r.round, r.profiled, r.latency_ns
     FROM run r JOIN build b ON b.id = r.build_id;

@@ -19,10 +19,13 @@ auto with_database(const fs::path& path, const Read& read) {
 
 void read_graph(Database& database, int id, Build& build) {
     select(
-        database, "SELECT name, type, tensors, shape FROM node WHERE build_id = ? ORDER BY id",
+        database,
+        "SELECT name, type, tensors, shape, coalesce(module, '') FROM node n "
+        "LEFT JOIN node_module m ON m.build_id = n.build_id AND m.node_id = n.id "
+        "WHERE n.build_id = ? ORDER BY id",
         [&](Row& row) {
             SourceNode& node = build.nodes.emplace_back();
-            row.into(node.name, node.type, node.tensors, node.shape);
+            row.into(node.name, node.type, node.tensors, node.shape, node.module);
         },
         id);
     select(
@@ -74,6 +77,15 @@ void read_bursts(Database& database, int id, Build& build, Trial& trial) {
         expect(burst.operator_ns.size() == (burst.profiled ? build.operators.size() : 0),
                "a burst lacks the times of some operators");
     }
+    select(
+        database, "SELECT round, waited_ns FROM burst_wait WHERE build_id = ? AND trial = ?",
+        [&](Row& row) {
+            const auto burst = std::ranges::find(trial.bursts, row.integer(), &Burst::round);
+            expect(burst != trial.bursts.end(), "a wait has no burst");
+            row.into(burst->waited_ns);
+            expect(burst->waited_ns >= 0, "a wait has a negative time");
+        },
+        id, trial.number);
 }
 
 void read_figures(Database& database, int id, Build& build) {
@@ -156,6 +168,9 @@ Build read_build(Database& database, Row& header) {
                 database,
                 "SELECT occasion, duration_ns FROM preparation WHERE build_id = ? AND trial = ?",
                 [&](Row& entry) { entry.into(trial.prepare_ns[entry.text()]); }, id, trial.number);
+            select(
+                database, "SELECT name, value FROM trial_figure WHERE build_id = ? AND trial = ?",
+                [&](Row& entry) { entry.into(trial.figures[entry.text()]); }, id, trial.number);
         },
         id);
     return build;
@@ -176,6 +191,12 @@ Case read_case(Database& database, Row& header) {
     select(
         database, "SELECT generated, guessed_sizes FROM case_input WHERE case_id = ?",
         [&](Row& row) { row.into(result.generated, result.guessed_sizes); }, result.id);
+    select(
+        database, "SELECT name, value FROM case_figure WHERE case_id = ?",
+        [&](Row& row) { row.into(result.figures[row.text()]); }, result.id);
+    select(
+        database, "SELECT machine FROM case_machine WHERE case_id = ?",
+        [&](Row& row) { row.into(result.machine); }, result.id);
     select(
         database, "SELECT settings FROM case_training WHERE case_id = ?",
         [&](Row& row) { row.into(result.training); }, result.id);

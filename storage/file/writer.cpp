@@ -22,6 +22,13 @@ void add_figures(SQLite::Database& database, int64_t id, const Build& build) {
     }
 }
 
+void put_case_figures(SQLite::Database& database, int case_id, const Figures& figures) {
+    Command put(database, "INSERT OR REPLACE INTO case_figure VALUES(?, ?, ?)");
+    for (const auto& [name, value] : figures) {
+        put(case_id, name, value);
+    }
+}
+
 void add_phases(SQLite::Database& database, int64_t id, const Build& build) {
     Command add(database, "INSERT INTO operator_phase VALUES(?, ?, ?, NULLIF(?, -1))");
     for (size_t op = 0; op < build.operators.size(); ++op) {
@@ -150,6 +157,11 @@ void ProfileWriter::add_case(const Case& model_case) {
             Command(*database_, "INSERT INTO case_training VALUES(?, ?)")(model_case.id,
                                                                           model_case.training);
         }
+        if (!model_case.machine.empty()) {
+            Command(*database_, "INSERT INTO case_machine VALUES(?, ?)")(model_case.id,
+                                                                         model_case.machine);
+        }
+        put_case_figures(*database_, model_case.id, model_case.figures);
         for (const Build& build : model_case.builds) {
             add_build(model_case.id, build);
         }
@@ -163,9 +175,13 @@ void ProfileWriter::add_build(int case_id, const Build& build) {
     build_ids_[{case_id, build.name}] = id;
 
     Command add_node(*database_, "INSERT INTO node VALUES(?, ?, ?, ?, ?, ?)");
+    Command add_module(*database_, "INSERT INTO node_module VALUES(?, ?, ?)");
     for (size_t i = 0; i < build.nodes.size(); ++i) {
         const SourceNode& node = build.nodes[i];
         add_node(id, i, node.name, node.type, node.tensors, node.shape);
+        if (!node.module.empty()) {
+            add_module(id, i, node.module);
+        }
     }
     Command add_operator(*database_,
                          "INSERT INTO operator VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
@@ -200,6 +216,11 @@ void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
     for (const auto& [occasion, duration_ns] : trial.prepare_ns) {
         add_preparation(build_id, trial.number, occasion, duration_ns);
     }
+    Command add_figure(*database_, "INSERT INTO trial_figure VALUES(?, ?, ?, ?)");
+    for (const auto& [name, value] : trial.figures) {
+        add_figure(build_id, trial.number, name, value);
+    }
+    Command add_wait(*database_, "INSERT INTO burst_wait VALUES(?, ?, ?, ?)");
     Command add_run(*database_, "INSERT INTO run VALUES(?, ?, ?, ?, ?, ?, ?)");
     Command add_time(*database_, "INSERT INTO operator_time VALUES(?, ?, ?, ?, ?)");
     int run = 0;
@@ -211,6 +232,9 @@ void ProfileWriter::add_record(int64_t build_id, const TrialRecord& record) {
         }
         for (size_t op = 0; op < burst.operator_ns.size(); ++op) {
             add_time(build_id, trial.number, burst.round, op, burst.operator_ns[op]);
+        }
+        if (burst.waited_ns > 0) {
+            add_wait(build_id, trial.number, burst.round, burst.waited_ns);
         }
     }
     Command add_event(*database_, "INSERT INTO event VALUES(?, ?, ?, ?, ?, ?, ?)");
@@ -230,6 +254,10 @@ void ProfileWriter::add_timeline(int case_id, const std::string& build,
         fill(timeline);
         timeline.finish();
     });
+}
+
+void ProfileWriter::set_figures(int case_id, const Figures& figures) {
+    transact([&] { put_case_figures(*database_, case_id, figures); });
 }
 
 void ProfileWriter::set_failure(int case_id, const std::string& build, const std::string& failure) {

@@ -46,6 +46,8 @@ public:
     /// All events of a build at once, in place of those of its trials. The case may come later.
     void add_timeline(int case_id, const std::string& build,
                       const std::function<void(TimelineWriter&)>& fill);
+    /// Replaces those of the same names.
+    void set_figures(int case_id, const Figures& figures);
     void set_failure(int case_id, const std::string& build, const std::string& failure);
     /// A warning that is already there is not repeated.
     void add_warning(const std::string& text);

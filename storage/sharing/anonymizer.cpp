@@ -25,7 +25,7 @@ constexpr auto kPlainKeys = std::to_array<std::string_view>({
 });
 constexpr auto kPlainIterations =
     std::to_array<std::string_view>({"none", "repetition", "run", "ProfilerStep", "model_run"});
-constexpr std::array kPlainRecording{"opscope", "started", "seed", "seconds"};
+constexpr std::array kPlainRecording{"opscope", "opscope commit", "started", "seed", "seconds"};
 constexpr const char* kLeftOut = "the reason was left out, as it may hold names";
 
 bool is_plain_setting(std::string_view key, std::string_view value) {
@@ -164,7 +164,11 @@ Build Anonymizer::copy(const Build& build, const Properties& build_names) {
                .scores = with_common_keys(build.scores),
                .figures = with_common_keys(build.figures)};
     for (const SourceNode& node : build.nodes) {
-        kept.nodes.push_back({alias(node.name, "node"), type(node.type), {}, node.shape});
+        kept.nodes.push_back({alias(node.name, "node"),
+                              type(node.type),
+                              {},
+                              node.shape,
+                              alias(node.module, "module")});
         for (const std::string& tensor : node.tensors) {
             kept.nodes.back().tensors.push_back(alias(tensor, "tensor"));
         }
@@ -174,7 +178,8 @@ Build Anonymizer::copy(const Build& build, const Properties& build_names) {
     }
     for (const Trial& trial : build.trials) {
         kept.trials.push_back({trial.number, trial.load_ns, trial.first_run_ns, trial.peak_bytes,
-                               trial.bursts, with_common_keys(trial.prepare_ns)});
+                               trial.bursts, with_common_keys(trial.prepare_ns),
+                               with_common_keys(trial.figures)});
     }
     const auto renamed = [&](const std::string& reference) {
         if (const auto found = build_names.find(reference); found != build_names.end()) {
@@ -205,7 +210,9 @@ Case Anonymizer::copy(const Case& model_case) {
               .conditions = model_case.conditions,
               .label = alias(model_case.label, "case"),
               .training = settings(model_case.training),
-              .generated = model_case.generated};
+              .generated = model_case.generated,
+              .figures = with_common_keys(model_case.figures),
+              .machine = descriptions(model_case.machine)};
     for (const auto& [axis, size] : model_case.guessed_sizes) {
         kept.guessed_sizes[alias(axis, "axis")] = size;
     }
