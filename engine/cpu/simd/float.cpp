@@ -225,24 +225,42 @@ Moments layer_norm_row(const float* in, const float* scale, const float* bias, f
     return {mean, inverse};
 }
 
-void max_of_rows_row(const float* const* rows, size_t count, float* out, size_t width) {
-    const Floats least = splat(count == 0 ? std::numeric_limits<float>::lowest() : -kInfinity);
-    size_t done = 0;
-    for (; done + kGroupSize * kLanes <= width; done += kGroupSize * kLanes) {
-        Group top = each([&]() HWY_ATTR { return least; });
+// NaN wins, which Max does not promise.
+HWY_INLINE void careful_max_of_rows(const float* const* rows, size_t count, float* out,
+                                    size_t first, size_t end) {
+    for_each_vector(end - first, [&](size_t i, size_t n) HWY_ATTR {
+        Floats top = splat(count == 0 ? std::numeric_limits<float>::lowest() : -kInfinity);
+        auto spoiled = hn::FirstN(kFloats, 0);
         for (size_t row = 0; row < count; ++row) {
-            top = each([](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }, top,
-                       load_group(rows[row] + done));
+            const Floats x = load(kFloats, rows[row] + first + i, n);
+            top = hn::Max(top, x);
+            spoiled = hn::Or(spoiled, hn::IsNaN(x));
         }
-        store_group(top, out + done);
-    }
-    for_each_vector(width - done, [&](size_t i, size_t n) HWY_ATTR {
-        Floats top = least;
-        for (size_t row = 0; row < count; ++row) {
-            top = hn::Max(top, load(kFloats, rows[row] + done + i, n));
-        }
-        store(kFloats, top, out + done + i, n);
+        store(kFloats, hn::IfThenElse(spoiled, splat(NAN), top), out + first + i, n);
     });
+}
+
+// A sum beside the maximum shows whether there may be a NaN, for less than a test of each element.
+void max_of_rows_row(const float* const* rows, size_t count, float* out, size_t width) {
+    constexpr size_t kStep = kGroupSize * kLanes;
+    size_t done = 0;
+    for (; count > 0 && done + kStep <= width; done += kStep) {
+        Group top = load_group(rows[0] + done);
+        Group sum = top;
+        for (size_t row = 1; row < count; ++row) {
+            const Group x = load_group(rows[row] + done);
+            top = each([](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); }, top, x);
+            sum = each([](Floats a, Floats b) HWY_ATTR { return hn::Add(a, b); }, sum, x);
+        }
+        const Floats total = hn::Add(hn::Add(sum.vectors[0], sum.vectors[1]),
+                                     hn::Add(sum.vectors[2], sum.vectors[3]));
+        if (hn::AllFalse(kFloats, hn::IsNaN(total))) {
+            store_group(top, out + done);
+        } else {
+            careful_max_of_rows(rows, count, out, done, done + kStep);
+        }
+    }
+    careful_max_of_rows(rows, count, out, done, width);
 }
 
 void sum_of_rows_row(const float* const* rows, size_t count, float scale, float* out,

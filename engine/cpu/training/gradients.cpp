@@ -59,7 +59,7 @@ void spread_maxima(const Window& window, Index pixel, Index stride, Index count,
         const bool first = !std::exchange(found, true);
         for (Index c = 0; c < count; ++c) {
             const float value = x[input * stride + c];
-            const bool wins = first || value > top[c];
+            const bool wins = first || (!(value <= top[c]) && !std::isnan(top[c]));  // NaN too
             top[c] = wins ? value : top[c];
             place[c] = wins ? input : place[c];
         }

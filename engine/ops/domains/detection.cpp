@@ -175,7 +175,7 @@ struct MaxPooler : Regions {
                 if constexpr (std::is_same_v<Real, float>) {
                     simd::max_of_rows(both.data(), both.size(), out, image[1]);
                 } else {
-                    std::transform(out, out + image[1], both[1], out, std::ranges::max);
+                    std::transform(out, out + image[1], both[1], out, Greatest());
                 }
             }
         }

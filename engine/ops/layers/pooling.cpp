@@ -1,5 +1,6 @@
 // Pooling. The kernels take channels-last f32 tensors, and f64 is a reduction of gathered taps.
 #include <algorithm>
+#include <cmath>
 
 #include "engine/core/parallel.h"
 #include "engine/cpu/simd/simd.h"
@@ -89,8 +90,8 @@ Cost pool_cost(const Context& context) {
             touched_bytes(context)};
 }
 
-// Where in the plain input each maximum lies. With storage_order=1, the spatial axes count
-// backward.
+// Where in the plain input each maximum lies, or the first NaN. With storage_order=1, the spatial
+// axes count backward.
 template <typename Real>
 Kernel positions_kernel(const Context& context) {
     const Window window = pool_window(context);
@@ -102,7 +103,9 @@ Kernel positions_kernel(const Context& context) {
                 for (auto i = static_cast<Index>(share.begin); i < share.end; ++i) {
                     Index best = -1;
                     window.for_each_tap(i, [&](Index /*tap*/, Index at) {
-                        best = best < 0 || io.in<Real>(0)[at] > io.in<Real>(0)[best] ? at : best;
+                        const Real* x = io.in<Real>(0);
+                        best =
+                            best < 0 || (!(x[at] <= x[best]) && !std::isnan(x[best])) ? at : best;
                     });
                     const Index pixel = best % (size(0) * size(1) * size(2));
                     const Index turned =
