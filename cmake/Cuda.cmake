@@ -3,14 +3,22 @@
 get_filename_component(OPSCOPE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 file(GLOB OPSCOPE_CUDA_SOURCES CONFIGURE_DEPENDS ${OPSCOPE_ROOT}/engine/cuda/library/*.cu
      ${OPSCOPE_ROOT}/engine/cuda/library/*.cpp ${OPSCOPE_ROOT}/profiler/cupti/*.cpp)
+# What the library, the command and the checker each compile for themselves.
+set(OPSCOPE_CUDA_SHARED_SOURCES ${OPSCOPE_ROOT}/engine/cuda/nvidia_libraries.cpp
+                                ${OPSCOPE_ROOT}/profiler/worker/timing_check.cpp)
+list(APPEND OPSCOPE_CUDA_SOURCES ${OPSCOPE_CUDA_SHARED_SOURCES})
 
 find_package(CUDAToolkit 13.0 QUIET)
 if(CUDAToolkit_FOUND)
+    # pip's nvidia-cudnn-cu13 comes last. It has the library only under its versioned name.
+    execute_process(COMMAND python3 -c "import sys; print(*sys.path[1:], sep=chr(59), end='')"
+                    OUTPUT_VARIABLE from_pip ERROR_QUIET)
+    list(TRANSFORM from_pip APPEND /nvidia/cudnn)
     set(hints HINTS ${CUDNN_ROOT} ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_TARGET_DIR})
     find_path(CUDNN_INCLUDE_DIR cudnn.h ${hints} PATH_SUFFIXES include
-              PATHS /usr/include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+              PATHS /usr/include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu ${from_pip})
     find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 ${hints} PATH_SUFFIXES lib lib64
-                 PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+                 PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu ${from_pip})
 endif()
 if(NOT TARGET CUDA::cupti OR NOT TARGET CUDA::cublas OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
     message(STATUS "No CUDA 13 with cuBLAS, CUPTI and cuDNN was found, so backend=cuda is left out")
@@ -55,5 +63,6 @@ target_compile_options(opscope-cuda PRIVATE
 if(OPSCOPE_WERROR)
     target_compile_options(opscope-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
-target_link_libraries(opscope-cuda PRIVATE CUDA::cudart CUDA::cublas CUDA::cupti cuDNN)
-target_link_options(opscope-cuda PRIVATE LINKER:--no-undefined LINKER:--allow-shlib-undefined)
+# CUPTI is loaded by hand. It is named for its headers, and to put its folder on the search path.
+target_link_libraries(opscope-cuda PRIVATE CUDA::cudart CUDA::cublas CUDA::cupti cuDNN ${CMAKE_DL_LIBS})
+target_link_options(opscope-cuda PRIVATE LINKER:--as-needed,--no-undefined,--allow-shlib-undefined)

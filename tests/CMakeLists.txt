@@ -7,6 +7,7 @@ set_source_files_properties(storage/timeline_test.cpp PROPERTIES
     COMPILE_DEFINITIONS OPSCOPE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(unit_tests opscope)
 add_custom_target(tests DEPENDS unit_tests)
+add_custom_target(headless DEPENDS opscope)  # what that archive holds
 
 if(OPSCOPE_GUI)
     file(GLOB window_sources CONFIGURE_DEPENDS views/*.cpp)

@@ -1,12 +1,8 @@
 // The commands that use the engine directly, with no recording.
-#include <nlohmann/json.hpp>
-
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
-#include "app/cli/operator_list.h"
 #include "app/cli/training_run.h"
 #include "common/text.h"
-#include "engine/cpu/backend.h"
 #include "engine/formats/onnx.h"
 #include "engine/load_model.h"
 #include "engine/runtime/calibration.h"
@@ -16,9 +12,7 @@
 #include "engine/runtime/session.h"
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
-#include "profiler/protocol/protocol.h"
-#include "profiler/recording/machine.h"
-#include "storage/database/schema.h"
+#include "profiler/request/runtimes.h"
 
 namespace opscope::cli {
 namespace {
@@ -124,12 +118,17 @@ int run_once(engine::Graph graph, const engine::Inputs& inputs, const engine::Op
 }  // namespace
 
 int run(const Flags& flags) {
-    const profiler::BuildSpec spec = profiler::parse_builds(flags.builds, flags.threads).front();
+    const profiler::BuildSpec spec = profiler::for_model(
+        profiler::parse_builds(flags.builds, flags.threads).front(), flags.files[0]);
+    const std::string& name = spec.model.empty() ? flags.files[0] : spec.model;
+    require(
+        !profiler::is_program(name),
+        "`opscope run` uses the built-in engine, which reads no PyTorch model; export it to ONNX");
     require(spec.worker.empty() && spec.other_runtime().empty(),
             "`opscope run` uses the built-in engine; drop the key '{}'",
             spec.worker.empty() ? "runtime" : "worker");
     const engine::Options options = engine::parse_options(spec.options);
-    FedModel model = model_with_inputs(spec.model.empty() ? flags.files[0] : spec.model, flags);
+    FedModel model = model_with_inputs(name, flags);
     if (!flags.train) {
         require_room(flags.output, "output", model.graph.outputs.size(), flags.force);
     }
@@ -192,55 +191,6 @@ int zoo(const Flags& flags) {
     }
     write_file(flags.output, engine::encode_onnx(engine::settled(engine::zoo_model(name)), name),
                flags.force);
-    return kDone;
-}
-
-int info(const Flags& flags) {
-    if (flags.operators) {
-        print_result(operator_list());
-        return kDone;
-    }
-    std::vector<std::string_view> operators;
-    std::ranges::transform(engine::public_operators(), std::back_inserter(operators),
-                           &engine::Operator::name);
-    std::vector<std::string> backends;
-    std::vector<std::string> saturating;
-    for (const char* name : {"onednn", "openblas"}) {
-        if (engine::library_versions().contains(name)) {
-            backends.emplace_back(name);
-            const engine::BackendKind kind = engine::parse_options({{"backend", name}}).backend;
-            if (engine::integer_product_saturates(kind, engine::DType::U8)) {
-                saturating.emplace_back(name);
-            }
-        }
-    }
-    const nlohmann::ordered_json facts{{"version", OPSCOPE_VERSION},
-                                       {"profile_format", storage::kFormatVersion},
-                                       {"worker_protocol", profiler::kProtocolVersion},
-                                       {"machine", profiler::describe_machine()},
-                                       {"libraries", engine::library_versions()},
-                                       {"backends", backends},
-                                       {"backends_whose_int8_saturates", saturating},
-                                       {"build_keys", profiler::build_keys()},
-                                       {"operators", operators}};
-    if (flags.format == "json") {
-        print_result(facts.dump(1) + '\n');
-        return kDone;
-    }
-    for (const auto& [key, value] : facts.items()) {
-        std::string text = join(split(key, "_"), " ") + ":";
-        if (value.is_object()) {
-            for (const auto& [name, entry] : value.items()) {
-                text += fmt::format("\n  {}: {}", name, entry.get<std::string>());
-            }
-        } else if (value.is_array()) {
-            text +=
-                " " + (value.empty() ? "none" : join(value.get<std::vector<std::string>>(), ", "));
-        } else {
-            text += " " + (value.is_string() ? value.get<std::string>() : value.dump());
-        }
-        print_result(text + '\n');
-    }
     return kDone;
 }
 

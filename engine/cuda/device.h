@@ -67,7 +67,8 @@ public:
     /// Waits for all work, and tells of the last fault in it.
     virtual std::optional<Fault> synchronize() = 0;
 
-    /// `index_bits` is 32 or 64. Nothing for a convolution that cuDNN cannot do.
+    /// `index_bits` is 32 or 64. Nothing for bf16 on a card that lacks it, or for a convolution
+    /// that cuDNN cannot do.
     virtual std::optional<Task> prepare(const Problem& problem, int index_bits) = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include "common/environment.h"
 #include "common/files.h"
+#include "engine/cuda/nvidia_libraries.h"
 
 namespace opscope::engine {
 namespace {
@@ -32,13 +33,7 @@ void* load_library() {
         throw std::runtime_error(fmt::format(
             "{} is missing; it is built wherever the CUDA Toolkit and cuDNN are found", path));
     }
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) {
-        throw std::runtime_error(
-            fmt::format("{}; install the CUDA Toolkit and cuDNN, or add them to LD_LIBRARY_PATH",
-                        dlerror()));  // NOLINT(concurrency-mt-unsafe): glibc's is by thread
-    }
-    return library;
+    return gpu::load_cuda_library(path);
 }
 
 Memory required(Memory memory, size_t bytes, std::string_view kind) {
@@ -65,6 +60,10 @@ void* cuda_function(const char* name) {
             fmt::format("{} is not Opscope's CUDA library", cuda_library_path()));
     }
     return function;
+}
+
+const gpu::Card& the_card() {
+    return *reinterpret_cast<gpu::OpenCard>(cuda_function(gpu::kOpenCard))();
 }
 
 gpu::Device& the_gpu() try {

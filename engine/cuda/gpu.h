@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/core/tensor.h"
+#include "engine/cuda/card.h"
 #include "engine/cuda/device.h"
 #include "engine/graph/graph.h"
 
@@ -15,7 +16,8 @@ std::string cuda_library_path();
 /// A function of that library, which is loaded if need be.
 void* cuda_function(const char* name);
 
-/// Throws, with what is missing, unless there is a library, a driver and a device.
+/// Both throw, with what is missing, unless there is a library, a driver and a device.
+const gpu::Card& the_card();
 gpu::Device& the_gpu();
 
 /// Both throw an `InputError` when there is not that much.

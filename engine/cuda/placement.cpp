@@ -23,17 +23,21 @@ bool is_view(const Context& context) {
            (op == "Cast" && context.in(0).dtype == context.out().dtype);
 }
 
-void warn_of_limits(Graph& graph, const Node& node) {
+void warn_of_limits(Graph& graph, const Node& node, const Kernel& kernel, const Options& options) {
     if (node.attributes.has(kCalibrated) && graph.type(node.inputs[kData]).dtype == DType::U8) {
         graph.warn(
             "cuBLAS has no u8 input, so shifted levels are moved back to s8, and quant=shifted "
             "runs the same product as quant=signed");
     }
-    if ((node.op == "Conv" || node.op == kFusedConv) &&
-        graph.type(node.inputs[kData]).dtype == DType::BF16) {
+    const bool is_layer = std::ranges::count(kernel.keys, "precision") > 0;
+    if (is_layer && graph.type(node.inputs[kData]).dtype == DType::BF16 &&
+        kernel.implementation.find(":bf16") == std::string::npos) {
         graph.warn(
-            "precision=bf16 is emulated in the GPU's convolutions: operands are rounded and then "
-            "multiplied in f32, so the accuracy holds and the time does not");
+            "precision=bf16 is emulated in layers for which this GPU has no such kernel: operands "
+            "are rounded and then multiplied in f32, so the accuracy holds and the time does not");
+    }
+    if (options.tf32 && !the_card().has_tf32) {
+        graph.warn("tf32=on has no effect: it needs sm_80, and no NVIDIA_TF32_OVERRIDE=0");
     }
 }
 
@@ -60,7 +64,7 @@ std::vector<PlacedNode> Placer::place(Graph& graph, Node node, const Options& op
                 id = brought(graph, id, place, steps);
             }
         }
-        on_device ? warn_of_limits(graph, node) : void(++on_host_[node.type()]);
+        on_device ? warn_of_limits(graph, node, kernel, options) : void(++on_host_[node.type()]);
     }
     std::vector<PlacedNode> after;
     for (ValueId& id : node.outputs) {

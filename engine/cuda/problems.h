@@ -222,7 +222,8 @@ enum class Pass : uint8_t {
     WeightGradient,  ///< from the data and the result's gradient
 };
 
-/// Symmetric, with weights as (out channel, tap, in channel). All is f32, or f16 with f32 sums.
+/// Symmetric, with weights as (out channel, tap, in channel). All has one real type, and the sums
+/// are f32.
 struct Convolution {
     Images images;
     int64_t out_channels = 0;
@@ -230,12 +231,13 @@ struct Convolution {
     Type type = Type::F32;
     bool tf32 = false;
     Pass pass = Pass::Forward;
+    bool channels_first = false;  ///< in the images, and before the taps in the weights
 };
 
 enum class Pool : uint8_t { Max, Average, AverageWithPadding, Sum };
 
-/// Going `backward`, from the result's gradient, and for `Max` the data. Of equal maxima, the
-/// first gets the gradient.
+/// Going `backward`, from the result's gradient, and for `Max` the data. NaN counts as the
+/// greatest, and of equal maxima the first gets the gradient.
 struct Pooling {
     Images images;
     Pool pool = Pool::Max;

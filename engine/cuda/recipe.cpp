@@ -20,7 +20,8 @@ std::byte* written_address(const Slot& slot, const Buffers& io) {
 const GpuOperator* find_gpu_operator(std::string_view name) {
     for (const auto family :
          {gpu_element_operators(), gpu_movement_operators(), gpu_line_operators(),
-          gpu_layer_operators(), gpu_integer_operators(), gpu_training_operators()}) {
+          gpu_layer_operators(), gpu_convolution_operators(), gpu_integer_operators(),
+          gpu_training_operators()}) {
         if (const auto row = std::ranges::find(family, name, &GpuOperator::name);
             row != family.end()) {
             return &*row;

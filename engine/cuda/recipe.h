@@ -70,6 +70,7 @@ std::span<const GpuOperator> gpu_element_operators();
 std::span<const GpuOperator> gpu_movement_operators();
 std::span<const GpuOperator> gpu_line_operators();
 std::span<const GpuOperator> gpu_layer_operators();
+std::span<const GpuOperator> gpu_convolution_operators();
 std::span<const GpuOperator> gpu_integer_operators();
 std::span<const GpuOperator> gpu_training_operators();
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "storage/profile.h"
@@ -12,6 +13,7 @@ namespace opscope::profiler {
 struct Ceilings {
     double flops_per_s = 0;
     double bytes_per_s = 0;
+    std::string arithmetic = "f32";  ///< on a GPU, that of the build's products
 
     /// The intensity from which arithmetic, and not memory, is the limit.
     [[nodiscard]] double ridge() const { return flops_per_s / bytes_per_s; }

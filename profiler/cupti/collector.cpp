@@ -1,4 +1,5 @@
-// Watches the GPU through CUPTI's activity records, or where that is refused, with CUDA events.
+// Watches the GPU through CUPTI's activity records, or where those fail, with CUDA events.
+#include <algorithm>
 #include <cmath>
 #include <mutex>
 #include <utility>
@@ -6,6 +7,7 @@
 #include "common/clock.h"
 #include "engine/cuda/library/stream.h"
 #include "profiler/cupti/records.h"
+#include "profiler/worker/timing_check.h"
 
 namespace opscope::gpu {
 namespace {
@@ -13,7 +15,7 @@ namespace {
 void check(CUptiResult status, const char* doing) {
     if (status != CUPTI_SUCCESS) {
         const char* name = nullptr;
-        const bool named = cuptiGetResultString(status, &name) == CUPTI_SUCCESS && name != nullptr;
+        const bool named = cupti().result_name(status, &name) == CUPTI_SUCCESS && name != nullptr;
         throw std::runtime_error(std::string("CUPTI failed in ") + doing + ": " +
                                  (named ? name : std::to_string(status)));
     }
@@ -54,8 +56,8 @@ public:
         }
     }
 
-    Collected decode() {
-        Records records;
+    Collected decode(const ClockLink& clocks) {
+        Records records(clocks);
         std::unique_lock lock(mutex_);
         for (const std::span<uint8_t> buffer : std::exchange(filled_, {})) {
             lock.unlock();
@@ -80,40 +82,85 @@ constexpr std::array kKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                             CUPTI_ACTIVITY_KIND_DRIVER,
                             CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION};
 
+// The libraries ask these around every launch. Each record of one would slow the host, and none
+// queues work.
+constexpr std::array kRuntimeQueries{
+    CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaDeviceGetAttribute_v5000,
+    CUPTI_RUNTIME_TRACE_CBID_cudaFuncGetAttributes_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaFuncSetAttribute_v9000,
+    CUPTI_RUNTIME_TRACE_CBID_cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags_v7000,
+    CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v2_v11030,
+    CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetCaptureInfo_v12030,
+    CUPTI_RUNTIME_TRACE_CBID_cudaStreamGetPriority_v5050,
+    CUPTI_RUNTIME_TRACE_CBID_cudaStreamIsCapturing_v10000};
+constexpr std::array kDriverQueries{CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+                                    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+                                    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
+                                    CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
+                                    CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+                                    CUPTI_DRIVER_TRACE_CBID_cuFuncGetAttribute,
+                                    CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute,
+                                    CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction,
+                                    CUPTI_DRIVER_TRACE_CBID_cuKernelGetName,
+                                    CUPTI_DRIVER_TRACE_CBID_cuStreamGetCaptureInfo_v3,
+                                    CUPTI_DRIVER_TRACE_CBID_cuStreamGetCtx,
+                                    CUPTI_DRIVER_TRACE_CBID_cuStreamIsCapturing};
+
+// Of a few tries, the one that was held up least.
+ClockReading read_clocks() {
+    ClockReading best;
+    int64_t least_ns = INT64_MAX;
+    for (int turn = 0; turn < 5; ++turn) {
+        uint64_t cupti_ns = 0;
+        const int64_t before = now_ns();
+        check(cupti().timestamp(&cupti_ns), "reading its clock");
+        if (const int64_t took_ns = now_ns() - before; took_ns < least_ns) {
+            least_ns = took_ns;
+            best = {before + took_ns / 2, cupti_ns};
+        }
+    }
+    return best;
+}
+
 class CuptiCollector final : public Collector {
 public:
-    // Subscribing shows whether another profiler has the process. The clock must be set before any
-    // kind of record is enabled. Trying those shows the remaining refusals.
+    // Subscribing shows whether another profiler has the process.
     CuptiCollector() {
         CUpti_SubscriberHandle subscriber = nullptr;
         const auto ignore = [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {};
-        check(cuptiSubscribe(&subscriber, ignore, nullptr), "subscribing");
-        check(
-            cuptiActivityRegisterTimestampCallback([] { return static_cast<uint64_t>(now_ns()); }),
-            "setting its clock");
-        check(cuptiActivityRegisterCallbacks(Mailbox::lend, Mailbox::take_back), "taking buffers");
-        start(0);
-        stop();
+        check(api_->subscribe(&subscriber, ignore, nullptr), "subscribing");
+        check(api_->register_buffers(Mailbox::lend, Mailbox::take_back), "taking buffers");
     }
+    CuptiCollector(const CuptiCollector&) = delete;
+    CuptiCollector& operator=(const CuptiCollector&) = delete;
+    // Only one that has failed ever ends, and it may have been recording.
+    ~CuptiCollector() override { std::ranges::for_each(kKinds, api_->disable); }
 
     [[nodiscard]] std::string refusal() const override { return {}; }
 
+    // Enabling a kind enables all its calls again. One that cannot be left out does no other harm.
     void start(size_t /*marks*/) override {
-        for (size_t i = 0; i < kKinds.size(); ++i) {
-            const CUptiResult status = cuptiActivityEnable(kKinds[i]);
-            if (status != CUPTI_SUCCESS) {
-                disable(i);
-            }
-            check(status, "enabling records");
+        for (const CUpti_ActivityKind kind : kKinds) {
+            check(api_->enable(kind), "enabling records");
         }
+        for (const CUpti_CallbackId query : kRuntimeQueries) {
+            api_->enable_runtime_call(query, 0);
+        }
+        for (const CUpti_CallbackId query : kDriverQueries) {
+            api_->enable_driver_call(query, 0);
+        }
+        started_ = read_clocks();
     }
 
     void mark(uint64_t id) override {
         if (std::exchange(marked_, id != 0)) {
-            check(cuptiActivityPopExternalCorrelationId(kMarkKind, nullptr), "ending a mark");
+            check(api_->pop_mark(kMarkKind, nullptr), "ending a mark");
         }
         if (marked_) {
-            check(cuptiActivityPushExternalCorrelationId(kMarkKind, id), "setting a mark");
+            check(api_->push_mark(kMarkKind, id), "setting a mark");
         }
     }
 
@@ -121,22 +168,21 @@ public:
     Collected stop() override {
         mark(0);
         check(cudaStreamSynchronize(device_stream().handle), "the queued work");
-        disable(kKinds.size());
-        check(cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), "flushing");
-        Collected collected = Mailbox::only().decode();
+        const ClockLink clocks{started_, read_clocks()};
+        for (const CUpti_ActivityKind kind : kKinds) {
+            check(api_->disable(kind), "disabling records");
+        }
+        check(api_->flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED), "flushing");
+        Collected collected = Mailbox::only().decode(clocks);
         size_t dropped = 0;
-        check(cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped), "counting lost records");
+        check(api_->count_dropped(nullptr, 0, &dropped), "counting lost records");
         collected.dropped += static_cast<int64_t>(dropped);
         return collected;
     }
 
 private:
-    static void disable(size_t count) {
-        for (const CUpti_ActivityKind kind : std::span(kKinds).first(count)) {
-            check(cuptiActivityDisable(kind), "disabling records");
-        }
-    }
-
+    const CuptiApi* api_ = &cupti();
+    ClockReading started_;
     bool marked_ = false;
 };
 
@@ -192,10 +238,20 @@ private:
     int64_t origin_ns_ = 0;
 };
 
+Collector& event_collector() {
+    static Collector& only = *new EventCollector("CUDA events were asked for");
+    return only;
+}
+
 Collector* best_collector() {
-    device_stream();  // a missing device is no refusal
+    Device& device = opened_device();  // a missing one is no refusal
     try {
-        return new CuptiCollector;
+        auto collector = std::make_unique<CuptiCollector>();
+        const std::string fault = quick_timing_fault(device, *collector, event_collector());
+        if (!fault.empty()) {
+            throw std::runtime_error("CUPTI failed its check: " + fault);
+        }
+        return collector.release();
     } catch (const std::runtime_error& error) {
         return new EventCollector(error.what());
     }
@@ -208,10 +264,8 @@ extern "C" [[gnu::visibility("default")]] Collector* opscope_cuda_collector() {
     return &only;
 }
 
-/// For checking one against the other.
 extern "C" [[gnu::visibility("default")]] Collector* opscope_cuda_event_collector() {
-    static Collector& only = *new EventCollector("CUDA events were asked for");
-    return &only;
+    return &event_collector();
 }
 
 }  // namespace opscope::gpu

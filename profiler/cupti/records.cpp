@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <memory>
 
@@ -57,7 +58,7 @@ Label label_of(const CUpti_ActivityAPI& call) {
     const char* known = nullptr;
     const auto domain = call.kind == CUPTI_ACTIVITY_KIND_RUNTIME ? CUPTI_CB_DOMAIN_RUNTIME_API
                                                                  : CUPTI_CB_DOMAIN_DRIVER_API;
-    if (cuptiGetCallbackName(domain, call.cbid, &known) != CUPTI_SUCCESS || known == nullptr) {
+    if (cupti().call_name(domain, call.cbid, &known) != CUPTI_SUCCESS || known == nullptr) {
         return {Label::Kind::Api, "call " + std::to_string(call.cbid)};
     }
     const std::string name = known;
@@ -76,10 +77,27 @@ auto either(const Map& map, uint32_t first, uint32_t second, typename Map::mappe
 
 }  // namespace
 
+// Under WSL the two clocks run at rates that differ by up to 0.05%.
+std::optional<int64_t> ClockLink::on_host(uint64_t cupti_ns) const {
+    constexpr int64_t kMarginNs = 100'000'000;
+    const auto since = static_cast<int64_t>(cupti_ns - first.cupti_ns);
+    const auto span = static_cast<int64_t>(last.cupti_ns - first.cupti_ns);
+    const int64_t drift = last.host_ns - first.host_ns - span;
+    if (std::abs(drift) > 100'000 + span / 1000 || since < -kMarginNs || since > span + kMarginNs) {
+        return std::nullopt;
+    }
+    const double share =
+        static_cast<double>(since) / static_cast<double>(std::max<int64_t>(span, 1));
+    return first.host_ns + since +
+           std::llround(std::clamp(share, 0.0, 1.0) * static_cast<double>(drift));
+}
+
 template <typename Record, typename Make>
 void Records::add_timed(const Record& record, const Key& key, const Make& make_label,
                         uint32_t runtime_correlation) {
-    if (record.start == 0 || record.end < record.start) {
+    const std::optional<int64_t> start_ns = clocks_.on_host(record.start);
+    if (record.start == 0 || record.end < record.start || !start_ns ||
+        !clocks_.on_host(record.end)) {
         ++collected_.untimed;
         return;
     }
@@ -88,7 +106,7 @@ void Records::add_timed(const Record& record, const Key& key, const Make& make_l
         collected_.labels.push_back(make_label());
     }
     timed_.push_back(
-        {{entry->second, 0, static_cast<int64_t>(record.start), static_cast<int64_t>(record.end)},
+        {{entry->second, 0, *start_ns, *start_ns + static_cast<int64_t>(record.end - record.start)},
          record.correlationId,
          runtime_correlation});
 }
@@ -130,8 +148,7 @@ void Records::decode(const CUpti_Activity& record) {
 void Records::add(std::span<uint8_t> buffer) {
     CUpti_Activity* record = nullptr;
     while (!buffer.empty()) {
-        const CUptiResult status =
-            cuptiActivityGetNextRecord(buffer.data(), buffer.size(), &record);
+        const CUptiResult status = cupti().next_record(buffer.data(), buffer.size(), &record);
         if (status != CUPTI_SUCCESS) {
             collected_.dropped += status == CUPTI_ERROR_MAX_LIMIT_REACHED ? 0 : 1;
             return;

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/text.h"
+#include "profiler/report/gpu_notes.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {
@@ -36,6 +39,7 @@ std::vector<std::string> time_notes(const Side& side) {
             "CUPTI lost {:.0f} of its records of {}, so some operators' times may be wrong.", lost,
             side.label));
     }
+    std::ranges::move(gpu_notes(side), std::back_inserter(notes));
     return notes;
 }
 

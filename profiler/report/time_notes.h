@@ -8,7 +8,7 @@
 
 namespace opscope::profiler {
 
-/// For a GPU also its memory, and the records that were lost. Empty for a recording on the CPU.
+/// For a GPU also its memory, lost records and clocks. Empty for a recording on the CPU.
 std::vector<std::string> time_notes(const Side& side);
 
 }  // namespace opscope::profiler

@@ -30,7 +30,7 @@ struct Collected {
     std::vector<Label> labels;
     std::vector<Activity> activities;  ///< in order of their start
     int64_t dropped = 0;               ///< records that were lost
-    int64_t untimed = 0;               ///< and those that came with no time
+    int64_t untimed = 0;               ///< and those that came with no time, or an impossible one
 };
 
 /// Between `start` and `stop`, nothing in it waits for the device.
@@ -54,6 +54,8 @@ public:
 
 /// The library's entry, by this name. The collector lives as long as the process.
 inline constexpr const char* kOpenCollector = "opscope_cuda_collector";
+/// Another, which always takes CUDA events, for checking the first.
+inline constexpr const char* kOpenEventCollector = "opscope_cuda_event_collector";
 using OpenCollector = Collector* (*)();
 
 }  // namespace opscope::gpu

@@ -1,6 +1,7 @@
 #include "profiler/worker/gpu_runs.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/clock.h"
 #include "profiler/statistics/statistics.h"
@@ -203,6 +204,24 @@ storage::Properties gpu_versions() {
     storage::Properties versions = engine::the_gpu().describe();
     versions["gpu timing"] = collector().refusal().empty() ? "CUPTI" : "CUDA events";
     return versions;
+}
+
+void GpuMonitor::sample(bool profiled) {
+    if (profiled) {
+        samples_["gpu_timed_by_events"].push_back(collector().refusal().empty() ? 0 : 1);
+    }
+    for (const auto& [name, value] : engine::the_card().read_sensors()) {
+        samples_[name].push_back(value);
+    }
+}
+
+storage::Figures GpuMonitor::figures() const {
+    storage::Figures means;
+    for (const auto& [name, values] : samples_) {
+        means[name] =
+            std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+    }
+    return means;
 }
 
 }  // namespace opscope::profiler

@@ -1,6 +1,7 @@
 // Every gradient rule on the double, against the CPU's, which finite differences check.
 #include <set>
 
+#include "engine/ops/training/backward.h"
 #include "tests/cuda/on_the_double.h"
 #include "tests/engine/gradient_cases.h"
 
@@ -37,6 +38,23 @@ TEST_F(OnTheDouble, EveryGradientIsAsOnTheCpu) {
                                        "ConvGradWeights", "Drop", "FrozenBatchNormGrad",
                                        "GatherGrad", "LayerNormGrad", "MatMulTransposed",
                                        "MaxPoolGrad", "SoftmaxGrad", "Steps", "StepsGrad"}));
+}
+
+TEST_F(OnTheDouble, TheFirstNanOfAWindowGetsTheGradient) {
+    Builder net;
+    const ValueId x = fixed_input(net, "x", {1, 1, 12});
+    const ValueId dy = fixed_input(net, "dy", {1, 1, 4});
+    const Graph graph = net.finish({net.add(
+        kMaxPoolGrad, "dx", {dy, x}, {{{"kernel_shape", Shape{3}}, {"strides", Shape{3}}}})});
+    const Tensors inputs{{"x", Tensor({DType::F32, {1, 1, 12}})},
+                         {"dy", Tensor({DType::F32, {1, 1, 4}})}};
+    std::ranges::copy(std::array<float, 12>{NAN, 9, 1, 9, NAN, NAN, 1, 9, NAN, 1, 9, 9},
+                      inputs[0].tensor.data<float>());
+    std::ranges::copy(std::array<float, 4>{1, 2, 3, 4}, inputs[1].tensor.data<float>());
+    for (const BackendKind backend : {BackendKind::OpenBlas, BackendKind::Cuda}) {
+        EXPECT_THAT(outputs_of(graph, {.backend = backend}, inputs)[0].tensor.to_doubles(),
+                    ElementsAre(1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 4, 0));
+    }
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/core/conversion.h"
+#include "engine/cuda/ceilings.h"
 #include "engine/load_model.h"
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/model.h"
@@ -47,7 +48,8 @@ std::vector<Tensor> run_apart(const Plan& plan) {
 }
 
 // Every step must be on the device. Seeds alternate between the widths, and then between the forms.
-void expect_as_on_cpu(const Graph& graph, int seed, double tolerance, Options options = {}) {
+void expect_as_on_cpu(const Graph& graph, int seed, double tolerance, Options options = {},
+                      std::optional<double> for_first_output = {}) {
     SCOPED_TRACE(seed);
     const Tensors inputs = make_inputs(graph, {.seed = static_cast<uint64_t>(seed)}).tensors;
     options.backend = BackendKind::OpenBlas;
@@ -64,7 +66,8 @@ void expect_as_on_cpu(const Graph& graph, int seed, double tolerance, Options op
     const Tensors planned = outputs_of(session);
     for (size_t i = 0; i < expected.size(); ++i) {
         ASSERT_EQ(apart[i].type(), expected[i].tensor.type()) << expected[i].name;
-        EXPECT_LE(relative_error(apart[i], expected[i].tensor.to_doubles()), tolerance)
+        EXPECT_LE(relative_error(apart[i], expected[i].tensor.to_doubles()),
+                  i == 0 ? for_first_output.value_or(tolerance) : tolerance)
             << expected[i].name;
         EXPECT_EQ(planned[i].tensor.to_doubles(), apart[i].to_doubles()) << expected[i].name;
     }
@@ -278,9 +281,9 @@ TEST_F(OnTheDouble, LayersInEveryArithmetic) {
         expect_as_on_cpu(graph, seed, 1e-5);
         expect_as_on_cpu(graph, seed, 1e-5,
                          {.quant = seed % 4 < 2 ? Quantization::Signed : Quantization::Shifted});
-        // cuDNN rounds its f16 result once more.
-        expect_as_on_cpu(graph, seed, seed % 2 == 0 ? 0x1p-9 : 1e-5,
-                         {.precision = seed % 2 == 0 ? DType::F16 : DType::BF16});
+        // cuDNN rounds its sums to the operands' type. Nothing else may differ.
+        expect_as_on_cpu(graph, seed, 1e-5, {.precision = seed % 2 == 0 ? DType::F16 : DType::BF16},
+                         seed % 2 == 0 ? 0x1p-9 : 0x1p-6);
     }
 }
 
@@ -313,18 +316,39 @@ TEST_F(OnTheDouble, AChangingBatchKeepsTheLibrariesAndTheWeights) {
                   1e-5);
         std::vector<std::string> libraries;
         for (const Step& step : model.session().plan().steps()) {
-            if (!step.kernel.implementation.starts_with("cuda:") && step.kernel.run) {
+            if (step.kernel.implementation.ends_with(":f32")) {
                 libraries.push_back(step.kernel.implementation);
                 workspaces.insert(step.kernel.scratch_bytes);
             }
         }
-        EXPECT_THAT(libraries, ElementsAre("cudnn:convolution_1:f32", "cublas:gemm:f32"));
+        EXPECT_THAT(libraries,
+                    ElementsAre("cuda:transpose:i64 + cudnn:convolution_1:f32", "cublas:gemm:f32"));
     }
     EXPECT_EQ(model.plan_count(), 3);
-    EXPECT_THAT(workspaces, ElementsAre(0, 65, 71, 364));  // as the double asks, by the batch
+    constexpr size_t kImage = sizeof(float) * 64 * 3 * 3;  // which is turned in scratch memory
+    // The rest is as the double asks, by the batch.
+    EXPECT_THAT(workspaces, ElementsAre(0, kImage + 65, 7 * kImage + 71, 300 * kImage + 364));
     const Tensor weights = random_floats({5}, 0, 0, 1);
     const Tensor first = weights_on_gpu(weights);
     EXPECT_EQ(weights_on_gpu(weights), first);
+}
+
+TEST_F(OnTheDouble, AWindowTooLargeForCudnnGoesToOurKernel) {
+    const auto name_for = [](int64_t taps) {
+        return the_gpu().prepare(gpu::Pooling{{1, 4, {{{}, {}, {taps, 1, taps}}}}}, 64)->name;
+    };
+    EXPECT_EQ(name_for(49), "cudnn:pooling");
+    EXPECT_EQ(name_for(1100), "cuda:pool");
+}
+
+TEST_F(OnTheDouble, CeilingsAreMeasuredOnVariedNumbers) {
+    for (const DType dtype : {DType::F32, DType::F16, DType::BF16, DType::I8}) {
+        const std::vector<double> values = downloaded(ceiling_operand(dtype, 9000)).to_doubles();
+        ASSERT_GE(values.size(), 9000);
+        const std::set<double> last(values.end() - 500, values.end());
+        EXPECT_GT(last.size(), 100) << name_of(dtype);
+        EXPECT_LT(*last.begin() * *last.rbegin(), -1) << name_of(dtype);
+    }
 }
 
 TEST_F(OnTheDouble, TheHostWaitsOnlyForOutputs) {

@@ -49,8 +49,9 @@ Bytes mark(uint32_t correlation, uint64_t id, CUpti_ExternalCorrelationKind kind
                                                       kind, id, correlation});
 }
 
-Collected decoded(const std::vector<Bytes>& all, size_t per_buffer = 100) {
-    Records records;
+Collected decoded(const std::vector<Bytes>& all, size_t per_buffer = 100,
+                  const ClockLink& clocks = {{0, 0}, {2000, 2000}}) {
+    Records records(clocks);
     for (size_t first = 0; first < all.size(); first += per_buffer) {
         Bytes buffer;
         for (size_t i = first; i < std::min(first + per_buffer, all.size()); ++i) {
@@ -115,6 +116,33 @@ TEST(CuptiRecords, UntimedOnesAreCountedAndUncorrelatedOnesKept) {
                                          mark(3, 6, CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM1)});
     EXPECT_EQ(collected.untimed, 2);
     EXPECT_THAT(lines_of(collected), ElementsAre("i 0 10-20 -1", "(unnamed kernel) 0 30-35 -1"));
+}
+
+constexpr uint64_t kCalendarNs = 1'790'000'000'000'000'000;
+constexpr int64_t kSecondNs = 1'000'000'000;
+
+TEST(CuptiRecords, TimesMoveToTheHostsClockAndKeepTheirLength) {
+    // Over this second, the host's clock gains 400 us.
+    const ClockLink clocks{{5000, kCalendarNs},
+                           {5000 + kSecondNs + 400'000, kCalendarNs + kSecondNs}};
+    const uint64_t quarter = kCalendarNs + kSecondNs / 4;
+    const Collected collected =
+        decoded({kernel(1, kCalendarNs + 1, kCalendarNs + 8, "a"),
+                 kernel(2, quarter, quarter + 1'000'000, "b"), kernel(3, 6000, 6100, "elsewhere"),
+                 kernel(4, quarter, 2 * kCalendarNs, "endless")},
+                100, clocks);
+    EXPECT_THAT(lines_of(collected), ElementsAre("a 0 5001-5008 -1", "b 0 250105000-251105000 -1"));
+    EXPECT_EQ(collected.untimed, 2);
+}
+
+TEST(CuptiRecords, NoneCountsIfTheCalendarWasSetMeanwhile) {
+    for (const int64_t step_ns : {-2 * kSecondNs, -kSecondNs / 100, kSecondNs / 100}) {
+        const ClockLink clocks{{0, kCalendarNs}, {kSecondNs, kCalendarNs + kSecondNs + step_ns}};
+        const Collected collected =
+            decoded({kernel(1, kCalendarNs + 1, kCalendarNs + 8)}, 1, clocks);
+        EXPECT_EQ(collected.untimed, 1) << step_ns;
+        EXPECT_THAT(collected.activities, testing::IsEmpty());
+    }
 }
 
 TEST(CuptiRecords, AnUnfinishedRecordEndsOnlyItsOwnBuffer) {

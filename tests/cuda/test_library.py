@@ -58,9 +58,41 @@ def test_only_the_library_links_cuda():
     def needed(path):
         return subprocess.check_output(["readelf", "--dynamic", path], text=True)
 
-    for name in ("libcudart.", "libcublas.", "libcudnn.", "libcupti."):
+    for name in ("libcudart.", "libcublas.", "libcudnn."):
         assert name in needed(LIBRARY)
         assert name not in needed(harness.OPSCOPE)
+    assert "libcupti." not in needed(LIBRARY)
+
+
+def test_it_knows_every_library_to_look_for():
+    linked = subprocess.check_output(["ldd", LIBRARY], text=True)
+    sought = (harness.ROOT / "engine/cuda/nvidia_libraries.cpp").read_text()
+    assert set(re.findall(r"(libcu\S+) =>", linked)) == set(re.findall(r'"(libcu\S+)"', sought))
+
+
+def test_cmake_finds_the_cudnn_of_pip(tmp_path):
+    cache = (LIBRARY.parents[1] / "CMakeCache.txt").read_text()
+    found = dict(re.findall("^(CMAKE_COMMAND|CMAKE_MAKE_PROGRAM|CUDNN_.*):.*=(.*)", cache, re.M))
+    package = tmp_path / "nvidia/cudnn"
+    (package / "lib").mkdir(parents=True)
+    (package / "lib/libcudnn.so.9").symlink_to(found["CUDNN_LIBRARY"])
+    (package / "include").mkdir()
+    (package / "include/cudnn.h").symlink_to(Path(found["CUDNN_INCLUDE_DIR"], "cudnn.h"))
+    # With a toolkit that has no cuDNN, on a system that has none either.
+    (tmp_path / "FindCUDAToolkit.cmake").write_text("set(CUDAToolkit_FOUND ON)")
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.25)
+        project(finding NONE)
+        set(CMAKE_MODULE_PATH {tmp_path})
+        set(CMAKE_SYSTEM_PROCESSOR none)
+        set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
+        set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
+        include({harness.ROOT}/cmake/Cuda.cmake)""")
+    tool = f"-DCMAKE_MAKE_PROGRAM={found['CMAKE_MAKE_PROGRAM']}"
+    command = [found["CMAKE_COMMAND"], "-GNinja", tool, "-S", tmp_path, "-B", tmp_path / "build"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
+    cache = (tmp_path / "build/CMakeCache.txt").read_text()
+    paths = re.findall("^CUDNN_.*=(.*)", cache, re.M)
+    assert paths == [f"{package}/include", f"{package}/lib/libcudnn.so.9"]
 
 
 @pytest.mark.skipif(not Path("/usr/bin/cmake").exists(), reason="the system has no CMake")

@@ -41,7 +41,7 @@ def test_an_operator_takes_the_time_of_its_kernels(mixed):
         "SELECT name, type, min(median_ns), max(median_ns) FROM operators "
         "JOIN operator_times USING (case_id, build, op_id) GROUP BY op_id",
     )
-    launches = {"conv Conv": 2, "flat Flatten": 0, "atan Atan": 0}
+    launches = {"conv Conv": 4, "flat Flatten": 0, "atan Atan": 0}
     assert [f"{name} {kind}" for name, kind, *_ in rows] == [
         *("x to GPU ToDevice", "conv Reorder", "conv Conv", "pool MaxPool", "flat Flatten"),
         *(
@@ -60,7 +60,7 @@ def test_an_operator_takes_the_time_of_its_kernels(mixed):
     assert build["versions"]["gpu timing"] == "CUPTI"
     assert build["options"]["tf32"] == "off"
     figures = build["figures"]
-    assert (figures["launches"], figures["busy_ns"]) == (9, 9 * WORK_NS)
+    assert (figures["launches"], figures["busy_ns"]) == (11, 11 * WORK_NS)
     assert figures["dropped_records"] == figures["untimed_records"] == 0
     assert figures["peak_device_bytes"] > 32 << 20  # cuBLAS's workspace, and a little more
     assert min(figures["idle_ns"], figures["launch_ns"]) > 0
@@ -81,11 +81,13 @@ def test_each_kernel_lies_after_its_call_within_its_operator(mixed, tmp_path):
     for path in (profile, tmp_path / "small.opscope"):
         rows = harness.query(path, joined)
         runs = harness.query(path, "SELECT DISTINCT trial, run FROM events")
-        assert len(rows) == 9 * len(runs) > 0
+        assert len(rows) == 11 * len(runs) > 0
         for kind, track, details, *in_order in rows:
             assert (track, in_order) == ("GPU / stream 7", [1, 1, 1])
             wanted = {"grid", "block", "registers per thread", "shared memory"}
             assert set(json.loads(details)) == (wanted if kind == "kernel" else {"bytes"})
+    names = harness.query(profile, "SELECT DISTINCT name FROM gpu_events WHERE kind = 'api'")
+    assert sorted(names) == [("cudaLaunchKernelExC",), ("cudaMemcpyAsync",)]
     harness.opscope("export", profile, "-o", tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     calls = {event["bind_id"] for event in events if event.get("flow_out")}
@@ -113,9 +115,20 @@ def test_the_gpu_against_the_cpu(mixed):
     assert "GPU memory" in done.stdout
 
 
-def test_without_cupti_events_serve(mixed):
-    profile, done = record(mixed, *CUDA, fault="no-cupti")
-    assert "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED; operators are timed by CUDA events" in done.stderr
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("no-cupti", "MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"),
+        ("without=libcupti.so.13", "was not found (`pip install nvidia-cuda-cupti` has it)"),
+        ("other-clock", "not on CUPTI's own clock"),
+        ("late", "outside the time in which the host waited for it"),
+        ("no-marks", "not tied to the operator that asked for it"),
+    ],
+)
+def test_where_cupti_fails_events_serve(mixed, fault, words):
+    profile, done = record(mixed, *CUDA, fault=fault)
+    assert f"{words}; operators are timed by CUDA events" in done.stderr
+    assert "CUPTI failed in 8 of" not in done.stdout
     assert harness.report(profile)["builds"][0]["versions"]["gpu timing"] == "CUDA events"
     timed = harness.query(
         profile, "SELECT DISTINCT type FROM gpu_events JOIN operators USING (op_id) ORDER BY 1"

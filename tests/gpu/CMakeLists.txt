@@ -12,6 +12,7 @@ endif()
 find_program(COMPUTE_SANITIZER compute-sanitizer HINTS ${CUDAToolkit_BIN_DIR})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(gpu_check ${sources} ${OPSCOPE_ROOT}/engine/cpu/elementwise/activation.cpp)
+add_executable(gpu_check ${sources} ${OPSCOPE_ROOT}/engine/cpu/elementwise/activation.cpp
+               ${OPSCOPE_CUDA_SHARED_SOURCES})
 target_include_directories(gpu_check PRIVATE ${OPSCOPE_ROOT})
 target_link_libraries(gpu_check PRIVATE ${CMAKE_DL_LIBS})

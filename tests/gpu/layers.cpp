@@ -10,9 +10,13 @@ namespace {
 // True f32 lies well within the first, and TF32 well outside it.
 constexpr double kF32 = 2e-5;
 constexpr double kTenBits = 3e-3;
+constexpr double kSevenBits = 0x1p-8 + kF32;  // one rounding to bf16
 
 void check_product(Rig& rig, int turn) {
     const Type type = std::array{Type::F32, Type::F32, Type::F16, Type::BF16, Type::I8}[turn % 5];
+    if (type == Type::BF16 && !rig.card.has_bf16) {
+        return;
+    }
     const bool integers = type == Type::I8;
     const auto size = [&] {
         return round_up(rig.between(1, rig.small ? 40 : 200), integers ? 16 : 1);
@@ -68,15 +72,30 @@ Convolution small_layer(Rig& rig) {
             groups * (groups == 8 ? 1 : rig.one_of({5, 8, 16})), groups};
 }
 
+// Rows of `pixels` of `channels` each, with the channels moved to the front.
+Array channels_first(const Array& array, int64_t pixels, int64_t channels) {
+    return {tabulate(std::ssize(array.values),
+                     [&](int64_t i) {
+                         const int64_t within = i % (pixels * channels);
+                         return array.values[i - within + i % pixels * channels + within / pixels];
+                     }),
+            array.type};
+}
+
+// By turns: f32, TF32, f16, f32 with channels first, and bf16.
 void check_convolution(Rig& rig, Convolution conv, int turn) {
     const int64_t groups = conv.groups;
     const int64_t width = conv.images.channels / groups;
-    conv.type = turn % 3 == 2 ? Type::F16 : Type::F32;
-    conv.tf32 = turn % 3 == 1;
+    conv.type = std::array{Type::F32, Type::F32, Type::F16, Type::F32, Type::BF16}[turn % 5];
+    conv.tf32 = turn % 5 == 1;
+    conv.channels_first = turn % 5 == 3;
+    if (conv.type == Type::BF16 && !rig.device.prepare(conv, 64)) {
+        return;  // the planner then emulates it
+    }
     const Images& images = conv.images;
-    const Array x = rig.random(input_count(images), -1, 1, conv.type);
-    const Array w = rig.random(conv.out_channels * images.taps() * width, -1, 1, conv.type);
-    const Array dy = rig.random(images.output_pixels() * conv.out_channels, -1, 1, conv.type);
+    Array x = rig.random(input_count(images), -1, 1, conv.type);
+    Array w = rig.random(conv.out_channels * images.taps() * width, -1, 1, conv.type);
+    Array dy = rig.random(images.output_pixels() * conv.out_channels, -1, 1, conv.type);
     const auto zeros = [](const Array& like) {
         return Array{Values(like.values.size()), like.type};
     };
@@ -100,8 +119,20 @@ void check_convolution(Rig& rig, Convolution conv, int turn) {
         }
     }
     const std::string what = "convolution " + std::to_string(turn);
-    const double tolerance = turn % 3 == 0 ? kF32 : kTenBits;
+    const auto turn_both = [&](Array& a, Array& b, int64_t count, int64_t channels) {
+        a = channels_first(a, count, channels);
+        b = channels_first(b, count, channels);
+    };
+    if (conv.channels_first) {
+        turn_both(x, dx, images.per_image(&WindowAxis::input), images.channels);
+        turn_both(y, dy, images.per_image(&WindowAxis::output), conv.out_channels);
+        turn_both(w, dw, images.taps(), width);
+    }
+    const double tolerance = std::array{kF32, kTenBits, kTenBits, kF32, kSevenBits}[turn % 5];
     rig.expect(what, conv, {x, w}, {y}, tolerance);
+    if (conv.type == Type::BF16) {
+        return;  // whose gradients are computed in f32
+    }
     conv.pass = Pass::DataGradient;
     rig.expect(what, conv, {dy, w}, {dx}, tolerance);
     conv.pass = Pass::WeightGradient;
@@ -116,6 +147,15 @@ void check_pooling(Rig& rig, int turn) {
     const Array x = rig.random(input_count(images));
     rig.expect("pooling " + std::to_string(turn), pooling, {x}, {{pooled(pooling, x.values)}},
                2e-6);
+}
+
+// Beyond what cuDNN takes in one call, and beyond what it takes at all.
+void check_pooling_limits(Rig& rig) {
+    for (const auto& [batch, taps] : {std::pair{65536 + 9, 2}, std::pair{2, 1100}}) {
+        const Pooling pooling{{batch, 1, {{{}, {}, {taps, 1, taps}}}}, Pool::Max};
+        const Array x = rig.random(input_count(pooling.images));
+        rig.expect("pooling at a limit", pooling, {x}, {{pooled(pooling, x.values)}}, 0);
+    }
 }
 
 void check_levels(Rig& rig, int turn) {
@@ -209,9 +249,10 @@ void check_layers(Rig& rig) {
         check_levels(rig, turn);
         check_requantizing(rig, turn);
     }
+    check_pooling_limits(rig);
     int turn = 3000;
     for (const Convolution& conv : rig.small ? std::vector<Convolution>{} : real_layers()) {
-        for (int arithmetic = 0; arithmetic < 3; ++arithmetic) {
+        for (int arithmetic = 0; arithmetic < 5; ++arithmetic) {
             check_convolution(rig, conv, turn++);
         }
     }

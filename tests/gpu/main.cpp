@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "engine/cuda/nvidia_libraries.h"
 #include "tests/gpu/rig.h"
 
 namespace opscope::gpu {
@@ -11,24 +12,27 @@ namespace {
 
 template <typename Entry>
 auto& opened(void* library, const char* name) {
-    void* entry = library == nullptr ? nullptr : dlsym(library, name);
+    void* entry = dlsym(library, name);
     if (entry == nullptr) {
         throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
     }
     return *reinterpret_cast<Entry>(entry)();
 }
 
-bool run(const std::vector<std::string>& words) {
-    void* library = dlopen(words[0].c_str(), RTLD_NOW);
-    Rig rig(opened<OpenDevice>(library, kOpenDevice), words.back() == "--small");
+int run(const std::vector<std::string>& words) {
+    void* library = load_cuda_library(words[0]);
+    Rig rig(opened<OpenCard>(library, kOpenCard), opened<OpenDevice>(library, kOpenDevice),
+            words.back() == "--small");
     const auto events = [&]() -> Collector& {
-        return opened<OpenCollector>(library, "opscope_cuda_event_collector");
+        return opened<OpenCollector>(library, kOpenEventCollector);
     };
     if (words[1] == "kernels") {
-        check_elements(rig);
-        check_lines(rig);
-        check_layers(rig);
-        check_training(rig);
+        for (const auto& [name, check] :
+             {std::pair{"elements", check_elements}, std::pair{"lines", check_lines},
+              std::pair{"layers", check_layers}, std::pair{"training", check_training}}) {
+            std::printf("checking %s\n", name);
+            check(rig);
+        }
     } else if (words[1] == "large") {
         check_large(rig);
     } else if (words[1] == "attribution") {
@@ -39,7 +43,10 @@ bool run(const std::vector<std::string>& words) {
         for (const auto& [name, value] : rig.device.describe()) {
             std::printf("%s: %s\n", name.c_str(), value.c_str());
         }
-        return true;
+        for (const auto& [name, value] : rig.card.read_sensors()) {
+            std::printf("%s: %g\n", name.c_str(), value);
+        }
+        return 0;
     } else {
         throw std::runtime_error("there is no check '" + words[1] + "'");
     }
@@ -50,12 +57,13 @@ bool run(const std::vector<std::string>& words) {
 }  // namespace opscope::gpu
 
 int main(int count, char** words) try {
+    std::setvbuf(stdout, nullptr, _IONBF, 0);  // what it has found outlasts a crash or a time limit
     if (count < 3) {
         std::fputs("usage: gpu_check LIBRARY device|kernels|large|attribution|tables [--small]\n",
                    stderr);
         return 2;
     }
-    return opscope::gpu::run({words + 1, words + count}) ? 0 : 1;
+    return opscope::gpu::run({words + 1, words + count});
 } catch (const std::exception& error) {
     std::fprintf(stderr, "gpu_check: %s\n", error.what());
     return 1;

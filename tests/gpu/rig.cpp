@@ -209,12 +209,22 @@ void Rig::expect(const std::string& what, bool holds) {
     }
 }
 
-bool Rig::conclude() const {
+void Rig::aim_for(const std::string& what, bool met) {
+    if (!met && !small) {
+        ++misses_;
+        std::printf("MISSED the target of %s\n", what.c_str());
+    }
+}
+
+int Rig::conclude() const {
     for (const auto& [name, count] : checked_) {
         std::printf("%5d  %s\n", count, name.c_str());
     }
-    std::printf("%d failures\n", failures_);
-    return failures_ == 0;
+    std::printf("%d failures, %d missed targets\n", failures_, misses_);
+    if (failures_ > 0) {
+        return 1;
+    }
+    return misses_ > 0 ? 3 : 0;
 }
 
 }  // namespace opscope::gpu

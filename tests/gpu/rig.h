@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "engine/cuda/card.h"
 #include "engine/cuda/device.h"
 #include "profiler/worker/collector.h"
 
@@ -37,7 +38,7 @@ Values tabulate(int64_t count, const Formula& formula) {
 class Rig {
 public:
     /// `is_small` keeps to sizes that an emulator or a sanitizer gets through quickly.
-    Rig(Device& on, bool is_small) : device(on), small(is_small) {}
+    Rig(const Card& which, Device& on, bool is_small) : card(which), device(on), small(is_small) {}
 
     int64_t between(int64_t low, int64_t high);
     template <typename T>
@@ -59,9 +60,13 @@ public:
     void expect(const std::string& what, const Problem& problem, const std::vector<Array>& inputs,
                 const std::vector<Array>& outputs, double tolerance, const Array& start = {});
     void expect(const std::string& what, bool holds);
-    /// Prints how often each kernel was checked, and tells whether all was right.
-    [[nodiscard]] bool conclude() const;
+    /// A target of speed, which is not judged on small tensors.
+    void aim_for(const std::string& what, bool met);
+    /// Prints how often each kernel was checked. The status is 1 if anything was wrong, and
+    /// otherwise 3 if a target was missed.
+    [[nodiscard]] int conclude() const;
 
+    const Card& card;
     Device& device;
     bool small;
     std::optional<Fault> fault;  ///< of the last problem
@@ -70,6 +75,7 @@ private:
     std::mt19937_64 engine_{1};  // NOLINT(bugprone-random-generator-seed): the cases repeat
     std::map<std::string, int> checked_;
     int failures_ = 0;
+    int misses_ = 0;
 };
 
 void check_elements(Rig& rig);
@@ -78,7 +84,6 @@ void check_layers(Rig& rig);
 void check_training(Rig& rig);
 void check_large(Rig& rig);
 void check_attribution(Rig& rig, Collector& cupti, Collector& events);
-/// With `rig.small`, on small tensors and without judging the targets.
 void print_tables(Rig& rig, Collector& events);
 
 }  // namespace opscope::gpu

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "common/clock.h"
+#include "profiler/worker/timing_check.h"
 #include "tests/gpu/rig.h"
 
 namespace opscope::gpu {
@@ -125,11 +125,15 @@ void print_batch_norm(Rig& rig, Collector& events) {
         std::printf("\n");
     }
     std::printf("| A copy | %.3f | | %.3f | |\n", copy_ms[Type::F32], copy_ms[Type::F16]);
-    rig.expect("the target of 85% of a copy's bandwidth", rig.small || worst >= 0.85);
+    rig.aim_for("85% of a copy's bandwidth", worst >= 0.85);
 }
 
 void print_broadcast(Rig& rig, Collector& events) {
-    const Sizes shape = rig.small ? Sizes{4, 4, 8} : Sizes{1024, 1024, 8};
+    // A result that fits the L2 cache would not measure memory.
+    constexpr int64_t kSliceBytes = int64_t{1024} * 8 * sizeof(float);
+    const int64_t slices =
+        std::max<int64_t>(8 * static_cast<int64_t>(rig.card.cache_bytes) / kSliceBytes, 8192);
+    const Sizes shape = rig.small ? Sizes{4, 4, 8} : Sizes{slices, 1024, 8};
     const Block in = filled(rig, count_of(shape));
     const Block out = filled(rig, count_of(shape));
     std::vector<Work> works{[&] {
@@ -143,7 +147,7 @@ void print_broadcast(Rig& rig, Collector& events) {
                          bits, {{in.get()}, {out.get()}}));
         }
     }
-    const Values ms = median_ms(events, works, rig.small ? 2 : 100, 15);
+    const Values ms = median_ms(events, works, rig.small ? 2 : 20, 15);
     for (const Work& work : works) {
         rig.expect("the whole result is written",
                    std::ranges::min(sampled(rig, work, out, count_of(shape), Type::F32)) == 1);
@@ -154,72 +158,69 @@ void print_broadcast(Rig& rig, Collector& events) {
         "| A copy of the result | %.4f | | |\n\n",
         shape[1], shape[0], shape[1], shape[2], ms[1], ms[2], ms[2] / ms[1], ms[3], ms[4],
         ms[4] / ms[3], ms[0]);
-    rig.expect("the target of 5% between the widths",
-               rig.small || std::max(ms[3], ms[4]) <= 1.05 * std::min(ms[3], ms[4]));
+    rig.aim_for("5% between the widths", std::max(ms[3], ms[4]) <= 1.05 * std::min(ms[3], ms[4]));
 }
 
-// Each work's kernels or copies have its mark and a call that came first, and lie in the burst.
-void check_records(Rig& rig, Collector& cupti, const std::vector<Work>& works) {
-    constexpr int64_t kSlackNs = 20'000;  // between the two clocks
-    const int64_t before = now_ns();
-    const Collected collected = watched(cupti, works, 1);
-    const int64_t after = now_ns();
-    std::vector<int> marked(works.size() + 1);
-    for (const Activity& activity : collected.activities) {
-        const Label& label = collected.labels[activity.label];
-        if (label.kind == Label::Kind::Api) {
-            continue;
+// The planner turns the images of true f32 convolutions to channels first, and back.
+void print_layouts(Rig& rig, Collector& events) {
+    std::printf(
+        "ResNet-50's 3x3 convolutions in true f32: ms\n\n"
+        "| Images | Channels last | Channels first, with both transpositions |\n|---|---|---|\n");
+    for (const int64_t batch : {1, rig.small ? 2 : 32}) {
+        Values totals(2);
+        for (const int64_t scale : {1, 2, 4, 8}) {
+            const int64_t side = (rig.small ? 8 : 56) / scale;
+            const int64_t channels = (rig.small ? 2 : 64) * scale;
+            const int64_t pixels = side * side;
+            const int64_t size = channels * pixels;
+            const std::array blocks{filled(rig, batch * size), filled(rig, batch * size),
+                                    filled(rig, 9 * channels * channels)};
+            const Operands forth{{blocks[0].get(), blocks[2].get()}, {blocks[1].get()}};
+            const auto turn = [&](int64_t rows, int64_t columns) {
+                return queueing(
+                    rig, Copy{{batch, rows, columns}, 4, {{size, columns, 1}}, {{size, 1, rows}}},
+                    64, forth);
+            };
+            const WindowAxis axis{side, side, 3, 1, 1, 1, 1};
+            Convolution problem{{batch, channels, {{{}, axis, axis}}}, channels};
+            const Work last = queueing(rig, problem, 64, forth);
+            problem.channels_first = true;
+            const Work first = [in = turn(channels, pixels), out = turn(pixels, channels),
+                                convolve = queueing(rig, problem, 64, forth)] {
+                in();
+                convolve();
+                out();
+            };
+            const Values ms = median_ms(events, {last, first}, 10, 7);
+            std::printf("| %ldx%ldx%ldx%ld | %.4f | %.4f |\n", batch, channels, side, side, ms[0],
+                        ms[1]);
+            std::ranges::transform(totals, ms, totals.begin(), std::plus{});
         }
-        ++marked.at(activity.mark);
-        rig.expect(label.name + " lies on the host's clock",
-                   activity.start_ns > before - kSlackNs && activity.end_ns < after + kSlackNs);
-        const Activity* call =
-            activity.launcher < 0 ? nullptr : &collected.activities[activity.launcher];
-        rig.expect(label.name + " follows its call",
-                   call != nullptr && call->mark == activity.mark &&
-                       call->start_ns < activity.start_ns + kSlackNs);
-        rig.expect(label.name + " has its details",
-                   label.details.contains(label.kind == Label::Kind::Kernel ? "registers per thread"
-                                                                            : "bytes"));
+        rig.aim_for("channels first being no slower at batch " + std::to_string(batch),
+                    totals[1] <= totals[0]);
     }
-    rig.expect("no record is lost", collected.dropped == 0 && collected.untimed == 0);
-    rig.expect("each work has its mark, and the turns between them have none",
-               std::ranges::min(marked) > 0 && marked[0] >= std::ssize(works) && marked[1] == 1);
+    std::printf("\n");
 }
 
 }  // namespace
 
 void check_attribution(Rig& rig, Collector& cupti, Collector& events) {
-    rig.expect("CUPTI starts: " + cupti.refusal(), cupti.refusal().empty());
-    const int64_t side = rig.small ? 16 : 4096;
-    const int64_t count = 8 * side * side;
-    const Block in = filled(rig, count);
-    const Block out = filled(rig, count);
-    const Operands io{{in.get(), in.get()}, {out.get()}};
-    const WindowAxis axis{side / 16, side / 16, 3, 1, 1, 1, 1};
-    const std::array names{"a kernel of ours", "cuBLAS", "cuDNN", "a copy"};
-    const std::vector<Work> works{
-        queueing(rig, Map{Function::Add, {count}, {{1}}, {{{1}}, {{1}}}}, 64, io),
-        queueing(rig, Product{side, side, side}, 64, io),
-        queueing(rig, Convolution{{16, 8 + side / 64, {{{}, axis, axis}}}, 8 + side / 64}, 64, io),
-        [&] {
-            rig.device.copy(out.get(), in.get(), count * sizeof(float), Direction::WithinDevice);
-        }};
-    watched(events, works, 1);  // the libraries load their kernels
-    check_records(rig, cupti, works);
-    const Values by_cupti = median_ms(cupti, works, 4, 5);
-    const Values by_events = median_ms(events, works, 4, 5);
-    for (size_t i = 0; i < works.size(); ++i) {
-        std::printf("%-18s CUPTI %.4f ms, events %.4f ms\n", names[i], by_cupti[i], by_events[i]);
-        // Events also count the gaps between launches.
-        rig.expect(std::string(names[i]) + " takes the same time by both, within 5% and 10 us",
-                   rig.small || std::abs(by_cupti[i] - by_events[i]) <= 0.05 * by_events[i] + 0.01);
+    if (!cupti.refusal().empty()) {
+        return rig.expect(cupti.refusal(), false);
+    }
+    const auto [fault, times] = check_timing(rig.device, cupti, events);
+    rig.expect("CUPTI's records: " + fault, fault.empty());
+    for (const TimedTwice& timed : times) {
+        std::printf("%-28s CUPTI %.4f ms, events %.4f ms\n", timed.name.c_str(), timed.cupti_ms,
+                    timed.events_ms);
+        rig.expect(timed.name + " takes the same time by both", rig.small || timed.agrees());
     }
 }
 
 void print_tables(Rig& rig, Collector& events) {
     print_batch_norm(rig, events);
     print_broadcast(rig, events);
+    print_layouts(rig, events);
 }
 
 }  // namespace opscope::gpu

@@ -9,25 +9,24 @@
 namespace opscope::gpu {
 namespace {
 
-void require_device() {
-    int count = 0;  // which a missing driver leaves as it is
-    const cudaError_t status = cudaGetDeviceCount(&count);
-    if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
+// The first call that makes a context.
+cudaStream_t new_stream() {
+    cudaStream_t stream = nullptr;
+    const cudaError_t status = cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    int mode = cudaComputeModeDefault;
+    if (status == cudaErrorDevicesUnavailable &&
+        cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, 0) == cudaSuccess &&
+        mode != cudaComputeModeDefault) {
         throw std::runtime_error(
-            "there is an NVIDIA driver, but no CUDA device; check `nvidia-smi` and "
-            "CUDA_VISIBLE_DEVICES");
+            std::string(mode == cudaComputeModeProhibited
+                            ? "the GPU's compute mode forbids all use"
+                            : "the GPU is in exclusive-process mode, and another process has it. "
+                              "Each build is a process, so record one GPU build at a time, or "
+                              "start NVIDIA's MPS") +
+            "; `nvidia-smi -c DEFAULT` changes the mode");
     }
-    if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
-        int driver = 0;
-        if (status == cudaErrorStubLibrary || cudaDriverGetVersion(&driver) != cudaSuccess ||
-            driver == 0) {
-            throw std::runtime_error("there is no NVIDIA driver; install one for CUDA " +
-                                     version_text(CUDART_VERSION, 1000, 10));
-        }
-        throw std::runtime_error("the NVIDIA driver is for CUDA " + version_text(driver, 1000, 10) +
-                                 "; install one for " + version_text(CUDART_VERSION, 1000, 10));
-    }
-    check(status, "looking for a device");
+    check(status, "making a stream");
+    return stream;
 }
 
 void require_aligned(const Operands& io) {
@@ -46,10 +45,9 @@ void require_aligned(const Operands& io) {
 class CudaDevice final : public Device {
 public:
     CudaDevice() {
-        require_device();
-        check(cudaGetDeviceProperties(&properties_, 0), "describing the device");
-        stream_.multiprocessors = properties_.multiProcessorCount;
-        check(cudaStreamCreateWithFlags(&stream_.handle, cudaStreamNonBlocking), "making a stream");
+        check(cudaDeviceGetAttribute(&stream_.multiprocessors, cudaDevAttrMultiProcessorCount, 0),
+              "describing the device");
+        stream_.handle = new_stream();
         void* fault = nullptr;
         check(cudaHostAlloc(&fault, sizeof(Fault), cudaHostAllocMapped), "pinning memory");
         stream_.fault = new (fault) Fault;
@@ -58,17 +56,7 @@ public:
     [[nodiscard]] const Stream& stream() const { return stream_; }
 
     [[nodiscard]] std::map<std::string, std::string> describe() const override {
-        int driver = 0;
-        int runtime = 0;
-        check(cudaDriverGetVersion(&driver), "telling the driver's version");
-        check(cudaRuntimeGetVersion(&runtime), "telling its version");
-        std::map<std::string, std::string> facts{
-            {"gpu", std::string(properties_.name) + ", sm_" +
-                        std::to_string(properties_.major * 10 + properties_.minor) + ", " +
-                        std::to_string(properties_.totalGlobalMem >> 20U) + " MiB"},
-            {"cuda", version_text(runtime, 1000, 10)},
-            {"cuda driver", version_text(driver, 1000, 10)},
-            {"cudnn", version_text(cudnnGetVersion(), 10000, 100)}};
+        std::map<std::string, std::string> facts = card_->facts;
         if (blas_) {
             facts["cublas"] = blas_->version();
         }
@@ -139,17 +127,26 @@ private:
         return task_of(problem, target);
     }
     std::optional<Task> choose(const Product& problem, const Target& /*target*/) {
-        return blas().task_of(problem);
+        return has(problem.operands) ? std::optional(multiply(problem)) : std::nullopt;
     }
     std::optional<Task> choose(const Recurrence& problem, const Target& target) {
-        return task_of(problem, target, [&](const Product& part) { return blas().task_of(part); });
+        return task_of(problem, target, [&](const Product& part) { return multiply(part); });
     }
-    std::optional<Task> choose(const Convolution& problem, const Target& /*target*/) {
-        return dnn().task_of(problem);
+    std::optional<Task> choose(Convolution problem, const Target& /*target*/) {
+        problem.tf32 = problem.tf32 && card_->has_tf32;
+        return has(problem.type) ? dnn().task_of(problem) : std::nullopt;
     }
     std::optional<Task> choose(const Pooling& problem, const Target& target) {
         const std::optional<Task> task = dnn().task_of(problem);
         return task ? task : task_of(problem, target);
+    }
+
+    [[nodiscard]] bool has(Type type) const { return type != Type::BF16 || card_->has_bf16; }
+
+    // Without TF32 the libraries would take f32 in silence, and the task's name would be untrue.
+    Task multiply(Product problem) {
+        problem.tf32 = problem.tf32 && card_->has_tf32;
+        return blas().task_of(problem);
     }
 
     // Each library starts when it is first needed, since that takes time and memory.
@@ -168,7 +165,7 @@ private:
     // A deleter cannot throw.
     void defer(cudaError_t status) { deferred_ = deferred_ == cudaSuccess ? status : deferred_; }
 
-    cudaDeviceProp properties_{};
+    const Card* card_ = &card();
     Stream stream_;
     size_t bytes_ = 0;
     size_t peak_bytes_ = 0;
@@ -184,6 +181,10 @@ CudaDevice& device() {
 }
 
 }  // namespace
+
+Device& opened_device() {
+    return device();
+}
 
 const Stream& device_stream() {
     return device().stream();

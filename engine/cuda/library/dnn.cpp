@@ -7,8 +7,12 @@ namespace opscope::gpu {
 namespace {
 
 constexpr int64_t kMostElements = std::numeric_limits<int>::max();
+// Some of cuDNN's kernels spread the batch over an axis of the grid that ends here.
+constexpr int64_t kMostImages = 65535;
+// Its pooling fails, only as it runs, on windows of about a thousand taps.
+constexpr int64_t kMostPoolingTaps = 256;
 constexpr size_t kMostWorkspace = size_t{1} << 30;
-// Floats, for f16 tensors too.
+// Floats, for 16-bit tensors too.
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
@@ -28,7 +32,14 @@ std::shared_ptr<Object> created(cudnnStatus_t (*create)(Object**),
 }
 
 cudnnDataType_t data_type(Type type) {
+    if (type == Type::BF16) {
+        return CUDNN_DATA_BFLOAT16;
+    }
     return type == Type::F16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+}
+
+cudnnTensorFormat_t format_of(const Convolution& problem) {
+    return problem.channels_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC;
 }
 
 // One field of the axes that cuDNN gets, after `leading`. It wants two axes at the least.
@@ -46,9 +57,9 @@ std::vector<int> listed(const Images& images, int64_t WindowAxis::* field,
 
 using TensorDescriptor = std::shared_ptr<cudnnTensorStruct>;
 
-TensorDescriptor described(const std::vector<int>& sizes, Type type) {
+TensorDescriptor described(const std::vector<int>& sizes, Type type, cudnnTensorFormat_t format) {
     TensorDescriptor tensor = created(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-    check(cudnnSetTensorNdDescriptorEx(tensor.get(), CUDNN_TENSOR_NHWC, data_type(type),
+    check(cudnnSetTensorNdDescriptorEx(tensor.get(), format, data_type(type),
                                        static_cast<int>(sizes.size()), sizes.data()),
           "describing a tensor");
     return tensor;
@@ -64,10 +75,11 @@ struct Slice {
 };
 
 // cuDNN counts in `int`, so a large batch is cut up. Empty if that does not help.
-std::vector<Slice> slices_of(const Images& images, int64_t out_channels, Type type) {
+std::vector<Slice> slices_of(const Images& images, int64_t out_channels, Type type,
+                             cudnnTensorFormat_t format) {
     const int64_t in = images.channels * images.per_image(&WindowAxis::input);
     const int64_t out = out_channels * images.per_image(&WindowAxis::output);
-    int64_t most = kMostElements / std::max(in, out);
+    int64_t most = std::min(kMostElements / std::max(in, out), kMostImages);
     most -= most < images.batch && most > 8 ? most % 8 : 0;  // so that the slices stay aligned
     const bool fits = std::ranges::all_of(images.axes, [](const WindowAxis& axis) {
         return std::max(axis.stride, axis.input + 2 * axis.pad_begin + axis.dilation) <
@@ -77,8 +89,9 @@ std::vector<Slice> slices_of(const Images& images, int64_t out_channels, Type ty
     for (int64_t first = 0; fits && most > 0 && first < images.batch; first += most) {
         const int64_t batch = std::min(most, images.batch - first);
         slices.push_back(
-            {batch, described(listed(images, &WindowAxis::input, {batch, images.channels}), type),
-             described(listed(images, &WindowAxis::output, {batch, out_channels}), type),
+            {batch,
+             described(listed(images, &WindowAxis::input, {batch, images.channels}), type, format),
+             described(listed(images, &WindowAxis::output, {batch, out_channels}), type, format),
              first * in * size_of(type), first * out * size_of(type)});
     }
     return slices;
@@ -92,7 +105,7 @@ public:
         const Images& images = problem.images;
         const std::vector<int> sizes = listed(
             images, &WindowAxis::kernel, {problem.out_channels, images.channels / problem.groups});
-        check(cudnnSetFilterNdDescriptor(filter_.get(), data_type(problem.type), CUDNN_TENSOR_NHWC,
+        check(cudnnSetFilterNdDescriptor(filter_.get(), data_type(problem.type), format_of(problem),
                                          static_cast<int>(sizes.size()), sizes.data()),
               "describing weights");
         check(cudnnSetConvolutionNdDescriptor(window_.get(), static_cast<int>(sizes.size()) - 2,
@@ -236,6 +249,7 @@ Sizes key_of(const Convolution& problem, int64_t batch, cudnnMathType_t math) {
               problem.groups,
               static_cast<int>(problem.type),
               static_cast<int>(problem.pass),
+              format_of(problem),
               math};
     for (const WindowAxis& axis : problem.images.axes) {
         key.insert(key.end(),
@@ -247,6 +261,7 @@ Sizes key_of(const Convolution& problem, int64_t batch, cudnnMathType_t math) {
 // cuDNN's gradient needs the forward result, and does not say which of equal maxima it picks.
 bool is_plain(const Pooling& problem) {
     return !problem.backward && problem.pool != Pool::Sum && problem.images.is_symmetric() &&
+           problem.images.taps() <= kMostPoolingTaps &&
            std::ranges::all_of(problem.images.axes, [](const WindowAxis& axis) {
                return axis.dilation == 1 && axis.pad_begin < axis.kernel &&
                       (axis.output - 1) * axis.stride + axis.kernel <=
@@ -270,7 +285,8 @@ std::optional<Task> Dnn::task_of(const Convolution& problem) {
     const cudnnMathType_t math = exact ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH;
     Task task;
     std::vector<Call> calls;
-    for (const Slice& slice : slices_of(images, problem.out_channels, problem.type)) {
+    for (const Slice& slice :
+         slices_of(images, problem.out_channels, problem.type, format_of(problem))) {
         Call& call = calls.emplace_back(handle_, problem, slice);
         const Sizes key = key_of(problem, slice.batch, math);
         if (!choices_.contains(key)) {
@@ -283,8 +299,9 @@ std::optional<Task> Dnn::task_of(const Convolution& problem) {
         }
         task.scratch_bytes = std::max(task.scratch_bytes, *bytes);
         const char* wide = choice->math == CUDNN_FMA_MATH ? ":f32" : ":tf32";
+        const char* narrow = problem.type == Type::F16 ? ":f16" : ":bf16";
         task.name = std::string("cudnn:") + kPasses[static_cast<int>(problem.pass)] + "_" +
-                    std::to_string(choice->algorithm) + (problem.type == Type::F16 ? ":f16" : wide);
+                    std::to_string(choice->algorithm) + (problem.type == Type::F32 ? wide : narrow);
     }
 
     task.run = [calls](const Operands& io) {
@@ -301,7 +318,8 @@ std::optional<Task> Dnn::task_of(const Pooling& problem) const {
                                        CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING};
     const Images& images = problem.images;
     const std::vector<Slice> slices =
-        is_plain(problem) ? slices_of(images, images.channels, Type::F32) : std::vector<Slice>{};
+        is_plain(problem) ? slices_of(images, images.channels, Type::F32, CUDNN_TENSOR_NHWC)
+                          : std::vector<Slice>{};
     if (slices.empty()) {
         return std::nullopt;
     }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "engine/cuda/card.h"
 #include "engine/cuda/device.h"
 
 namespace opscope::gpu {
@@ -29,7 +30,10 @@ struct Stream {
     Fault* fault = nullptr;  ///< in host memory that kernels can write; a size of 0 means none
 };
 
-/// That of the device, which is opened if need be.
+/// Throws if the driver or the device is missing.
+const Card& card();
+/// Both open the device if need be.
+Device& opened_device();
 const Stream& device_stream();
 
 /// What a problem is prepared for.

@@ -94,16 +94,22 @@ __global__ void pool(Slide<Index> slide, Pool kind, float* __restrict__ to,
         return;
     }
     float total = kind == Pool::Max ? -INFINITY : 0;
+    bool empty = true;
     for (Index tap = 0; tap < slide.taps; ++tap) {
         if (const auto reach = slide.reach(item / slide.channels, tap); reach.inside) {
             const float x = from[reach.pixel * slide.channels + item % slide.channels];
             total = kind == Pool::Max ? greatest(total, x) : total + x;
+            empty = false;
         }
     }
-    to[item] = kind == Pool::Max ? total : total / slide.divisor(item / slide.channels, kind);
+    if (kind == Pool::Max) {
+        to[item] = empty ? std::numeric_limits<float>::lowest() : total;
+    } else {
+        to[item] = total / slide.divisor(item / slide.channels, kind);
+    }
 }
 
-// Whether no tap of a window has more than `own`, and no earlier one as much.
+// Whether no tap of a window has more than `own`, and no earlier one as much. NaN is the most.
 template <typename Index>
 __device__ bool is_first_maximum(const Slide<Index>& slide, Index window, Index own, float value,
                                  const float* channel) {
@@ -111,7 +117,11 @@ __device__ bool is_first_maximum(const Slide<Index>& slide, Index window, Index 
     for (Index tap = 0; tap < slide.taps && first; ++tap) {
         if (const auto reach = slide.reach(window, tap); reach.inside && tap != own) {
             const float other = channel[reach.pixel * slide.channels];
-            first = tap < own ? other < value : other <= value;
+            if (isnan(value)) {
+                first = tap > own || !isnan(other);
+            } else {
+                first = tap < own ? other < value : other <= value;
+            }
         }
     }
     return first;

@@ -1,5 +1,6 @@
 // The double of the cuDNN calls that need a GPU. Descriptors are the real library's, and so are its
 // checks of them and its sizes of results.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cudnn.h>
 
@@ -22,38 +23,46 @@ namespace {
 using Sizes = std::array<int, 5>;
 using Three = std::array<int, 3>;
 
-// A tensor or a filter, of which the double takes only packed channels-last ones.
+// A tensor or a filter, of which the double takes only packed ones. It computes channels-last.
 struct Layout {
     cudnnDataType_t type{};
     int rank = 0;
     Sizes sizes{1, 1, 1, 1, 1};
     bool valid = true;
+    bool channels_first = false;
 
     explicit Layout(cudnnTensorDescriptor_t tensor) {
         Sizes strides{};
         valid = cudnnGetTensorNdDescriptor(tensor, 5, &type, &rank, sizes.data(), strides.data()) ==
                     CUDNN_STATUS_SUCCESS &&
-                rank >= 4 && strides[1] == 1 && strides[rank - 1] == sizes[1];
+                rank >= 4 && sizes[0] <= 65535;
         sizes[4] = rank == 5 ? sizes[4] : 1;
+        channels_first = valid && strides[rank - 1] == 1;
+        valid = valid && (channels_first || (strides[1] == 1 && strides[rank - 1] == sizes[1]));
     }
     explicit Layout(cudnnFilterDescriptor_t filter) {
         cudnnTensorFormat_t format{};
         valid = cudnnGetFilterNdDescriptor(filter, 5, &type, &format, &rank, sizes.data()) ==
-                    CUDNN_STATUS_SUCCESS &&
-                format == CUDNN_TENSOR_NHWC;
+                CUDNN_STATUS_SUCCESS;
+        channels_first = format == CUDNN_TENSOR_NCHW;
         sizes[4] = rank == 5 ? sizes[4] : 1;
     }
 
     [[nodiscard]] int64_t pixels() const { return int64_t{sizes[2]} * sizes[3] * sizes[4]; }
     [[nodiscard]] int64_t count() const { return pixels() * sizes[0] * sizes[1]; }
     [[nodiscard]] bool holds(const void* data) const {
-        return Machine::only().on_device(data, count() * (type == CUDNN_DATA_HALF ? 2 : 4));
+        return Machine::only().on_device(data, count() * (type == CUDNN_DATA_FLOAT ? 4 : 2));
+    }
+    [[nodiscard]] int64_t place(int64_t i) const {
+        const int64_t within = i % (pixels() * sizes[1]);
+        return channels_first ? i - within + i % sizes[1] * pixels() + within / sizes[1] : i;
     }
     [[nodiscard]] std::vector<float> read(const void* data, bool tf32) const {
+        const cudaDataType narrow = type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_16BF;
         std::vector<float> values(count());
         for (int64_t i = 0; i < count(); ++i) {
             const float x =
-                emulator::element(data, i, type == CUDNN_DATA_HALF ? CUDA_R_16F : CUDA_R_32F);
+                emulator::element(data, place(i), type == CUDNN_DATA_FLOAT ? CUDA_R_32F : narrow);
             values[i] = tf32 ? emulator::as_tf32(x) : x;
         }
         return values;
@@ -63,9 +72,11 @@ struct Layout {
         for (int64_t i = 0; i < count(); ++i) {
             const float x = alpha * values[i] + beta * old[i];
             if (type == CUDNN_DATA_HALF) {
-                static_cast<__half*>(data)[i] = __float2half(x);
+                static_cast<__half*>(data)[place(i)] = __float2half(x);
+            } else if (type == CUDNN_DATA_BFLOAT16) {
+                static_cast<__nv_bfloat16*>(data)[place(i)] = __float2bfloat16(x);
             } else {
-                static_cast<float*>(data)[i] = x;
+                static_cast<float*>(data)[place(i)] = x;
             }
         }
     }
@@ -135,7 +146,9 @@ struct Convolution : Window {
         valid = std::ranges::count(statuses, CUDNN_STATUS_SUCCESS) == 4 && x.valid && y.valid &&
                 w.valid && expected == y.sizes && axes + 2 == x.rank && w.rank == x.rank &&
                 x.sizes[1] == groups * w.sizes[1] && w.sizes[0] % groups == 0 && x.type == w.type &&
-                x.type == y.type && (x.type == CUDNN_DATA_FLOAT || x.type == CUDNN_DATA_HALF) &&
+                x.type == y.type &&
+                (x.type == CUDNN_DATA_FLOAT || x.type == CUDNN_DATA_HALF ||
+                 x.type == CUDNN_DATA_BFLOAT16) &&
                 sums == CUDNN_DATA_FLOAT && mode == CUDNN_CROSS_CORRELATION;
     }
 

@@ -1,19 +1,25 @@
 // The double of the CUPTI calls that need a driver. It fills buffers with real records, last first,
 // and the real library walks and names them.
+#pragma GCC visibility push(default)  // for loader.cpp
 #include <cupti.h>
+#pragma GCC visibility pop
 
 #include <cstring>
 #include <utility>
 
+#include "common/clock.h"
 #include "tests/cuda/double/machine.h"
 
 using emulator::Machine;
 
 namespace {
 
+// CUPTI's clock is the calendar's, and not the one that the host measures with.
+constexpr uint64_t kEpochNs = uint64_t{1} << 60;
+
 struct Tracing {
     bool subscribed = false;
-    bool has_clock = false;
+    bool records_queries = false;
     CUpti_BuffersCallbackRequestFunc request = nullptr;
     CUpti_BuffersCallbackCompleteFunc complete = nullptr;
     std::set<CUpti_ActivityKind> enabled;
@@ -37,17 +43,25 @@ struct Tracing {
         }
     }
 
-    // Without a clock of its user's, CUPTI has another than the host's.
     void watch(const emulator::Work& work, uint64_t call_ns, uint64_t start_ns) {
-        const uint64_t shift = has_clock ? 0 : uint64_t{1} << 60;
+        const Machine& machine = Machine::only();
         const auto timed = [&]<typename Record>(Record record) {
-            record.start = start_ns + shift;
-            record.end = record.start + emulator::kWorkNs;
+            record.start = start_ns + (machine.is("other-clock") ? 0 : kEpochNs) +
+                           (machine.is("late") ? 90'000'000 : 0);
+            record.end = record.start + emulator::kWorkNs +
+                         (machine.is("long") && !marks.empty() ? 150'000 : 0);
             record.streamId = 7;
             return record;
         };
         ++correlation;
-        if (!marks.empty() && enabled.contains(CUPTI_ACTIVITY_KIND_RUNTIME) &&
+        if (records_queries) {
+            add(CUpti_ActivityAPI{.cbid = CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020,
+                                  .start = call_ns + kEpochNs,
+                                  .end = call_ns + kEpochNs},
+                CUPTI_ACTIVITY_KIND_RUNTIME);
+        }
+        if (!marks.empty() && !machine.is("no-marks") &&
+            enabled.contains(CUPTI_ACTIVITY_KIND_RUNTIME) &&
             enabled.contains(CUPTI_ACTIVITY_KIND_DRIVER)) {
             add(CUpti_ActivityExternalCorrelation{.externalKind =
                                                       CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0,
@@ -57,8 +71,8 @@ struct Tracing {
         add(CUpti_ActivityAPI{.cbid = work.kernel.empty()
                                           ? CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020
                                           : CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernelExC_v11060,
-                              .start = call_ns + shift,
-                              .end = start_ns + shift},
+                              .start = call_ns + kEpochNs,
+                              .end = start_ns + kEpochNs},
             CUPTI_ACTIVITY_KIND_RUNTIME);
         if (work.kernel.empty()) {
             const int kind = work.direction == cudaMemcpyDeviceToDevice
@@ -68,7 +82,7 @@ struct Tracing {
                                             .bytes = work.bytes,
                                             .runtimeCorrelationId = correlation}),
                 CUPTI_ACTIVITY_KIND_MEMCPY);
-        } else if (Machine::only().is("drop") && correlation % 8 == 0) {
+        } else if (machine.is("drop") && correlation % 8 == 0) {
             dropped += enabled.empty() ? 0 : 1;
         } else {
             add(timed(CUpti_ActivityKernel10{.registersPerThread = 32,
@@ -128,12 +142,9 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*) {
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
-    return call([&](Tracing& tracing) {
-        const uint64_t before = Machine::only().next_start_ns();
-        tracing.has_clock = clock() - before + 1'000'000 < 60'000'000'000;
-        return tracing.enabled.empty();
-    });
+CUptiResult cuptiGetTimestamp(uint64_t* now_ns) {
+    *now_ns = opscope::now_ns() + kEpochNs;
+    return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
@@ -146,7 +157,23 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    return call([&](Tracing& tracing) { return tracing.enabled.insert(kind).second; });
+    return call([&](Tracing& tracing) {
+        tracing.records_queries = tracing.records_queries || kind == CUPTI_ACTIVITY_KIND_RUNTIME;
+        return tracing.enabled.insert(kind).second;
+    });
+}
+
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId which, uint8_t enable) {
+    return call([&](Tracing& tracing) {
+        if (which == CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020) {
+            tracing.records_queries = enable != 0;
+        }
+        return true;
+    });
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId, uint8_t) {
+    return CUPTI_ERROR_NOT_SUPPORTED;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {

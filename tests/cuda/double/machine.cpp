@@ -93,7 +93,9 @@ bool Machine::queue(cudaStream_t given, const Work& work, std::function<void()> 
         return false;
     }
     const int64_t called = opscope::now_ns();
-    queue_.push_back(std::move(body));
+    if (work.kernel.empty() || work.kernel != value_of("skip")) {
+        queue_.push_back(std::move(body));
+    }
     busy_until_ns_ = next_start_ns() + kWorkNs;
     if (watcher) {
         watcher(work, called, busy_until_ns_ - kWorkNs);

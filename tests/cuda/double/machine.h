@@ -3,8 +3,12 @@
 // Work waits in a queue until the host synchronises, and the device's memory is closed to the host
 // at all other times. So a missing wait gives wrong results, and a stray read a crash.
 //
-// OPSCOPE_DOUBLE makes it misbehave: no-driver, old-driver, no-device, no-cupti, drop (every
-// eighth kernel's record is lost), memory=BYTES, or fail=N (its Nth call fails).
+// OPSCOPE_DOUBLE gives it one trait:
+//   the machine  no-driver, old-driver, no-device, sm_75, throttled, memory=BYTES,
+//                without=LIBRARY, exclusive=FILE (whose lock stands for the GPU)
+//   its work     fail=N (the Nth call fails), skip=KERNEL (which then computes nothing)
+//   CUPTI        no-cupti (it refuses), drop (every eighth kernel's record is lost), no-marks,
+//                other-clock, late (by 90 ms), long (marked work, by 150 us)
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -35,6 +39,10 @@ public:
     static Machine& only();
 
     [[nodiscard]] bool is(const std::string& fault) const { return fault_ == fault; }
+    /// What follows `KEY=` in the trait, if that has this key.
+    [[nodiscard]] std::string value_of(const std::string& key) const {
+        return fault_.starts_with(key + "=") ? fault_.substr(key.size() + 1) : "";
+    }
     /// Counts a call that can fail.
     bool fails_now() { return ++calls_ == failing_call_; }
 

@@ -1,4 +1,7 @@
 // The double of the CUDA runtime.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <cstring>
 
 #include "tests/cuda/double/machine.h"
@@ -61,13 +64,29 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
     return cudaSuccess;
 }
 
-// With one multiprocessor, small tensors take the paths that large ones take on a real GPU.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-    *properties = {.name = "a test double", .multiProcessorCount = 1};
+    const bool old = Machine::only().is("sm_75");
+    *properties = {
+        .name = "a test double", .major = old ? 7 : 9, .minor = old ? 5 : 0, .pciBusID = 0x3B};
     return call([&](Machine&) { return device == 0; });
 }
 
+// With one multiprocessor, small tensors take the paths that large ones take on a real GPU.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
+    return call([&](Machine& machine) {
+        const bool shared = machine.value_of("exclusive").empty();
+        const int mode = shared ? cudaComputeModeDefault : cudaComputeModeExclusiveProcess;
+        *value = which == cudaDevAttrComputeMode ? mode : 1;
+        return device == 0 &&
+               (which == cudaDevAttrComputeMode || which == cudaDevAttrMultiProcessorCount);
+    });
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+    const std::string lock = Machine::only().value_of("exclusive");
+    if (!lock.empty() && flock(open(lock.c_str(), O_RDONLY | O_CLOEXEC), LOCK_EX | LOCK_NB) != 0) {
+        return cudaErrorDevicesUnavailable;
+    }
     *stream = Machine::only().stream();
     return call([](Machine&) { return true; });
 }

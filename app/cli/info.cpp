@@ -1,0 +1,86 @@
+// `opscope info`: what this installation and this machine have.
+#include <nlohmann/json.hpp>
+
+#include "app/cli/commands.h"
+#include "app/cli/console.h"
+#include "app/cli/operator_list.h"
+#include "common/text.h"
+#include "engine/cpu/backend.h"
+#include "engine/cuda/gpu.h"
+#include "engine/ops/operator.h"
+#include "profiler/protocol/protocol.h"
+#include "profiler/recording/machine.h"
+#include "profiler/worker/gpu_checks.h"
+#include "storage/database/schema.h"
+
+namespace opscope::cli {
+namespace {
+
+// Paths in an error need not be UTF-8.
+void print_json(const nlohmann::ordered_json& value) {
+    print_result(value.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+}
+
+storage::Properties gpu_facts() try {
+    return engine::the_card().facts;
+} catch (const std::runtime_error& error) {
+    return {{"unavailable", error.what()}};
+}
+
+}  // namespace
+
+int info(const Flags& flags) {
+    if (flags.operators) {
+        print_result(operator_list());
+        return kDone;
+    }
+    std::vector<std::string_view> operators;
+    std::ranges::transform(engine::public_operators(), std::back_inserter(operators),
+                           &engine::Operator::name);
+    std::vector<std::string> backends;
+    std::vector<std::string> saturating;
+    for (const char* name : {"onednn", "openblas"}) {
+        if (engine::library_versions().contains(name)) {
+            backends.emplace_back(name);
+            const engine::BackendKind kind = engine::parse_options({{"backend", name}}).backend;
+            if (engine::integer_product_saturates(kind, engine::DType::U8)) {
+                saturating.emplace_back(name);
+            }
+        }
+    }
+    const storage::Properties gpu = gpu_facts();
+    if (!gpu.contains("unavailable")) {
+        backends.emplace_back("cuda");
+    }
+    const nlohmann::ordered_json facts{{"version", OPSCOPE_VERSION},
+                                       {"profile_format", storage::kFormatVersion},
+                                       {"worker_protocol", profiler::kProtocolVersion},
+                                       {"machine", profiler::describe_machine()},
+                                       {"libraries", engine::library_versions()},
+                                       {"gpu", gpu},
+                                       {"backends", backends},
+                                       {"backends_whose_int8_saturates", saturating},
+                                       {"build_keys", profiler::build_keys()},
+                                       {"operators", operators}};
+    if (flags.format == "json") {
+        print_json(facts);
+        return kDone;
+    }
+    for (const auto& [key, value] : facts.items()) {
+        std::string text = join(split(key, "_"), " ") + ":";
+        if (value.is_object()) {
+            for (const auto& [name, entry] : value.items()) {
+                text += fmt::format("\n  {}: {}", name, entry.get<std::string>());
+            }
+        } else if (value.is_array()) {
+            text +=
+                " " + (value.empty() ? "none" : join(value.get<std::vector<std::string>>(), ", "));
+        } else {
+            text += " " + (value.is_string() ? value.get<std::string>() : value.dump());
+        }
+        print_result(text + '\n');
+    }
+    return kDone;
+}
+
+}  // namespace opscope::cli
