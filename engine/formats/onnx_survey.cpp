@@ -15,7 +15,21 @@ namespace {
 namespace io = google::protobuf::io;
 using Wire = google::protobuf::internal::WireFormatLite;
 
-enum class Part : uint8_t { Model, Function, Graph, Node, Attribute, Sparse, Tensor, Entry, Other };
+enum class Part : uint8_t {
+    Model,
+    Function,
+    Graph,
+    Node,
+    Attribute,
+    Sparse,
+    Tensor,
+    Entry,
+    Name,
+    Metadata,
+    Other
+};
+
+constexpr int kMetadataFieldNumber = 9;  // of a node, which the schema leaves out
 
 Part part_at(Part outer, uint32_t tag) {
     struct Field {
@@ -32,6 +46,8 @@ Part part_at(Part outer, uint32_t tag) {
         {Part::Graph, onnx::Graph::kInitializersFieldNumber, Part::Tensor},
         {Part::Graph, onnx::Graph::kSparseInitializersFieldNumber, Part::Sparse},
         {Part::Node, onnx::Node::kAttributesFieldNumber, Part::Attribute},
+        {Part::Node, onnx::Node::kNameFieldNumber, Part::Name},
+        {Part::Node, kMetadataFieldNumber, Part::Metadata},
         {Part::Attribute, onnx::Attribute::kGraphFieldNumber, Part::Graph},
         {Part::Attribute, onnx::Attribute::kTensorFieldNumber, Part::Tensor},
         {Part::Attribute, onnx::Attribute::kSparseTensorFieldNumber, Part::Sparse},
@@ -51,22 +67,29 @@ Part part_at(Part outer, uint32_t tag) {
 struct Survey {
     int64_t nodes = 0;
     std::set<std::string> files;
+    std::string wanted_key;  // of nodes' metadata
+    std::map<std::string, std::string> metadata;
+    std::string entry;  // the value of that key in the entry that was last walked
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): it checks the depth
 bool walk(io::CodedInputStream& stream, Part outer, size_t depth, Survey& survey) {
-    if (outer == Part::Entry) {
+    if (outer == Part::Entry || outer == Part::Metadata) {
         onnx::Tensor::Entry entry;
         const bool whole = entry.ParseFromCodedStream(&stream);
-        if (entry.key() == "location") {
+        if (outer == Part::Entry && entry.key() == "location") {
             survey.files.insert(entry.value());
         }
+        survey.entry = entry.key() == survey.wanted_key ? entry.value() : "";
         return whole;
     }
+    std::string name;
     while (const uint32_t tag = stream.ReadTag()) {
         const Part inner = part_at(outer, tag);
-        if (inner == Part::Other) {
-            if (!Wire::SkipField(&stream, tag)) {
+        if (inner == Part::Other || inner == Part::Name ||
+            (inner == Part::Metadata && survey.wanted_key.empty())) {
+            if (!(inner == Part::Name ? Wire::ReadBytes(&stream, &name)
+                                      : Wire::SkipField(&stream, tag))) {
                 return false;
             }
             continue;
@@ -79,8 +102,21 @@ bool walk(io::CodedInputStream& stream, Part outer, size_t depth, Survey& survey
             !stream.CheckEntireMessageConsumedAndPopLimit(limit)) {
             return false;
         }
+        if (inner == Part::Metadata && !name.empty() && !survey.entry.empty()) {
+            survey.metadata[name] = survey.entry;
+        }
     }
     return true;
+}
+
+Survey surveyed(const fs::path& path, Survey survey) {
+    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    require(descriptor >= 0, "cannot be read: {}", system_error_text());
+    io::FileInputStream bytes(descriptor);
+    bytes.SetCloseOnDelete(true);
+    io::CodedInputStream stream(&bytes);
+    walk(stream, Part::Model, 0, survey);
+    return survey;
 }
 
 }  // namespace
@@ -96,14 +132,11 @@ void require_graph_depth(size_t depth) {
 }
 
 std::set<std::string> survey_onnx(const fs::path& path) {
-    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    require(descriptor >= 0, "cannot be read: {}", system_error_text());
-    io::FileInputStream bytes(descriptor);
-    bytes.SetCloseOnDelete(true);
-    io::CodedInputStream stream(&bytes);
-    Survey survey;
-    walk(stream, Part::Model, 0, survey);
-    return std::move(survey.files);
+    return surveyed(path, {}).files;
+}
+
+std::map<std::string, std::string> node_metadata(const fs::path& path, const std::string& key) {
+    return surveyed(path, {.wanted_key = key}).metadata;
 }
 
 }  // namespace opscope::engine

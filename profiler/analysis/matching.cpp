@@ -8,11 +8,11 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/analysis/matching_modules.h"
 
 namespace opscope::profiler {
 namespace {
 
-using Nodes = std::vector<storage::SourceNode>;
 using Keys = std::vector<std::string>;
 
 struct Twin {
@@ -34,16 +34,22 @@ Keys traced_place(const storage::SourceNode& node, int64_t block) {
 // For each of the candidate's nodes, its twin in the baseline.
 class TwinFinder {
 public:
-    TwinFinder(const Nodes& baseline, const Nodes& candidate)
-        : baseline_(&baseline),
-          candidate_(&candidate),
-          twins_(candidate.size()),
-          taken_(baseline.size()) {}
+    TwinFinder(const storage::Build& baseline, const storage::Build& candidate)
+        : nodes_{baseline.nodes, candidate.nodes},
+          twins_(candidate.nodes.size()),
+          paired_{std::vector<bool>(baseline.nodes.size()), std::vector<bool>(twins_.size())} {
+        const BothSides<std::string> modules = shared_modules(baseline, candidate);
+        for (int side = 0; side < 2; ++side) {
+            for (size_t i = 0; i < nodes_[side].size(); ++i) {
+                nodes_[side][i].module = modules[side].empty() ? "" : modules[side][i];
+            }
+        }
+    }
 
     std::vector<Twin> find(bool same_model, bool traced) {
         if (same_model) {
             for (int i = 0; i < std::ssize(twins_); ++i) {
-                twins_[i] = {i, MatchRule::Source};
+                pair(i, i, MatchRule::Source);
             }
             return twins_;
         }
@@ -53,7 +59,21 @@ public:
             return Keys{node.name.empty() || node.name.ends_with("_quant") ? node.name
                                                                            : node.name + "_quant"};
         });
-        pair_by(MatchRule::Tensor, [](const storage::SourceNode& node) { return node.tensors; });
+        // The loss has its name in any model.
+        is_export_ = std::ranges::none_of(twins_, [&](const Twin& twin) {
+            return twin.node >= 0 && !nodes_[0][twin.node].name.starts_with("loss");
+        });
+        pair_by(
+            MatchRule::Module,
+            [&](const storage::SourceNode& node) {
+                return is_export_ && !node.module.empty()
+                           ? Keys{node.module + " " + common_type(node.type)}
+                           : Keys{};
+            },
+            /*only_if_as_many=*/true);
+        pair_by(MatchRule::Tensor, [&](const storage::SourceNode& node) {
+            return is_export_ && !node.module.empty() ? Keys{} : node.tensors;
+        });
         if (traced) {
             pair_by(
                 MatchRule::Position, [](const auto& node) { return traced_place(node, 1); },
@@ -63,22 +83,32 @@ public:
                 /*only_if_as_many=*/true);
         }
         pair_by(MatchRule::Position, [&](const storage::SourceNode& node) {
-            return traced ? traced_place(node, 1) : Keys{node.type + " " + shape_text(node.shape)};
+            return traced ? traced_place(node, 1)
+                          : Keys{node.module + " " + node.type + " " + shape_text(node.shape)};
         });
         return twins_;
     }
 
+    // After `find`.
+    [[nodiscard]] std::vector<std::pair<SideNode, SideNode>> joined() const {
+        return joined_in_modules(nodes_, paired_, is_export_);
+    }
+
 private:
+    void pair(int before, int after, MatchRule rule) {
+        paired_[0][before] = paired_[1][after] = true;
+        twins_[after] = {before, rule};
+    }
+
     // A name counts only if it is unique on both sides. By position, the nodes of one type and
     // shape pair off in their order.
     void pair_by(MatchRule rule, const std::function<Keys(const storage::SourceNode&)>& keys_of,
                  bool only_if_as_many = false) {
         std::map<std::string, std::array<std::vector<int>, 2>> holders;
         for (int side = 0; side < 2; ++side) {
-            const Nodes& nodes = side == 0 ? *baseline_ : *candidate_;
-            for (int i = 0; i < std::ssize(nodes); ++i) {
-                const bool free = side == 0 ? !taken_[i] : twins_[i].node < 0;
-                for (const std::string& key : free ? keys_of(nodes[i]) : Keys{}) {
+            for (int i = 0; i < std::ssize(nodes_[side]); ++i) {
+                for (const std::string& key :
+                     paired_[side][i] ? Keys{} : keys_of(nodes_[side][i])) {
                     holders[key][side].push_back(i);
                 }
             }
@@ -86,23 +116,22 @@ private:
         holders.erase("");
         for (const auto& [key, sides] : holders) {
             const auto& [before, after] = sides;
-            if ((rule != MatchRule::Position && (before.size() > 1 || after.size() > 1)) ||
+            if ((rule < MatchRule::Position && (before.size() > 1 || after.size() > 1)) ||
                 (only_if_as_many && before.size() != after.size())) {
                 continue;
             }
             for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
-                if (!taken_[before[i]] && twins_[after[i]].node < 0) {
-                    taken_[before[i]] = true;
-                    twins_[after[i]] = {before[i], rule};
+                if (!paired_[0][before[i]] && !paired_[1][after[i]]) {
+                    pair(before[i], after[i], rule);
                 }
             }
         }
     }
 
-    const Nodes* baseline_;
-    const Nodes* candidate_;
+    BothSides<storage::SourceNode> nodes_;  // with their modules as `shared_modules` gives them
     std::vector<Twin> twins_;
-    std::vector<bool> taken_;
+    BothSides<bool> paired_;
+    bool is_export_ = false;  // whether the two share no name, as a module and its export
 };
 
 // Moves the conversions of a type that both sides have out of `match`, into matches of their own.
@@ -141,8 +170,8 @@ void split_conversions(Match match, const storage::Build& baseline, const storag
 }  // namespace
 
 std::string_view name_of(MatchRule rule) {
-    constexpr auto kNames =
-        std::to_array<std::string_view>({"none", "source", "name", "tensor", "position", "type"});
+    constexpr auto kNames = std::to_array<std::string_view>(
+        {"none", "source", "name", "tensor", "position", "module", "type"});
     return kNames[static_cast<size_t>(rule)];
 }
 
@@ -154,8 +183,8 @@ std::vector<Match> match_operators(const storage::Build& baseline,
         std::ranges::equal(baseline.nodes, candidate.nodes, {}, &storage::SourceNode::name,
                            &storage::SourceNode::name);
     const bool traced = is_imported(baseline) || is_imported(candidate);
-    const std::vector<Twin> twins =
-        TwinFinder(baseline.nodes, candidate.nodes).find(same_model, traced);
+    TwinFinder finder(baseline, candidate);
+    std::vector<Twin> twins = finder.find(same_model, traced);
 
     // The elements are the operators of both builds, and then the nodes of both.
     const size_t candidate_ops = baseline.operators.size();
@@ -167,11 +196,20 @@ std::vector<Match> match_operators(const storage::Build& baseline,
             sets.union_set(id, baseline_nodes + node);
         }
     }
+    const auto element_of = [&](SideNode place) {
+        const auto [side, node] = place;
+        const int twin = side == 0 ? node : twins[node].node;
+        return twin < 0 ? candidate_nodes + node : baseline_nodes + twin;
+    };
     for (size_t id = 0; id < candidate.operators.size(); ++id) {
         for (const int node : candidate.operators[id].nodes) {
-            const int twin = twins[node].node;
-            sets.union_set(candidate_ops + id,
-                           twin < 0 ? candidate_nodes + node : baseline_nodes + twin);
+            sets.union_set(candidate_ops + id, element_of({1, node}));
+        }
+    }
+    for (const auto& [own, other] : finder.joined()) {
+        sets.union_set(element_of(own), element_of(other));
+        if (own.first == 1) {
+            twins[own.second].rule = MatchRule::Module;
         }
     }
 

@@ -10,7 +10,7 @@
 namespace opscope::profiler {
 
 /// How two source nodes were found to be the same, from the surest rule to the weakest.
-enum class MatchRule : uint8_t { None, Source, Name, Tensor, Position, Type };
+enum class MatchRule : uint8_t { None, Source, Name, Tensor, Position, Module, Type };
 
 std::string_view name_of(MatchRule rule);
 

@@ -45,9 +45,22 @@ bool is_serial_name(const std::string& name) {
     return name.starts_with("node_") || parse_integer(name.substr(name.rfind('_') + 1));
 }
 
+// That of the node which it is named after, or else of its first.
+const std::string& own_module(const storage::Build& build, const storage::Operator& op) {
+    static const std::string none;
+    const auto named =
+        std::ranges::find_if(op.nodes, [&](int node) { return build.nodes[node].name == op.name; });
+    return op.nodes.empty() ? none
+                            : build.nodes[named == op.nodes.end() ? op.nodes[0] : *named].module;
+}
+
 ModulePath own_path(const storage::Build& build, const storage::Operator& op) {
     if (op.phase == "update") {  // which is named after its weights
         return path_of(op.name, op.name.find('.') == std::string::npos ? "_" : ".");
+    }
+    if (const std::string& module = own_module(build, op);
+        !module.empty() && !op.name.starts_with('/')) {
+        return path_of(module + ".", ".");
     }
     if (op.name.find('/') != std::string::npos) {
         return path_of(op.name, "/");
@@ -142,6 +155,16 @@ private:
 };
 
 }  // namespace
+
+std::string module_of(const storage::Build& build, const std::vector<int>& operators) {
+    const auto costliest = std::ranges::max_element(operators, {}, [&](int id) {
+        const storage::Operator& op = build.operators[id];
+        return std::pair(!op.conversion, op.flops);
+    });
+    const std::string module =
+        costliest == operators.end() ? "" : own_module(build, build.operators[*costliest]);
+    return module == kRootModule ? "" : module;
+}
 
 std::vector<ModulePath> module_paths(const storage::Build& build) {
     std::vector<ModulePath> paths;

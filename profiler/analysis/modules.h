@@ -10,13 +10,19 @@
 
 namespace opscope::profiler {
 
+/// The `module` of a node that the model's own forward calls.
+inline constexpr const char* kRootModule = ".";
+
+/// The PyTorch module in which the costliest of these operators lies, or empty.
+std::string module_of(const storage::Build& build, const std::vector<int>& operators);
+
 /// From the outermost module inwards, as {"encoder", "layer.3", "attention"}.
 using ModulePath = std::vector<std::string>;
 
-/// One for each operator: from its name if that is a path, and otherwise from the names of its
-/// weights. An operator with neither lies in the innermost module around both its neighbours.
-/// In a training step the phase comes first, and a backward operator lies where its forward one
-/// does.
+/// One for each operator: from its name if that is a path, and otherwise from its nodes' module or
+/// the names of its weights. An operator with none of those lies in the innermost module around
+/// both its neighbours. In a training step the phase comes first, and a backward operator lies
+/// where its forward one does.
 std::vector<ModulePath> module_paths(const storage::Build& build);
 
 struct Module {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/environment.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/protocol/temporary_file.h"
@@ -21,6 +22,7 @@ struct Runtime {
 constexpr auto kRuntimes = std::to_array<Runtime>({
     {"onnxruntime", "optimization"},
     {"openvino", "precision"},
+    {"torch", "precision compile arg.NAME", ".py .pt2", /*trains=*/true},
 });
 
 constexpr std::string_view kKeysOfAll = "threads cpus device python model";
@@ -158,7 +160,8 @@ bool needs_onnx_file(const BuildSpec& spec) {
 }
 
 std::string python_of(const BuildSpec& spec) {
-    return spec.python.empty() ? "python3" : spec.python;
+    const std::string named = spec.python.empty() ? environment("OPSCOPE_PYTHON") : spec.python;
+    return named.empty() ? "python3" : named;
 }
 
 std::vector<std::string> worker_command(const BuildSpec& spec, const fs::path& program,
@@ -169,6 +172,7 @@ std::vector<std::string> worker_command(const BuildSpec& spec, const fs::path& p
     }
     for (const Resource& file : workers_files()) {
         if (!fs::exists(folder / file.name)) {
+            fs::create_directories((folder / file.name).parent_path());
             write_temporary_file(folder / file.name, file.text);
         }
     }

@@ -35,7 +35,7 @@ BuildSpec for_model(BuildSpec spec, const std::string& model, bool training = fa
 /// Whether the build is another runtime's that takes ONNX files.
 bool needs_onnx_file(const BuildSpec& spec);
 
-/// The interpreter that runs another runtime's build.
+/// The interpreter that runs another runtime's build: its own, or the one in OPSCOPE_PYTHON.
 std::string python_of(const BuildSpec& spec);
 
 /// What starts the build's worker, where `program` is Opscope. Another runtime's files are written

@@ -7,13 +7,25 @@ import math
 import os
 import re
 import tempfile
+from bisect import bisect_right
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, Server, serve, timed
+from opscope_worker import (
+    BadInputError,
+    DeviceWork,
+    Message,
+    Operator,
+    ProfiledRun,
+    Runtime,
+    Server,
+    arrays_in,
+    serve,
+    timed,
+)
 from source_map import GraphNode, SourceMap, is_conversion, read_nodes, unnumbered
 
 LEVELS = {
@@ -23,6 +35,9 @@ LEVELS = {
     "none": "ORT_DISABLE_ALL",
 }
 TYPES = {"float": "f32", "float16": "f16", "double": "f64", "bfloat16": "bf16"}
+QUEUE_THEIR_WORK = {
+    f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "NvTensorRTRTX", "ROCM", "MIGraphX")
+}
 SUFFIX = "_kernel_time"
 GRAPH_EVENT = "SequentialExecutor::Execute"
 MAIN = -1  # in the place of the id of the operator that holds a graph
@@ -51,6 +66,7 @@ class Span:
     end: int
     facts: dict[str, Any]
     inner: list[Span]
+    device_work: list[DeviceWork] = field(default_factory=list)  # that it has launched
 
     @property
     def type(self) -> str:
@@ -63,11 +79,19 @@ class Span:
 
 
 def runs_of(trace: list[dict[str, Any]]) -> list[Span]:
-    """An event is written when it ends, and so after those within it."""
+    """An event is written when it ends, and so after those within it. A GPU's work follows the
+    node that it names as its parent."""
     runs = []
     ended: list[Span] = []
+    unclaimed: list[DeviceWork] = []
     for event in trace:
         name, start = event["name"], 1000 * event["ts"]
+        if event["cat"] == "Kernel":
+            stream = int(event["args"].get("stream", 0))
+            work = DeviceWork(name, stream, -1, start, 1000 * event["dur"])
+            is_claimed = ended and event["args"].get("parent_name") == ended[-1].name + SUFFIX
+            (ended[-1].device_work if is_claimed else unclaimed).append(work)
+            continue
         span = Span(
             name.removesuffix(SUFFIX), start, start + 1000 * event["dur"], event["args"], []
         )
@@ -80,7 +104,15 @@ def runs_of(trace: list[dict[str, Any]]) -> list[Span]:
                 span.inner.append(ended.pop())
             span.inner.reverse()
             ended.append(span)
+    for work in unclaimed:  # such as the copy of an output
+        place = bisect_right([run.start for run in runs], work.start_ns) - 1
+        if place >= 0:
+            runs[place].device_work.append(work)
     return runs
+
+
+def launches_work(span: Span) -> bool:
+    return any(inner.device_work or launches_work(inner) for inner in span.inner)
 
 
 class OperatorIds:
@@ -109,19 +141,22 @@ class OperatorIds:
         ids = self.table.get(self.key(holder, graph))
         return ids and [number for _, number in sorted(zip(self.sorted_places(graph), ids))]
 
-    def events(self, ids: list[int], graph: Span, origin: int) -> list[int]:
+    def add_events(self, ids: list[int], graph: Span, origin: int, run: ProfiledRun) -> None:
         """A node that holds subgraphs gets the time between their turns."""
-        events = []
+        for number, node in [(-1, graph), *zip(ids, graph.inner)]:
+            run.device_work += [
+                replace(work, operator=number, start_ns=work.start_ns - origin)
+                for work in node.device_work
+            ]
         for number, node in zip(ids, graph.inner):
             reached = node.start
             for turn in node.inner:
                 # Chance may take a branch that the first worker did not. Its If gets that time.
                 if (inner := self.of(number, turn)) is not None:
-                    events += [number, reached - origin, max(turn.start - reached, 0)]
-                    events += self.events(inner, turn, origin)
+                    run.events += [number, reached - origin, max(turn.start - reached, 0)]
+                    self.add_events(inner, turn, origin, run)
                     reached = turn.end
-            events += [number, reached - origin, max(node.end - reached, 0)]
-        return events
+            run.events += [number, reached - origin, max(node.end - reached, 0)]
 
 
 def listing_order(operators: list[Operator], nodes: list[GraphNode]) -> list[int]:
@@ -271,7 +306,8 @@ class OnnxRuntime(Runtime):
             binding.bind_output(output.name)
         return lambda: session.run_with_iobinding(binding)
 
-    def feed(self, inputs: dict[str, Any]) -> None:
+    def feed(self, files: list[Message]) -> None:
+        inputs = arrays_in(files)
         names = [value.name for value in self.session.get_inputs()]
         by_position = len(names) == len(inputs) and not set(names) & set(inputs)
         self.inputs = dict(zip(names, inputs.values())) if by_position else inputs
@@ -305,7 +341,8 @@ class OnnxRuntime(Runtime):
         for latency, run in runs:
             if (ids := known.of(MAIN, run)) is None:
                 raise RuntimeError("it ran other operators than when it was first loaded")
-            profiled.append(ProfiledRun(latency, known.events(ids, run, run.start)))
+            profiled.append(ProfiledRun(latency, []))
+            known.add_events(ids, run, run.start, profiled[-1])
         return profiled
 
     def operators(self, nodes: list[dict[str, Any]]) -> list[Operator]:
@@ -320,6 +357,12 @@ class OnnxRuntime(Runtime):
         description = Description(nodes, saved, run)
         self.ids_file.write_text(json.dumps(description.ids.table))
         self.check_provider(description.operators)
+        if self.provider in QUEUE_THEIR_WORK and not launches_work(run):
+            self.warnings.append(
+                "this ONNX Runtime was built without its GPU profiler, and would time only the "
+                "launches of kernels, so it has no operators' times"
+            )
+            return []
         return description.operators
 
     def check_provider(self, operators: list[Operator]) -> None:

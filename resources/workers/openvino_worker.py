@@ -9,7 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opscope_worker import BadInputError, Operator, ProfiledRun, Runtime, Server, serve, timed
+from opscope_worker import (
+    BadInputError,
+    Message,
+    Operator,
+    ProfiledRun,
+    Runtime,
+    Server,
+    arrays_in,
+    serve,
+    timed,
+)
 from source_map import SourceMap, read_output_names
 
 # They are in the graph that runs, and do no work.
@@ -108,8 +118,8 @@ class OpenVino(Runtime):
         tensor.data.view("u2")[...] = array.view("u4") >> 16
         return tensor
 
-    def feed(self, inputs: dict[str, Any]) -> None:
-        self.inputs = inputs
+    def feed(self, files: list[Message]) -> None:
+        self.inputs = arrays_in(files)
         self.request = self.start(profiled=False)
         self.twin: Any = None
 

@@ -72,7 +72,7 @@ class Runtime(ABC):
         self.warnings: list[str] = []
 
     @abstractmethod
-    def feed(self, inputs: dict[str, Any]) -> None: ...
+    def feed(self, files: list[Message]) -> None: ...
 
     @abstractmethod
     def run(self) -> None: ...
@@ -88,6 +88,12 @@ class Runtime(ABC):
     def operators(self, nodes: list[Message]) -> list[Operator]:
         """In the order of their ids. `nodes` are those of the model's file, if the worker's
         greeting says that it needs them; otherwise it adds its own."""
+
+
+def arrays_in(files: list[Message]) -> dict[str, Any]:
+    import numpy as np
+
+    return {file["name"]: np.load(file["path"]) for file in files}
 
 
 def timed(work: Callable[[], object]) -> int:
@@ -150,9 +156,7 @@ class Server:
         return {"load_ns": time.perf_counter_ns() - start}
 
     def feed(self, request: Message) -> Message:
-        import numpy as np
-
-        self.runtime.feed({file["name"]: np.load(file["path"]) for file in request["inputs"]})
+        self.runtime.feed(request["inputs"])
         return {}
 
     def describe(self, request: Message) -> Message:
