@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -22,7 +23,13 @@ CUDA_DOUBLE = OPSCOPE.parents[1] / "lib/libopscope-cuda-double.so"
 PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
 
 
-def opscope(*arguments, status=0, env=None, cwd=None, prefix=()):
+# What a command says only when the machine is slow or busy.
+BY_CHANCE = re.compile(
+    r".*(, at most \d+ (s|min) left|the machine was busy|a verdict takes need).*\n?"
+)
+
+
+def opscope(*arguments, status=0, env=None, cwd=None, prefix=(), steady=True):
     headless = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
     done = subprocess.run(
         [*prefix, OPSCOPE, *map(str, arguments)],
@@ -34,6 +41,8 @@ def opscope(*arguments, status=0, env=None, cwd=None, prefix=()):
         timeout=600,
     )
     assert status is None or done.returncode == status, done.stderr
+    if steady:
+        done.stderr = BY_CHANCE.sub("", done.stderr)
     return done
 
 
@@ -47,7 +56,9 @@ def error_of(*arguments, status=2, **options):
 
 
 def report(*arguments):
-    return json.loads(opscope("compare", *arguments, "--format", "json").stdout)
+    result = json.loads(opscope("compare", *arguments, "--format", "json").stdout)
+    result["warnings"] = [text for text in result["warnings"] if not BY_CHANCE.match(text)]
+    return result
 
 
 def query(profile, statement):

@@ -32,6 +32,8 @@ struct Flags {
     std::string backend;
     std::string save;
     std::string fail_slower;
+    std::string fail_p99;
+    std::string fail_cold_start;
     std::string fail_memory;
     std::optional<double> fail_sqnr;
     std::string calibrate;
@@ -41,6 +43,7 @@ struct Flags {
     std::string tolerance;
     std::string drift;
     std::string format = "text";
+    std::string by = "node";
     std::string view;
     std::string theme;
     std::string size;
@@ -56,6 +59,9 @@ struct Flags {
     bool resume = false;
     bool anonymize = false;
     bool operators = false;
+    bool check_gpu = false;
+    bool latency_only = false;
+    bool no_early_stop = false;
     bool full = false;
     bool allow_commands = false;
 };

@@ -39,12 +39,13 @@ void ProgressBar::show(const profiler::Progress& progress) {
     for (const auto& [name, estimate] : progress.estimates) {
         intervals.push_back(name + " " + profiler::ratio_words(estimate));
     }
+    const std::string stage = profiler::stage_words(progress.stage, progress.seconds_left);
     if (isatty(STDERR_FILENO) == 0) {
         constexpr int64_t kPauseNs = 5'000'000'000;
         last_line_ns_ = last_line_ns_ == 0 ? now_ns() : last_line_ns_;
-        if (now_ns() - last_line_ns_ > kPauseNs && progress.is_lengthy) {
+        if (now_ns() - last_line_ns_ > kPauseNs) {
             last_line_ns_ = now_ns();
-            std::cerr << printable(progress.stage + (intervals.empty() ? "" : "; provisional: ") +
+            std::cerr << printable(stage + (intervals.empty() ? "" : "; provisional: ") +
                                    join(intervals, ", "))
                       << '\n';
         }
@@ -53,7 +54,7 @@ void ProgressBar::show(const profiler::Progress& progress) {
     constexpr int kWidth = 24;
     const int filled = std::clamp(static_cast<int>(progress.fraction * kWidth), 0, kWidth);
     std::string text =
-        fmt::format("[{:-<{}}] {}\n", std::string(filled, '#'), kWidth, printable(progress.stage));
+        fmt::format("[{:-<{}}] {}\n", std::string(filled, '#'), kWidth, printable(stage));
     for (const std::string& interval : intervals) {
         text += fmt::format("  {}, provisional\n", printable(interval));
     }

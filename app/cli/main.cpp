@@ -97,6 +97,13 @@ private:
                          "Go on with the profile that this command began");
     }
 
+    void add_time_flags(CLI::App& command, const std::string& usual) {
+        command.add_option("--seconds", flags_.seconds,
+                           "The most time for each case" + usual + "; eight trials always run");
+        command.add_flag("--no-early-stop", flags_.no_early_stop,
+                         "Use all of it, even once the verdict is clear");
+    }
+
     void add_input_flags(CLI::App& command) {
         repeatable(command, "--shape", flags_.shapes, "An input's shape, as INPUT=1x3x224x224");
         repeatable(command, "--dim", flags_.dims, "Sizes for an open dimension, as batch=1,8,32");
@@ -149,7 +156,7 @@ private:
         repeatable(studying, "--dim", flags_.dims, "Sizes in place of the study's, as batch=32");
         add_threads(studying);
         add_resume(studying);
-        studying.add_option("--seconds", flags_.seconds, "Measuring time for each case");
+        add_time_flags(studying, "");
         add_tolerance(studying);
         studying.add_option("-o,--output", flags_.output,
                             "The profile (default: in your cache folder)");
@@ -166,6 +173,8 @@ private:
     void add_report_flags(CLI::App& command) {
         add_tolerance(command);
         command.add_option("--rows", flags_.rows, "Operators in each table (10)");
+        command.add_option("--by", flags_.by, "How tables pool operators (node)")
+            ->transform(CLI::IsMember({"node", "type", "module", "repeat"}, CLI::ignore_case));
     }
 
     void add_side_flags(CLI::App& command) {
@@ -183,11 +192,10 @@ private:
     }
 
     void add_recording_commands() {
-        const std::string seconds = "Measuring time for each case (20); eight trials always run";
         CLI::App& tour = command("demo", "Record four builds of a small BERT, and show them", demo);
         tour.add_option("-o,--output", flags_.output,
                         "The profile (default: in your cache folder)");
-        tour.add_option("--seconds", flags_.seconds, seconds);
+        add_time_flags(tour, " (14)");
         add_force(tour);
 
         CLI::App& recording = command("record", "Measure builds of a model side by side", record);
@@ -197,7 +205,7 @@ private:
         repeatable(recording, "--build", flags_.builds,
                    "[NAME:]key=value,...; the first is the baseline");
         recording.add_option("-o,--output", flags_.output, "The profile to write")->required();
-        recording.add_option("--seconds", flags_.seconds, seconds);
+        add_time_flags(recording, " (20)");
         add_running_flags(recording);
         recording
             .add_option("--timeout", flags_.timeout,
@@ -207,6 +215,9 @@ private:
                              "The right answers for --data, to score each build");
         recording.add_option("--metric", flags_.metric, "How to score (default: by the labels)")
             ->transform(CLI::IsMember({"top1", "span"}, CLI::ignore_case));
+        recording
+            .add_flag("--latency-only", flags_.latency_only, "Leave out operators and accuracy")
+            ->excludes("--labels");
         add_report_flags(recording);
         add_resume(recording);
         add_training_flags(recording, "Measure whole steps: forward, loss, backward, update");
@@ -230,7 +241,11 @@ private:
         add_format(comparing, {"text", "json", "markdown", "csv", "html"});
         add_report_flags(comparing);
         comparing.add_option("--fail-slower", flags_.fail_slower,
-                             "Fail on a slowdown beyond this, such as 3%");
+                             "Fail if the median or the mean grows beyond this, such as 3%");
+        comparing.add_option("--fail-p99", flags_.fail_p99,
+                             "Fail if the 99th percentile grows beyond this");
+        comparing.add_option("--fail-cold-start", flags_.fail_cold_start,
+                             "Fail if loading and the first run grow beyond this");
         comparing.add_option("--fail-memory", flags_.fail_memory,
                              "Fail if peak memory grows beyond this, such as 10%");
         comparing.add_option("--fail-sqnr", flags_.fail_sqnr,
@@ -313,6 +328,8 @@ private:
         CLI::App& describing = command("info", "Describe this installation and this machine", info);
         add_format(describing, {"text", "json"});
         describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
+        describing.add_flag("--check-gpu", flags_.check_gpu,
+                            "Test the GPU and its libraries, in under a minute");
     }
 
     void add_reference_command() {

@@ -49,6 +49,7 @@ profiler::RecordRequest request_of(const Flags& flags) {
                          .training = flags.train ? std::optional(flags.training) : std::nullopt}},
         .seed = flags.seed,
         .timeout_seconds = flags.timeout,
+        .latency_only = flags.latency_only,
         .output = flags.output,
         .force = flags.force,
         .resume = flags.resume};
@@ -100,6 +101,7 @@ profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, co
     if (!flags.tolerance.empty()) {
         request.tolerance = profiler::parse_tolerance(flags.tolerance);
     }
+    request.stops_early = !flags.no_early_stop;
     const InterruptGuard guard;
     ProgressBar bar;
     return profiler::record(request, InterruptGuard::flag(),
@@ -122,7 +124,7 @@ int conclude(const profiler::Report& report, const profiler::RecordOutcome& outc
 int record_and_report(const profiler::RecordRequest& request, const Flags& flags) {
     const profiler::RecordOutcome outcome = record_with_progress(request, flags);
     const std::vector files{profiler::open_profile(outcome.path)};
-    return conclude(profiler::make_report(files, {}), outcome, flags.rows);
+    return conclude(profiler::make_report(files, {.by = choice_of(flags).by}), outcome, flags.rows);
 }
 
 }  // namespace
@@ -153,6 +155,7 @@ int demo(const Flags& flags) {
     Flags wanted = flags;
     wanted.files = {profiler::kDemoModel};
     wanted.builds = profiler::demo_builds();
+    wanted.seconds = flags.seconds.value_or(profiler::kDemoSeconds);
     profiler::RecordRequest request = request_of(wanted);
     choose_output(request, flags, "demo");
     const profiler::RecordOutcome outcome = record_with_progress(request, flags);
@@ -177,8 +180,12 @@ int compare(const Flags& flags) {
     const profiler::Report report = profiler::make_report(files, choice_of(flags));
     require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
     const profiler::GateResult gates = profiler::check_gates(
-        report, {profiler::parse_allowance(flags.fail_slower, "--fail-slower"),
-                 profiler::parse_allowance(flags.fail_memory, "--fail-memory"), flags.fail_sqnr});
+        report,
+        {.slower = profiler::parse_allowance(flags.fail_slower, "--fail-slower"),
+         .p99 = profiler::parse_allowance(flags.fail_p99, "--fail-p99"),
+         .cold_start = profiler::parse_allowance(flags.fail_cold_start, "--fail-cold-start"),
+         .memory = profiler::parse_allowance(flags.fail_memory, "--fail-memory"),
+         .sqnr_db = flags.fail_sqnr});
     const std::string text = formatted(report, files, flags);
     if (flags.output.empty()) {
         print_result(text);

@@ -12,6 +12,10 @@ profiler::ReportChoice choice_of(const Flags& flags) {
                                   .candidate = flags.candidate,
                                   .drift = profiler::parse_allowance(flags.drift, "--drift"),
                                   .baseline_files = flags.against.empty() ? 0 : flags.files.size()};
+    for (const auto by :
+         {profiler::Breakdown::Type, profiler::Breakdown::Module, profiler::Breakdown::Repeat}) {
+        choice.by = flags.by == name_of(by) ? by : choice.by;
+    }
     if (!flags.tolerance.empty()) {
         choice.tolerance = profiler::parse_tolerance(flags.tolerance);
     }

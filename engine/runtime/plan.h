@@ -25,18 +25,6 @@ public:
     virtual void on_step(const Event& event) = 0;
 };
 
-/// Keeps the events of the last run.
-class EventLog final : public Observer {
-public:
-    explicit EventLog(size_t steps) : events_(steps) {}
-
-    void on_step(const Event& event) override { events_[event.step] = event; }
-    [[nodiscard]] const std::vector<Event>& events() const { return events_; }
-
-private:
-    std::vector<Event> events_;
-};
-
 class EagerRunner;
 
 class Plan {

@@ -55,6 +55,8 @@ constexpr auto kEntries = std::to_array<ZooEntry>({
      [](Builder& net) { return bert(net, 24, 1024); }},
     {"bert_small", "BERT-small: 4 layers of width 512, 128 tokens",
      [](Builder& net) { return bert(net, 4, 512); }},
+    {"bert_tiny", "BERT-tiny: 2 layers of width 128, 128 tokens",
+     [](Builder& net) { return bert(net, 2, 128); }},
     {"rnn", "Language model: 2 LSTMs of width 200, 35 words",
      [](Builder& net) { return language_model(net, 200, 0); }},
     {"word_language_model", "Language model: 2 LSTMs of width 650, 35 words",

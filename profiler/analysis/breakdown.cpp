@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -10,9 +11,13 @@
 
 #include "profiler/analysis/modules.h"
 #include "profiler/analysis/phases.h"
+#include "profiler/analysis/repeats.h"
 
 namespace opscope::profiler {
 namespace {
+
+// Three kinds of groups add their false alarms to those of the operators.
+constexpr double kGroupLevel = 0.01;
 
 void add_to(std::optional<double>& sum, std::optional<double> ms) {
     if (ms) {
@@ -20,13 +25,21 @@ void add_to(std::optional<double>& sum, std::optional<double> ms) {
     }
 }
 
-// Adds each trial's distance from the mean, with a weight.
-void add_deviations(std::vector<double>& trials, const std::vector<double>& logs, double weight) {
-    trials.resize(trials.empty() ? logs.size() : trials.size());
-    const double sum = std::reduce(logs.begin(), logs.end());
-    for (size_t i = 0; logs.size() == trials.size() && i < logs.size(); ++i) {
-        trials[i] += weight * (logs[i] - sum / static_cast<double>(logs.size()));
+// Adds each trial's figure, with a weight. Only the trials of both builds remain.
+void add_weighted(std::vector<double>& trials, const TrialLogs& sample, double weight) {
+    const std::vector<double>& logs = sample.logs;
+    trials.resize(trials.empty() ? logs.size() : std::min(trials.size(), logs.size()));
+    for (size_t i = 0; i < trials.size(); ++i) {
+        trials[i] += weight * logs[i];
     }
+}
+
+TrialLogs around(double centre, std::vector<double> trials, const storage::Build& build) {
+    const double sum = std::reduce(trials.begin(), trials.end());
+    for (double& trial : trials) {
+        trial += centre - sum / static_cast<double>(trials.size());
+    }
+    return {std::move(trials), design_of(build)};
 }
 
 // The delta method: in each trial, the rows deviate together, each by its share of the time. The
@@ -45,23 +58,20 @@ Estimate estimate_of_sum(const Comparison& comparison, const std::vector<int>& r
         const double old_share = row.baseline_ms.value_or(0) / baseline_ms;
         const double new_share = row.candidate_ms.value_or(0) / candidate_ms;
         if (comparison.paired && row.change.ratio) {
-            add_deviations(after, trial_log_ratios(old_build, of_old, new_build, of_new),
-                           new_share);
-            add_deviations(after, trial_log_times(old_build, of_old), new_share - old_share);
+            add_weighted(after, trial_log_ratios(old_build, of_old, new_build, of_new), new_share);
+            add_weighted(after, trial_logs(old_build, of_old), new_share - old_share);
         } else if (comparison.paired) {
-            add_deviations(after, trial_log_times(new_build, of_new), new_share);
-            add_deviations(after, trial_log_times(old_build, of_old), -old_share);
+            add_weighted(after, trial_logs(new_build, of_new), new_share);
+            add_weighted(after, trial_logs(old_build, of_old), -old_share);
         } else {
-            add_deviations(after, trial_logs(new_build, of_new).logs, new_share);
-            add_deviations(before, trial_logs(old_build, of_old).logs, old_share);
+            add_weighted(after, trial_logs(new_build, of_new), new_share);
+            add_weighted(before, trial_logs(old_build, of_old), old_share);
         }
     }
-    for (double& trial : after) {
-        trial += std::log(candidate_ms / baseline_ms);
-    }
-    return comparison.paired ? estimate_paired(after)
-                             : estimate_unpaired({before, is_pooled(old_build)},
-                                                 {after, is_pooled(new_build)}, comparison.drift);
+    const TrialLogs change = around(std::log(candidate_ms / baseline_ms), after, new_build);
+    return comparison.paired
+               ? estimate_paired(change)
+               : estimate_unpaired(around(0, before, old_build), change, comparison.drift);
 }
 
 void sort_groups(const Comparison& comparison, std::vector<RowGroup>& groups) {
@@ -79,22 +89,31 @@ std::vector<RowGroup> leaves(const Comparison& comparison, const std::vector<int
     return groups;
 }
 
-std::vector<RowGroup> by_type(const Comparison& comparison, const std::vector<int>& members) {
-    std::map<std::string, std::vector<int>> types;
+// `names` has one for each of the comparison's rows. A row whose name is empty stays on its own.
+std::vector<RowGroup> by_name(const Comparison& comparison, const std::vector<int>& members,
+                              const std::vector<std::string>& names) {
+    std::map<std::string, std::vector<int>> namesakes;
     for (const int row : members) {
-        types[comparison.rows[row].type].push_back(row);
+        namesakes[names[row]].push_back(row);
     }
-    std::vector<RowGroup> groups;
+    std::vector<RowGroup> groups = leaves(comparison, namesakes[""]);
+    namesakes.erase("");
+    groups.reserve(groups.size() + namesakes.size());
     std::vector<OperatorRow*> all;
-    groups.reserve(types.size());
-    for (const auto& [type, rows] : types) {
-        groups.push_back({merge_rows(comparison, rows, type), rows, leaves(comparison, rows)});
+    for (const auto& [name, rows] : namesakes) {
+        groups.push_back({merge_rows(comparison, rows, name), rows, leaves(comparison, rows)});
         if (rows.size() > 1) {
             all.push_back(&groups.back().total);
         }
     }
-    judge_together(all, comparison.tolerance);
+    judge_rows(comparison, all, kGroupLevel);
     return groups;
+}
+
+std::vector<RowGroup> by_type(const Comparison& comparison, const std::vector<int>& members) {
+    std::vector<std::string> types(comparison.rows.size());
+    std::ranges::transform(comparison.rows, types.begin(), &OperatorRow::type);
+    return by_name(comparison, members, types);
 }
 
 std::vector<RowGroup> by_phase(const Comparison& comparison) {
@@ -106,7 +125,7 @@ std::vector<RowGroup> by_phase(const Comparison& comparison) {
     return groups;
 }
 
-std::vector<RowGroup> by_module(const Comparison& comparison) {
+std::vector<ModulePath> paths_of_rows(const Comparison& comparison) {
     const std::vector<ModulePath> before = module_paths(*comparison.baseline.build);
     const std::vector<ModulePath> after = is_alone(comparison)
                                               ? std::vector<ModulePath>{}
@@ -117,14 +136,29 @@ std::vector<RowGroup> by_module(const Comparison& comparison) {
         paths.push_back(row.match.candidate.empty() ? before[row.match.baseline.back()]
                                                     : after[row.match.candidate.back()]);
     }
-    const std::vector<Module> tree = module_tree(paths, std::numeric_limits<size_t>::max());
+    return paths;
+}
+
+std::vector<RowGroup> by_repeat(const Comparison& comparison, const std::vector<int>& all) {
+    std::vector<std::string> types(all.size());
+    std::ranges::transform(comparison.rows, types.begin(), &OperatorRow::type);
+    return by_name(comparison, all, repeat_names(paths_of_rows(comparison), types));
+}
+
+std::vector<RowGroup> by_module(const Comparison& comparison) {
+    const std::vector<Module> tree =
+        module_tree(paths_of_rows(comparison), std::numeric_limits<size_t>::max());
     std::vector<RowGroup> groups(tree.size());
     std::vector<OperatorRow*> all;
     for (size_t id = 1; id < tree.size(); ++id) {
         groups[id] = {merge_rows(comparison, tree[id].items, tree[id].name), tree[id].items};
-        all.push_back(&groups[id].total);
+        const std::string& outer = groups[tree[id].parent].path;
+        groups[id].path = (outer.empty() ? "" : outer + "/") + tree[id].name;
+        if (tree[id].items.size() > 1) {
+            all.push_back(&groups[id].total);
+        }
     }
-    judge_together(all, comparison.tolerance);
+    judge_rows(comparison, all, kGroupLevel);
     for (size_t id = tree.size(); id-- > 0;) {
         groups[id].children = leaves(comparison, tree[id].own);
         for (const int child : tree[id].children) {
@@ -158,6 +192,12 @@ std::vector<const RowGroup*> telling_groups(const Comparison& comparison,
     return chosen;
 }
 
+OperatorRow under_its_path(const RowGroup& group) {
+    OperatorRow row = group.total;
+    row.name = group.path.empty() ? row.name : group.path;
+    return row;
+}
+
 }  // namespace
 
 Comparison alone(const Side& side, double tolerance) {
@@ -183,6 +223,7 @@ OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& row
         const OperatorRow& row = comparison.rows[position];
         std::ranges::copy(row.match.baseline, std::back_inserter(match.baseline));
         std::ranges::copy(row.match.candidate, std::back_inserter(match.candidate));
+        sum.nodes.insert(sum.nodes.end(), row.nodes.begin(), row.nodes.end());
         match.rule = std::max(match.rule, row.match.rule);
         add_to(sum.baseline_ms, row.baseline_ms);
         add_to(sum.candidate_ms, row.candidate_ms);
@@ -203,15 +244,10 @@ OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& row
     return sum;
 }
 
-void judge_together(std::vector<OperatorRow*> merged, double tolerance) {
-    std::erase_if(merged, [](const OperatorRow* row) { return !row->change.interval; });
-    std::vector<double> p_values(merged.size());
-    std::ranges::transform(merged, p_values.begin(),
-                           [](const OperatorRow* row) { return row->change.p_value; });
-    const std::vector<bool> rejected = holm_rejections(p_values);
-    for (size_t i = 0; i < merged.size(); ++i) {
-        merged[i]->change.verdict = judge(merged[i]->change, tolerance, rejected[i]);
-    }
+std::string_view name_of(Breakdown by) {
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"node", "type", "module", "repeat", "phase"});
+    return kNames[static_cast<size_t>(by)];
 }
 
 std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by) {
@@ -223,11 +259,42 @@ std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by) {
     std::vector<RowGroup> groups;
     if (by == Breakdown::Node) {
         groups = leaves(comparison, all);
+    } else if (by == Breakdown::Repeat) {
+        groups = by_repeat(comparison, all);
     } else {
         groups = by == Breakdown::Type ? by_type(comparison, all) : by_module(comparison);
     }
     sort_groups(comparison, groups);
     return groups;
+}
+
+std::vector<OperatorRow> pooled_rows(const Comparison& comparison, Breakdown by) {
+    if (by == Breakdown::Node) {
+        return comparison.rows;
+    }
+    const std::vector<RowGroup> groups = break_down(comparison, by);
+    std::vector<OperatorRow> rows;
+    for (const RowGroup* group : telling_groups(comparison, groups)) {
+        rows.push_back(under_its_path(*group));
+    }
+    return rows;
+}
+
+std::vector<OperatorRow> every_group(const Comparison& comparison, Breakdown by) {
+    std::vector<RowGroup> waiting = break_down(comparison, by);
+    std::vector<OperatorRow> rows;
+    while (!waiting.empty()) {
+        RowGroup group = std::move(waiting.back());
+        waiting.pop_back();
+        if (!group.children.empty()) {
+            rows.push_back(under_its_path(group));
+            std::ranges::move(group.children, std::back_inserter(waiting));
+        }
+    }
+    std::ranges::stable_sort(rows, std::greater{}, [&](const OperatorRow& row) {
+        return std::abs(contribution_ms(comparison, row));
+    });
+    return rows;
 }
 
 std::vector<WaterfallStep> waterfall(const Comparison& comparison,

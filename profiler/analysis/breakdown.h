@@ -1,5 +1,5 @@
-// The rows of a comparison gathered by type or by module, and the steps from one total to the
-// other.
+// The rows of a comparison gathered by type, module or repeated layer, and the steps from one total
+// to the other.
 #pragma once
 
 #include <cstdint>
@@ -25,20 +25,27 @@ double contribution_ms(const Comparison& comparison, const OperatorRow& row);
 OperatorRow merge_rows(const Comparison& comparison, const std::vector<int>& rows,
                        const std::string& name);
 
-/// Corrects the verdicts of merged rows for their number.
-void judge_together(std::vector<OperatorRow*> merged, double tolerance);
+enum class Breakdown : uint8_t { Node, Type, Module, Repeat, Phase };
 
-enum class Breakdown : uint8_t { Node, Type, Module, Phase };
+/// As `--by` and the JSON report spell it.
+std::string_view name_of(Breakdown by);
 
 struct RowGroup {  // NOLINT(misc-no-recursion): as deep as a module path
     OperatorRow total;
     std::vector<int> rows;  ///< positions in the comparison
     std::vector<RowGroup> children;
+    std::string path;  ///< of a module, whose `total` has only the last part as its name
 };
 
 /// The largest contribution first, or phases in running order. Verdicts are corrected for the
 /// number of groups.
 std::vector<RowGroup> break_down(const Comparison& comparison, Breakdown by);
+
+/// The groups as one list in which each of the comparison's rows is counted once.
+std::vector<OperatorRow> pooled_rows(const Comparison& comparison, Breakdown by);
+
+/// Every group: each type, each layer that repeats, or each module at every depth.
+std::vector<OperatorRow> every_group(const Comparison& comparison, Breakdown by);
 
 struct WaterfallStep {
     enum class Kind : uint8_t { Total, Group, Others, Remainder };

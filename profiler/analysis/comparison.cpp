@@ -9,6 +9,9 @@
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/analysis/phases.h"
+#include "profiler/statistics/interference.h"
+#include "profiler/statistics/rare_costs.h"
+#include "profiler/statistics/stopping.h"
 
 namespace opscope::profiler {
 namespace {
@@ -171,19 +174,14 @@ double smallest_change_ms(const Comparison& sides) {
     return smallest;
 }
 
-void judge_rows(std::vector<OperatorRow>& rows, double tolerance, double smallest_ms) {
-    std::vector<OperatorRow*> tested;
-    std::vector<double> p_values;
-    for (OperatorRow& row : rows) {
-        if (row.change.interval) {
-            tested.push_back(&row);
-            p_values.push_back(row.change.p_value);
-        }
-    }
-    const std::vector<bool> rejected = holm_rejections(p_values);
-    for (size_t i = 0; i < tested.size(); ++i) {
-        const bool measurable = std::abs(tested[i]->change_ms()) >= smallest_ms;
-        tested[i]->change.verdict = judge(tested[i]->change, tolerance, rejected[i] && measurable);
+void add_rare_costs(Comparison& sides) {
+    const BuildPair pair{sides.baseline.build, sides.candidate.build, sides.paired, sides.drift};
+    sides.mean =
+        is_averaged(*pair.baseline) && is_averaged(*pair.candidate) ? sides.total : pair.mean();
+    sides.p99 = pair.p99();
+    sides.cold_start = pair.cold_start();
+    for (Estimate* change : {&sides.mean, &sides.p99, &sides.cold_start}) {
+        change->verdict = judge(*change, sides.tolerance, true);
     }
 }
 
@@ -221,6 +219,21 @@ std::vector<KeyReach> key_reach(const Comparison& comparison) {
 
 }  // namespace
 
+// Another runtime is profiled in only some of the trials, which the interval allows for.
+void judge_rows(const Comparison& comparison, std::vector<OperatorRow*> rows, double level) {
+    std::erase_if(rows, [](const OperatorRow* row) { return !row->change.interval; });
+    std::vector<double> p_values(rows.size());
+    std::ranges::transform(rows, p_values.begin(),
+                           [](const OperatorRow* row) { return row->change.p_value; });
+    const std::vector<bool> rejected = holm_rejections(p_values, level);
+    for (size_t i = 0; i < rows.size(); ++i) {
+        Estimate& change = rows[i]->change;
+        change.enough_trials |= comparison.total.enough_trials && change.trials >= kLeastTrials / 2;
+        const bool measurable = std::abs(rows[i]->change_ms()) >= comparison.smallest_ms;
+        change.verdict = judge(change, comparison.tolerance, rejected[i] && measurable);
+    }
+}
+
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance,
                    std::optional<double> drift) {
     Comparison result{
@@ -235,6 +248,9 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
     result.total =
         estimate(result, latency_measure(*baseline.build), latency_measure(*candidate.build));
     result.total.verdict = judge(result.total, tolerance, true);
+    add_rare_costs(result);
+    result.smallest_ms = std::max({smallest_change_ms(result), usual_wait_ms(*baseline.build),
+                                   usual_wait_ms(*candidate.build)});
 
     // A runtime that reports no operators has not removed them.
     if (!baseline.build->operators.empty() && !candidate.build->operators.empty()) {
@@ -249,7 +265,9 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
             add_counters(row, result);
         }
     }
-    judge_rows(result.rows, tolerance, smallest_change_ms(result));
+    std::vector<OperatorRow*> all(result.rows.size());
+    std::ranges::transform(result.rows, all.begin(), [](OperatorRow& row) { return &row; });
+    judge_rows(result, all, kLevel);
     std::ranges::stable_sort(result.rows, std::greater{},
                              [](const OperatorRow& row) { return std::abs(row.change_ms()); });
 
@@ -271,6 +289,25 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
     result.reach = key_reach(result);
     result.phases = phase_rows(result);
     return result;
+}
+
+bool mean_disagrees(const Comparison& comparison) {
+    const std::optional<Interval>& median = comparison.total.interval;
+    const std::optional<Interval>& mean = comparison.mean.interval;
+    const double gap = 1 + comparison.tolerance;
+    return median && mean && comparison.mean.enough_trials &&
+           (mean->low > median->high * gap || mean->high * gap < median->low);
+}
+
+std::optional<double> seconds_to_decide(const Comparison& comparison) {
+    const auto spent = figure(comparison.baseline.model_case->figures, kWallFigure);
+    const auto effort = effort_to_decide(comparison.total, comparison.tolerance);
+    if (!comparison.paired || !spent || !effort) {
+        return std::nullopt;
+    }
+    const double seconds = std::max(*spent * *effort, 1.0);
+    const double unit = std::pow(10, std::floor(std::log10(seconds)));
+    return std::ceil(seconds / unit) * unit;
 }
 
 std::optional<double> figure(const storage::Figures& figures, const std::string& name) {

@@ -54,9 +54,13 @@ struct Comparison {
     Side candidate;
     bool paired = false;  ///< whether the two were interleaved in one recording
     double tolerance = 0;
-    double drift = 0;  ///< the allowance that widens the intervals of an unpaired comparison
+    double smallest_ms = 0;  ///< a row's change under this may be the clock's rounding, or a wait
+    double drift = 0;        ///< the allowance that widens the intervals of an unpaired comparison
     std::vector<Divergence> different_work;
     Estimate total;
+    Estimate mean;  ///< the same as the total, where that is of means
+    Estimate p99;
+    Estimate cold_start;
     std::vector<OperatorRow> rows;  ///< by absolute change in time, the largest first
     /// The total change, less the rows' changes.
     std::optional<double> remainder_ms;
@@ -70,9 +74,21 @@ struct Comparison {
 inline constexpr double kTraceDrift = 0.45;
 inline constexpr double kRecordingDrift = 0.25;
 
+/// The figure of a case that has the seconds which recording it took.
+inline constexpr const char* kWallFigure = "wall_s";
+
+/// Corrects the rows' verdicts for their number, so that any is a false change with this chance.
+void judge_rows(const Comparison& comparison, std::vector<OperatorRow*> rows, double level);
+
 /// Without `drift`, the allowance is the default for what the sides are.
 Comparison compare(const Side& baseline, const Side& candidate, double tolerance,
                    std::optional<double> drift = {});
+
+/// Whether the mean has changed clearly otherwise than the median.
+bool mean_disagrees(const Comparison& comparison);
+
+/// The --seconds that would probably decide an undecided recording.
+std::optional<double> seconds_to_decide(const Comparison& comparison);
 
 std::optional<double> figure(const storage::Figures& figures, const std::string& name);
 

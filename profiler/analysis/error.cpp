@@ -7,73 +7,18 @@
 #include "engine/core/conversion.h"
 #include "engine/formats/npy.h"
 #include "profiler/analysis/bulk_error.h"
+#include "profiler/statistics/error_sums.h"
 
 namespace opscope::profiler {
 namespace {
-
-struct Sums {
-    double signal = 0;
-    double energy = 0;
-    double noise = 0;
-    double dot = 0;
-    double largest = 0;
-    int64_t finite = 0;
-    int64_t not_finite = 0;
-    int64_t reference_not_finite = 0;
-    bool has_nan = false;
-    bool comparable = true;
-
-    void add(std::span<const double> reference, std::span<const double> values) {
-        for (size_t i = 0; i < reference.size(); ++i) {
-            const double a = reference[i];
-            const double b = values[i];
-            if (!std::isfinite(a) || !std::isfinite(b)) {
-                comparable = comparable && (a == b || (std::isnan(a) && std::isnan(b)));
-                has_nan = has_nan || std::isnan(a);
-                reference_not_finite += std::isfinite(a) ? 0 : 1;
-                not_finite += std::isfinite(b) ? 0 : 1;
-                continue;
-            }
-            ++finite;
-            signal += a * a;
-            energy += b * b;
-            noise += (a - b) * (a - b);
-            dot += a * b;
-            largest = std::max(largest, std::abs(a - b));
-        }
-    }
-
-    // Of this noise, against a signal of the given power.
-    [[nodiscard]] std::optional<double> decibels(double power) const {
-        const double ratio = 10 * std::log10(power / noise);
-        return comparable && std::isfinite(ratio) ? std::optional(ratio) : std::nullopt;
-    }
-
-    [[nodiscard]] storage::OutputError error() const {
-        storage::OutputError result{.not_finite = not_finite,
-                                    .reference_not_finite = reference_not_finite};
-        if (!comparable || (finite == 0 && not_finite > 0)) {
-            return result;
-        }
-        result.sqnr_db = decibels(signal);
-        if (!has_nan) {
-            result.max_abs = largest;
-        }
-        if (signal > 0 && energy > 0) {
-            result.cosine =
-                noise == 0 ? 1 : std::clamp(dot / std::sqrt(signal) / std::sqrt(energy), -1.0, 1.0);
-        }
-        return result;
-    }
-};
 
 bool are_identical(const engine::Tensor& a, const engine::Tensor& b) {
     return a.type() == b.type() && std::memcmp(a.data(), b.data(), a.type().bytes()) == 0;
 }
 
 // A block at a time, since a whole tensor in doubles may not fit in memory.
-Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values,
-                  BulkError* bulk = nullptr) {
+ErrorSums sums_between(const engine::Tensor& reference, const engine::Tensor& values,
+                       BulkError* bulk = nullptr) {
     constexpr int64_t kBlock = 2048;
     const auto reader = [](const engine::Tensor& tensor) {
         return [&tensor, widen = engine::converter(tensor.type().dtype, engine::DType::F64),
@@ -84,7 +29,7 @@ Sums sums_between(const engine::Tensor& reference, const engine::Tensor& values,
     };
     auto expected = reader(reference);
     auto actual = reader(values);
-    Sums sums;
+    ErrorSums sums;
     for (int64_t first = 0, all = reference.type().count(); first < all; first += kBlock) {
         const int64_t count = std::min(kBlock, all - first);
         const std::span<const double> a = expected(first, count);
@@ -120,14 +65,14 @@ storage::OutputError error_between(const engine::Tensor& expected, const engine:
 
 storage::OutputError measure_error(std::span<const double> reference,
                                    std::span<const double> values) {
-    Sums sums;
+    ErrorSums sums;
     sums.add(reference, values);
     return sums.error();
 }
 
 storage::TensorError split_error(const engine::Tensor& reference, const engine::Tensor& replayed,
                                  const engine::Tensor& values) {
-    const Sums total = sums_between(reference, values);
+    const ErrorSums total = sums_between(reference, values);
     const auto part = [&](const engine::Tensor& from, const engine::Tensor& to) {
         return !total.comparable || are_identical(from, to)
                    ? std::nullopt

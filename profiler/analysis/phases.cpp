@@ -32,7 +32,7 @@ std::vector<OperatorRow> phase_rows(const Comparison& comparison) {
     }
     std::vector<OperatorRow*> all(phases.size());
     std::ranges::transform(phases, all.begin(), [](OperatorRow& row) { return &row; });
-    judge_together(all, comparison.tolerance);
+    judge_rows(comparison, all, kLevel);
     return phases;
 }
 

@@ -101,21 +101,25 @@ Process::Process(const std::vector<std::string>& command, const std::vector<int>
 }
 
 Process::~Process() {
-    kill(-id_, SIGKILL);
-    kill(id_, SIGKILL);  // in case it has left its group
+    kill();
     wait_for(id_, WEXITED);
+}
+
+void Process::kill() const {
+    ::kill(-id_, SIGKILL);
+    ::kill(id_, SIGKILL);  // in case it has left its group
 }
 
 // The worker stops before its children do: within vfork it cannot stop until its child goes on.
 void Process::pause() const {
-    kill(id_, SIGSTOP);
+    ::kill(id_, SIGSTOP);
     wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
-    kill(-id_, SIGSTOP);
+    ::kill(-id_, SIGSTOP);
 }
 
 void Process::resume() const {
-    kill(-id_, SIGCONT);
-    kill(id_, SIGCONT);
+    ::kill(-id_, SIGCONT);
+    ::kill(id_, SIGCONT);
 }
 
 // The process is left unreaped, so that its id cannot pass to another before the destructor.

@@ -22,11 +22,14 @@ public:
     Process& operator=(const Process&) = delete;
     ~Process();
 
+    [[nodiscard]] pid_t id() const { return id_; }
     [[nodiscard]] int socket() const { return socket_.get(); }
 
     /// Returns once the process has stopped, or ended.
     void pause() const;
     void resume() const;
+    /// Returns at once. The destructor waits.
+    void kill() const;
 
     /// How the process ended, in words; nothing while it lives.
     [[nodiscard]] std::optional<std::string> ending() const;

@@ -8,10 +8,10 @@
 
 namespace opscope::profiler {
 
-Worker::Worker(const std::vector<std::string>& command, const std::vector<int>& cpus,
-               const std::atomic<bool>& cancel, double patience_seconds)
-    : process_(command, cpus),
-      channel_(process_.socket()),
+Worker::Worker(std::unique_ptr<Process> process, const std::atomic<bool>& cancel,
+               double patience_seconds)
+    : process_(std::move(process)),
+      channel_(process_->socket()),
       cancel_(&cancel),
       patience_seconds_(patience_seconds) {
     constexpr double kLongestStart = 120;
@@ -29,16 +29,19 @@ Worker::Worker(const std::vector<std::string>& command, const std::vector<int>& 
         profiles_separately_ = greeting.value("profiling", "") == "separate";
         resolution_ns_ = greeting.value("resolution_ns", int64_t{0});
     });
-    process_.pause();
+    process_->pause();
 }
 
-Json Worker::ask(const Json& request) {
-    process_.resume();
+void Worker::send(const Json& request) {
+    process_->resume();
     if (!channel_.send(request)) {
         report_death();
     }
+}
+
+Json Worker::await_reply() {
     Json reply = receive(patience_seconds_);
-    process_.pause();
+    process_->pause();
     if (reply.contains("error")) {
         const std::string message = reply["error"];
         if (reply.value("bad_input", false)) {
@@ -62,34 +65,34 @@ Json Worker::receive(double patience_seconds) {
             if (!message.is_object()) {
                 throw WorkerFailure(
                     "the worker's reply is not a JSON object",
-                    line->substr(0, 80) + (process_.last_words().empty()
+                    line->substr(0, 80) + (process_->last_words().empty()
                                                ? ""
-                                               : "; it last printed: " + process_.last_words()));
+                                               : "; it last printed: " + process_->last_words()));
             }
             return message;
         }
-        pollfd waiting{process_.socket(), POLLIN, 0};
+        pollfd waiting{process_->socket(), POLLIN, 0};
         // A child of the worker may keep the socket open after the worker has died.
         const bool has_bytes = poll(&waiting, 1, kWakeMs) > 0;
-        if (has_bytes ? !channel_.fill() : process_.ending().has_value()) {
+        if (has_bytes ? !channel_.fill() : process_->ending().has_value()) {
             report_death();
         }
         if (!has_bytes && static_cast<double>(++waits * kWakeMs) > 1000 * patience_seconds) {
             throw WorkerFailure(
                 fmt::format("the worker gave no answer in {:g} s (--timeout sets the limit)",
                             patience_seconds),
-                process_.last_words());
+                process_->last_words());
         }
     }
 }
 
 void Worker::report_death() const {
     // The socket closes a moment before the process counts as ended.
-    for (int wait = 0; wait < 500 && !process_.ending(); ++wait) {
+    for (int wait = 0; wait < 500 && !process_->ending(); ++wait) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
-    throw WorkerFailure("the worker " + process_.ending().value_or("closed its channel"),
-                        process_.last_words());
+    throw WorkerFailure("the worker " + process_->ending().value_or("closed its channel"),
+                        process_->last_words());
 }
 
 }  // namespace opscope::profiler

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -39,7 +40,13 @@ public:
     /// Starts the command, and waits for its greeting. A worker that takes more than
     /// `patience_seconds` over one answer has failed.
     Worker(const std::vector<std::string>& command, const std::vector<int>& cpus,
-           const std::atomic<bool>& cancel, double patience_seconds = kUsualPatience);
+           const std::atomic<bool>& cancel, double patience_seconds = kUsualPatience)
+        : Worker(std::make_unique<Process>(command, cpus), cancel, patience_seconds) {}
+    Worker(std::unique_ptr<Process> process, const std::atomic<bool>& cancel,
+           double patience_seconds);
+
+    [[nodiscard]] const Process& process() const { return *process_; }
+    void set_patience(double seconds) { patience_seconds_ = seconds; }
 
     [[nodiscard]] const storage::Properties& versions() const { return versions_; }
 
@@ -57,13 +64,19 @@ public:
 
     /// Resumes the worker, sends the request, waits for the reply, and pauses the worker again.
     /// A reply that blames the input becomes an InputError.
-    Json ask(const Json& request);
+    Json ask(const Json& request) {
+        send(request);
+        return await_reply();
+    }
+    /// Its two halves, between which the worker runs.
+    void send(const Json& request);
+    Json await_reply();
 
 private:
     Json receive(double patience_seconds);
     [[noreturn]] void report_death() const;
 
-    Process process_;
+    std::unique_ptr<Process> process_;
     Channel channel_;
     const std::atomic<bool>* cancel_;
     double patience_seconds_;

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
+#include "profiler/recording/machine.h"
 #include "profiler/request/runtimes.h"
 
 namespace opscope::profiler {
@@ -26,7 +27,10 @@ BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
       workload_(&workload),
       spec_(for_model(spec, workload.model)),
       cancel_(&cancel),
-      load_(load_request(spec_, workload.model, new_folder(workload.folder), request.seed)) {
+      load_(load_request(spec_, workload.model, new_folder(workload.folder), request.seed)),
+      instances_(worker_command(spec_, request.program, workload.folder),
+                 engine::parse_options(spec_.options).cpus, cancel,
+                 request.timeout_seconds.value_or(Worker::kUsualPatience)) {
     require(!needs_onnx_file(spec_) || !model().starts_with(engine::kZooPrefix),
             "build '{}': another runtime needs a file; `opscope zoo {} -o FILE.onnx` writes one",
             spec.name, model());
@@ -41,24 +45,24 @@ std::string BuildRunner::model() const {
     return model_file(load_.at("model"));
 }
 
-void BuildRunner::start_worker() {
-    worker_.reset();
-    worker_ = std::make_unique<Worker>(worker_command(spec_, request_->program, workload_->folder),
-                                       engine::parse_options(spec_.options).cpus, *cancel_,
-                                       request_->timeout_seconds.value_or(patience_seconds_));
-    require(!workload_->header.train || worker_->offers("training"),
+bool BuildRunner::is_movable() const {
+    return load_.at("options").at("threads") == "1" && !spec_.options.contains("cpus");
+}
+
+void BuildRunner::start_instance() {
+    instances_.start(load_);
+    require(!workload_->header.train || worker().offers("training"),
             "its worker does not offer training; drop --train, or that build");
 }
 
 storage::Properties BuildRunner::worker_versions() {
-    start_worker();
-    storage::Properties versions = worker_->versions();
-    end_worker();
-    return versions;
+    return Worker(worker_command(spec_, request_->program, workload_->folder), {}, *cancel_,
+                  request_->timeout_seconds.value_or(Worker::kUsualPatience))
+        .versions();
 }
 
 std::vector<int64_t> BuildRunner::run(int count, bool profiled) {
-    return latencies_of(worker_->ask({{"request", "run"}, {"count", count}, {"profile", profiled}}),
+    return latencies_of(worker().ask({{"request", "run"}, {"count", count}, {"profile", profiled}}),
                         count);
 }
 
@@ -71,33 +75,37 @@ Json BuildRunner::source_nodes() const {
 BuildRunner BuildRunner::without_quantization() const {
     BuildRunner twin(*request_, *workload_, spec_, *cancel_);
     twin.load_["options"]["quant"] = "none";
+    // A GPU may take one process at a time, and the twin lives beside this one.
+    if (spec_.uses_gpu()) {
+        twin.load_["options"].erase("backend");
+        twin.load_["options"].erase("tf32");
+    }
     return twin;
 }
 
 void BuildRunner::calibrate() {
-    start_worker();
     Json request = load_;
     request.update({{"request", "calibrate"}, {"data", workload_->calibration_data}});
-    load_["calibration"] = worker_->ask(request).at("calibration");
+    load_["calibration"] = worker().ask(request).at("calibration");
+    start_instance();
 }
 
 // A worker that cannot change its inputs loads the model again.
 int64_t BuildRunner::feed(const Json& input_files) {
-    Json request = worker_->offers("feed") ? Json{{"request", "feed"}} : load_;
+    Json request = worker().offers("feed") ? Json{{"request", "feed"}} : load_;
     request["inputs"] = input_files;
-    const Json reply = worker_->ask(request);
+    const Json reply = worker().ask(request);
     return reply.value("prepare_ns", reply.value("load_ns", int64_t{0}));
 }
 
 void BuildRunner::begin_trial(int number, bool keep_weights) {
-    start_worker();
     const Json& earlier = workload_->earlier_input_files;
     Json request = load_;
     if (keep_weights || !earlier.is_null()) {
         request["keep_weights"] = true;
         request["inputs"] = earlier.is_null() ? workload_->input_files : earlier;
     }
-    const Json reply = worker_->ask(request);
+    const Json reply = worker().ask(request);
     trial_ = {.number = number, .load_ns = reply.value("load_ns", int64_t{0})};
     if (workload_->experiment->times_preparing()) {
         trial_.prepare_ns["first size"] = reply.value("prepare_ns", trial_.load_ns);
@@ -114,29 +122,50 @@ void BuildRunner::begin_trial(int number, bool keep_weights) {
     runs_so_far_ = 0;
     profiled_runs_.clear();
     counts_.clear();
+    instances_.take_waited_ns();
 }
 
-void BuildRunner::run_burst(int round, bool profiled, int runs) {
-    // The first run only warms the caches, which the other builds have just filled.
-    const Json reply =
-        worker_->ask({{"request", "run"}, {"count", runs + 1}, {"profile", profiled}});
-    const std::vector<int64_t> latencies = latencies_of(reply, runs + 1);
-    storage::Burst burst{round, profiled, {latencies.begin() + 1, latencies.end()}};
-    if (profiled && !build_.operators.empty()) {
-        std::vector<ProfiledRun> made = profiled_runs(reply, build_.operators.size(), runs_so_far_);
+void BuildRunner::run_burst(const BurstOrder& order) {
+    const int dropped = order.warms_up ? 1 : 0;
+    Json request{{"request", "run"}, {"count", order.runs + dropped}, {"profile", order.profiled}};
+    if (order.cpu) {
+        request["cpu"] = *order.cpu;
+    }
+    const ConditionsMeter meter;
+    const Json reply = worker().ask(request);
+    const std::vector<int64_t> latencies = latencies_of(reply, order.runs + dropped);
+    storage::Burst burst{.round = order.round,
+                         .profiled = order.profiled,
+                         .latency_ns = {latencies.begin() + dropped, latencies.end()},
+                         .waited_ns = instances_.take_waited_ns() + meter.stolen_ns()};
+    if (latencies.size() > 1 && std::min(latencies[0], latencies[1]) > 0) {
+        first_over_second_.logs.push_back(
+            std::log(static_cast<double>(latencies[0]) / static_cast<double>(latencies[1])));
+    }
+    if (order.profiled && !build_.operators.empty()) {
+        std::vector<ProfiledRun> made =
+            profiled_runs(reply, build_.operators.size(), runs_so_far_, dropped);
         burst.operator_ns = operator_medians(made, build_.operators.size());
         std::ranges::move(made, std::back_inserter(profiled_runs_));
         count_lost_records(reply, counts_);
     }
-    runs_so_far_ += runs;
+    runs_so_far_ += order.runs;
     trial_.bursts.push_back(std::move(burst));
+}
+
+bool BuildRunner::needs_warming_up() const {
+    constexpr double kHarmless = 1.015;
+    const Estimate first = estimate_paired(trimmed(first_over_second_));
+    return first.interval && first.interval->low > 1 && first.ratio > kHarmless;
 }
 
 storage::TrialRecord BuildRunner::end_trial() {
     // Events are kept for this many trials, which bounds the file's size.
     constexpr int kSampledTrials = 16;
-    trial_.peak_bytes = worker_->ask({{"request", "memory"}}).value("peak_bytes", int64_t{0});
-    end_worker();
+    const Json reply = worker().ask({{"request", "memory"}});
+    trial_.peak_bytes = reply.value("peak_bytes", int64_t{0});
+    trial_.figures = reply.value("figures", storage::Figures{});
+    instances_.dismiss();
     storage::TrialRecord record{.build = build_.name, .trial = trial_, .counts = counts_};
     if (!profiled_runs_.empty() && trial_.number < kSampledTrials) {
         std::ranges::sort(profiled_runs_, {}, &ProfiledRun::latency_ns);

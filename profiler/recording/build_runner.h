@@ -6,11 +6,21 @@
 #include <string>
 #include <vector>
 
+#include "profiler/launch/instances.h"
 #include "profiler/recording/profiled_run.h"
 #include "profiler/recording/workload.h"
+#include "profiler/statistics/statistics.h"
 #include "storage/file/writer.h"
 
 namespace opscope::profiler {
+
+struct BurstOrder {
+    int round = 0;
+    bool profiled = false;
+    int runs = 1;            ///< that are kept
+    bool warms_up = true;    ///< with one run more
+    std::optional<int> cpu;  ///< for a worker with one thread
+};
 
 class BuildRunner {
 public:
@@ -24,7 +34,10 @@ public:
     /// The file that its workers load, or zoo:NAME.
     [[nodiscard]] std::string model() const;
     [[nodiscard]] bool has_failed() const { return !build_.failure.empty(); }
-    /// The same build with `quant=none`, and no worker yet.
+    [[nodiscard]] bool is_latency_only() const { return request_->latency_only; }
+    /// Whether it has one thread, which may run on any processor.
+    [[nodiscard]] bool is_movable() const;
+    /// The same build with `quant=none` on the CPU, and no worker yet.
     [[nodiscard]] BuildRunner without_quantization() const;
 
     /// The nodes of its model, with their inputs and outputs, as the built-in worker reads them.
@@ -32,37 +45,42 @@ public:
     /// Those of a worker's greeting.
     storage::Properties worker_versions();
     /// From now on a worker counts as hung after this many seconds, unless the request has a limit.
-    void set_patience(double seconds) { patience_seconds_ = seconds; }
+    void set_patience(double seconds) {
+        instances_.set_patience(request_->timeout_seconds.value_or(seconds));
+    }
 
     /// Gives every later `load` a field more, for what the rehearsal has found out.
     void add_to_load(const std::string& field, Json value) { load_[field] = std::move(value); }
-    /// Finds the int8 ranges that every later worker is given.
+    /// Finds the int8 ranges that every later worker is given, which uses up an instance.
     void calibrate();
 
-    /// Starts a fresh worker, and warms it up. `keep_weights` lets it take other inputs later.
+    [[nodiscard]] Instances& instances() { return instances_; }
+    /// Starts a fresh instance, which has no model yet.
+    void start_instance();
+    /// Has it load the model, and run once. `keep_weights` lets it take other inputs later.
     void begin_trial(int number, bool keep_weights = false);
     /// Only during a trial.
-    [[nodiscard]] Worker& worker() { return *worker_; }
+    [[nodiscard]] Worker& worker() { return instances_.present(); }
     /// Puts other inputs in place, and gives the time that preparing for them took.
     int64_t feed(const Json& input_files);
     /// Runs that belong to no burst.
     std::vector<int64_t> run(int count, bool profiled = false);
-    void run_burst(int round, bool profiled, int runs);
-    /// Ends the worker. The record has the events of the median and the slowest profiled run.
+    void run_burst(const BurstOrder& order);
+    /// Ends the instance. The record has the events of the median and the slowest profiled run.
     storage::TrialRecord end_trial();
-    void end_worker() { worker_.reset(); }
+
+    /// Whether its bursts so far show their first run to be slower than their second.
+    [[nodiscard]] bool needs_warming_up() const;
 
 private:
-    void start_worker();
-
     const RecordRequest* request_;
     const Workload* workload_;
     BuildSpec spec_;
     const std::atomic<bool>* cancel_;
     Json load_;  ///< the request that loads this build
     storage::Build build_;
-    std::unique_ptr<Worker> worker_;
-    double patience_seconds_ = Worker::kUsualPatience;
+    Instances instances_;
+    TrialLogs first_over_second_{.design = Design::Sequential};
     storage::Trial trial_;
     int runs_so_far_ = 0;
     std::vector<ProfiledRun> profiled_runs_;

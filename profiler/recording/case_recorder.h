@@ -1,38 +1,63 @@
-// Records one case: rehearses each build, runs interleaved trials, and writes each as it ends.
+// Records one case within its time: rehearses, runs trials until decided, and writes each as it
+// ends.
 #pragma once
 
-#include <map>
+#include <random>
 
-#include "profiler/recording/profile_file.h"
+#include "profiler/recording/case_builds.h"
 #include "profiler/recording/recorder.h"
-#include "profiler/recording/workload.h"
+#include "profiler/recording/schedule.h"
 
 namespace opscope::profiler {
 
-/// What the cases of one recording share.
-struct RecordingState {
-    const RecordRequest* request = nullptr;
-    const std::atomic<bool>* cancel = nullptr;
-    ProfileFile file;
-    std::vector<std::string> failures;  ///< one for each build or model that was lost
-    std::map<storage::Properties, storage::Figures> ceilings;  ///< by threads and device
-    FileHashes hashes;
-    std::map<std::vector<std::string>, storage::Properties> versions;  ///< by who runs a build
+class CaseRecorder {
+public:
+    /// `on_progress` gets the seconds left of this case. Reading its model has already
+    /// taken `seconds_spent`.
+    CaseRecorder(RecordingState& state, const Workload& workload, double seconds_spent,
+                 std::function<void(Progress)> on_progress);
 
-    [[nodiscard]] bool has_many_models() const {
-        return request->experiments.size() > 1 || request->experiments.at(0).models.size() > 1;
-    }
+    /// Begins the case, or takes it up where it was cut short. A build that fails is noted, and the
+    /// others go on.
+    void record();
+
+    /// Whether it ended for lack of time.
+    [[nodiscard]] bool is_open() { return !going_on().empty(); }
+    [[nodiscard]] double seconds_left() const;
+    /// Goes on for this long at most.
+    void extend(double seconds);
+
+private:
+    void rehearse();
+    void rehearse_again(const storage::Case& earlier);
+    void warn_if_too_short();
+    void run_trials();
+    void shuffle(std::vector<size_t>& order);
+    void add_trial(const TrialShape& shape);
+    void retire_decided();
+
+    /// The positions of the builds that have neither failed nor been decided.
+    [[nodiscard]] std::vector<size_t> going_on();
+    [[nodiscard]] std::vector<BuildCosts> present_costs();
+    [[nodiscard]] Outlook outlook();
+    [[nodiscard]] double seconds_spent() const;
+    void report(const std::string& stage);
+
+    int64_t resumed_ns_;
+    double spent_before_;         ///< up to `resumed_ns_`
+    double excused_seconds_ = 0;  ///< of those spent, on what --seconds does not cover
+    double budget_seconds_;
+    CaseBuilds builds_;
+    std::function<void(Progress)> on_progress_;
+    std::vector<BuildCosts> costs_;
+    std::vector<bool> decided_;
+    std::vector<std::pair<std::string, Estimate>> estimates_;
+    int trials_ = 0;
+    /// Not seeded by the request: repeated recordings must not repeat an unlucky order.
+    std::mt19937 random_{std::random_device{}()};
 };
 
-/// Requires the file's case to be this workload's, and notes the builds that had failed in it.
-void check_earlier_case(RecordingState& state, const Workload& workload);
-
-/// Begins the case, or takes it up where it was cut short. A build that fails is noted, and the
-/// others go on. `on_progress` gets fractions of this case.
-void record_case(RecordingState& state, const Workload& workload,
-                 const std::function<void(Progress)>& on_progress);
-
-/// Marks every build of the case as failed, whether or not `record_case` had begun it.
+/// Marks every build of the case as failed, whether or not it had been begun.
 void abandon_case(RecordingState& state, const Workload& workload, const std::string& cause);
 
 }  // namespace opscope::profiler

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
@@ -57,6 +58,12 @@ ConditionsMeter::Ticks ConditionsMeter::ticks() {
         ticks.all += ticks.stolen;
     }
     return ticks;
+}
+
+int64_t ConditionsMeter::stolen_ns() const {
+    static const int64_t ns_per_tick =
+        1'000'000'000 / sysconf(_SC_CLK_TCK) / sysconf(_SC_NPROCESSORS_ONLN);
+    return std::max<int64_t>(static_cast<int64_t>(ticks().stolen - start_.stolen), 0) * ns_per_tick;
 }
 
 storage::Conditions ConditionsMeter::read() const {

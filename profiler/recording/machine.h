@@ -13,6 +13,8 @@ public:
     ConditionsMeter() : start_(ticks()) {}
 
     [[nodiscard]] storage::Conditions read() const;
+    /// What the hypervisor has taken from the average processor, in the kernel's coarse ticks.
+    [[nodiscard]] int64_t stolen_ns() const;
 
 private:
     struct Ticks {

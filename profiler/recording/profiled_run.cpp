@@ -83,11 +83,12 @@ std::vector<Sample> samples_of(const ProfiledRun& run, size_t operators) {
 
 }  // namespace
 
-std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number) {
+std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number,
+                                       int dropped) {
     const auto labels = std::make_shared<const std::vector<storage::Activity>>(
         labels_of(reply.contains("gpu") ? reply["gpu"].at("labels") : Json()));
     std::vector<ProfiledRun> runs;
-    for (size_t i = 1; i < reply.at("latency_ns").size(); ++i) {
+    for (size_t i = dropped; i < reply.at("latency_ns").size(); ++i) {
         runs.push_back({number++, reply["latency_ns"][i],
                         events_of(reply.at("events").at(i), operators), labels});
         if (reply.contains("gpu")) {

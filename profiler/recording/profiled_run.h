@@ -17,8 +17,9 @@ struct ProfiledRun {
     [[nodiscard]] std::vector<storage::Activity> activities() const;
 };
 
-/// The runs of a reply to `run` but the first, numbered from `number` on.
-std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number);
+/// The runs of a reply to `run` but the first `dropped`, numbered from `number` on.
+std::vector<ProfiledRun> profiled_runs(const Json& reply, size_t operators, int number,
+                                       int dropped);
 
 /// An operator that had work on a GPU takes the time of that, and any other that of its events.
 /// Where records were lost, only the runs that have the most of an operator's count for it.

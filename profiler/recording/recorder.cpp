@@ -1,7 +1,9 @@
 #include "profiler/recording/recorder.h"
 
 #include <algorithm>
+#include <list>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/case_recorder.h"
@@ -31,6 +33,15 @@ std::string public_words(std::string text, const Workload& workload) {
     return storage::Scrubber().free_text(text);
 }
 
+double seconds_of(const RecordRequest& request) {
+    double seconds = 0;
+    for (const Experiment& experiment : request.experiments) {
+        seconds += experiment.seconds *
+                   static_cast<double>(experiment.models.size() * experiment.sweep.size());
+    }
+    return seconds;
+}
+
 // Why a case could not be recorded at all.
 struct Refusal {
     std::string message;  // for the user
@@ -54,9 +65,14 @@ public:
         }
         try {
             prepare_workloads();
-            for (const size_t position : cases_to_record()) {
+            const std::vector<size_t> positions = cases_to_record();
+            for (const size_t position : positions) {
+                later_seconds_ += workloads_[position].experiment->seconds;
+            }
+            for (const size_t position : positions) {
                 record_or_abandon(position);
             }
+            spend_spare_time();
             if (state_.file.has_trials()) {
                 state_.file.writer().set_complete();
             }
@@ -115,7 +131,7 @@ private:
                     !fs::exists(model_file(model))) {
                     open_for_reading(model_file(model));
                 }
-                (*on_progress_)({0, "reading " + names_.at(model)});
+                (*on_progress_)({0, "reading " + names_.at(model), seconds_of(*state_.request)});
                 add_sweep(experiment, model);
             }
         }
@@ -136,6 +152,7 @@ private:
                                          .model = names_.at(model),
                                          .train = experiment.training.has_value(),
                                          .label = experiment.label}};
+            const int64_t start = now_ns();
             const auto refusal = refusal_of(workload, [&] {
                 workload = prepare_workload(*state_.request, experiment, model, dims,
                                             scratch_.path(), *state_.cancel);
@@ -146,6 +163,7 @@ private:
                 refusals_[workloads_.size()] = *refusal;
             }
             workloads_.push_back(std::move(workload));
+            reading_seconds_.push_back(static_cast<double>(now_ns() - start) / 1e9);
         }
         for (size_t i = first;
              i < workloads_.size() && experiment.times_preparing() && experiment.sweep.size() > 1;
@@ -165,7 +183,7 @@ private:
                 positions.push_back(position);
                 continue;
             }
-            check_earlier_case(state_, workloads_[position]);
+            CaseBuilds(state_, workloads_[position]).check_earlier(*state_.file.earlier(id));
             if (state_.file.interrupted() && state_.file.interrupted()->case_id == id) {
                 positions.insert(positions.begin(), position);
             }
@@ -175,15 +193,19 @@ private:
 
     void record_or_abandon(size_t position) {
         const Workload& workload = workloads_[position];
-        const auto report = [&](Progress progress) {
-            progress.fraction = (static_cast<double>(position) + progress.fraction) /
-                                static_cast<double>(workloads_.size());
-            (*on_progress_)(progress);
+        later_seconds_ -= workload.experiment->seconds;
+        const auto record_case = [&] {
+            auto recorder = std::make_unique<CaseRecorder>(
+                state_, workload, reading_seconds_[position],
+                [this](Progress progress) { report(std::move(progress)); });
+            recorder->record();
+            spare_seconds_ += recorder->seconds_left();
+            if (recorder->is_open() && state_.request->stops_early) {
+                undecided_.push_back(std::move(recorder));
+            }
         };
         const std::optional<Refusal> refusal =
-            refusals_.contains(position)
-                ? refusals_[position]
-                : refusal_of(workload, [&] { record_case(state_, workload, report); });
+            refusals_.contains(position) ? refusals_[position] : refusal_of(workload, record_case);
         if (refusal) {
             abandon_case(state_, workload, refusal->cause);
             if (std::ranges::count(state_.failures, refusal->message) == 0) {
@@ -194,13 +216,38 @@ private:
         state_.file.end_case();
     }
 
+    // What the decided cases have left goes to the others, in equal shares.
+    void spend_spare_time() {
+        for (; !undecided_.empty() && spare_seconds_ > 0; undecided_.pop_front()) {
+            const double share = spare_seconds_ / static_cast<double>(undecided_.size());
+            spare_seconds_ -= share;
+            undecided_.front()->extend(share);
+            spare_seconds_ += undecided_.front()->seconds_left();
+            state_.file.end_case();
+        }
+    }
+
+    void report(Progress progress) {
+        const double spent = static_cast<double>(now_ns() - start_ns_) / 1e9;
+        progress.seconds_left += later_seconds_ + std::max(spare_seconds_, 0.0);
+        fraction_ = std::max(fraction_, spent / (spent + progress.seconds_left));
+        progress.fraction = fraction_;
+        (*on_progress_)(progress);
+    }
+
     RecordingState state_;
     const std::function<void(const Progress&)>* on_progress_;
     std::map<std::string, std::string> names_;  // of the models
     TemporaryFolder scratch_;
     std::vector<Workload> workloads_;
-    std::map<size_t, Refusal> refusals_;  // of the workloads that could not be prepared
-    size_t bad_inputs_ = 0;               // among the failures
+    std::map<size_t, Refusal> refusals_;   // of the workloads that could not be prepared
+    size_t bad_inputs_ = 0;                // among the failures
+    std::vector<double> reading_seconds_;  // by workload
+    std::list<std::unique_ptr<CaseRecorder>> undecided_;
+    int64_t start_ns_ = now_ns();
+    double later_seconds_ = 0;  // of the cases after the present one
+    double spare_seconds_ = 0;
+    double fraction_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "engine/formats/npy.h"
+#include "profiler/statistics/timings.h"
 
 namespace opscope::profiler {
 namespace {
@@ -17,30 +18,35 @@ std::optional<double> number_at(const Json& object, const char* key) {
 
 }  // namespace
 
-void Rehearsal::run() {
+void Rehearsal::run(bool saves_tensors) {
     BuildRunner& own = *runner_;
     const bool quantized = own.spec().is_quantized();
     if (quantized) {
         own.calibrate();
     }
+    const bool audits = quantized && !own.is_latency_only();
     const int64_t start = now_ns();
-    own.begin_trial(0, /*keep_weights=*/quantized);
-    startup_seconds_ = static_cast<double>(now_ns() - start) / kNsPerSecond;
-    run_seconds_ = static_cast<double>(std::ranges::min(own.run(2))) / kNsPerSecond;
-    if (own.worker().profiles_separately()) {
-        const int64_t before = now_ns();
-        own.run(1, /*profiled=*/true);
-        burst_seconds_ = static_cast<double>(now_ns() - before) / kNsPerSecond;
-    }
+    own.begin_trial(0, /*keep_weights=*/audits);
+    costs_.startup_seconds = static_cast<double>(now_ns() - start) / kNsPerSecond;
+    constexpr int64_t kSteadyRunNs = 20'000'000;
+    int64_t run_ns = own.run(1).front();
+    run_ns = run_ns > kSteadyRunNs ? run_ns : std::min(run_ns, own.run(1).front());
+    costs_.run_seconds = static_cast<double>(run_ns) / kNsPerSecond;
     describe();
-    results_ = save_results(quantized || own.workload().experiment->builds.size() > 1);
+    if (own.worker().profiles_separately() && !own.is_latency_only()) {
+        costs_.profiling_seconds = costs_.startup_seconds;
+    }
+    if (!own.is_latency_only()) {
+        results_ = save_results(quantized || saves_tensors);
+    }
     read_figures();
     if (const int64_t resolution = own.worker().resolution_ns(); resolution > 0) {
         own.build().figures["resolution_ns"] = static_cast<double>(resolution);
     }
-    if (quantized) {
+    if (audits) {
         BuildRunner in_float = own.without_quantization();
-        Rehearsal reference(in_float);
+        Rehearsal reference(in_float, *nodes_);
+        in_float.start_instance();
         in_float.begin_trial(0);
         reference.set_against(reference.save_results(!results_.tensors.empty()),
                               storage::kFloatReference, *this);
@@ -50,8 +56,12 @@ void Rehearsal::run() {
 void Rehearsal::describe() {
     storage::Build& build = runner_->build();
     Json request{{"request", "describe"}};
-    if (runner_->worker().needs_nodes()) {
-        build.nodes = request["nodes"] = runner_->source_nodes();
+    if (runner_->is_latency_only()) {
+        request["operators"] = false;
+    } else if (runner_->worker().needs_nodes()) {
+        Json& nodes = (*nodes_)[runner_->model()];
+        nodes = nodes.is_null() ? runner_->source_nodes() : nodes;
+        build.nodes = request["nodes"] = nodes;
     }
     const Json reply = runner_->worker().ask(request);
     for (const auto& [key, value] : reply.value("options", storage::Properties{})) {
@@ -63,10 +73,18 @@ void Rehearsal::describe() {
     // No trial checks the libraries again, which would add to its load time and its memory.
     if (reply.contains("checked_kernels")) {
         runner_->add_to_load("checked_kernels", reply["checked_kernels"]);
-        startup_seconds_ =
-            std::max(startup_seconds_ - reply.value("checking_ns", 0.0) / kNsPerSecond, 0.0);
+        costs_.startup_seconds =
+            std::max(costs_.startup_seconds - reply.value("checking_ns", 0.0) / kNsPerSecond, 0.0);
+    }
+    constexpr double kNegligible = 0.001;
+    if (const auto cost = number_at(reply, "profiling_ns");
+        cost && *cost / kNsPerSecond <= kNegligible * costs_.run_seconds) {
+        build.figures[kCountedFigure] = 1;
     }
     build.nodes = reply.value("nodes", build.nodes);
+    if (runner_->is_latency_only()) {
+        return;
+    }
     std::vector<storage::Operator> operators = reply.value("operators", build.operators);
     for (const storage::Operator& op : operators) {
         for (const int node : op.nodes) {
@@ -76,6 +94,7 @@ void Rehearsal::describe() {
         expect_of_worker(op.forward >= -1 && op.forward < &op - operators.data(),
                          "a backward operator has no forward one before it");
     }
+    costs_.operators = operators.size();
     build.operators = std::move(operators);
 }
 
@@ -85,7 +104,7 @@ void Rehearsal::read_figures() {
     }
     storage::Build& build = runner_->build();
     const Json reply = runner_->worker().ask({{"request", "figures"}});
-    build.figures = reply.value("build", storage::Figures{});
+    build.figures.merge(reply.value("build", storage::Figures{}));
     const auto figures = reply.value("operators", std::vector<storage::Figures>{});
     for (size_t i = 0; i < std::min(figures.size(), build.operators.size()); ++i) {
         build.operators[i].figures = figures[i];
@@ -152,6 +171,7 @@ void Rehearsal::judge(Rehearsal& other) {
 
 void Rehearsal::score(const std::function<void(int64_t)>& on_progress) {
     const Workload& workload = runner_->workload();
+    runner_->start_instance();
     runner_->begin_trial(0, /*keep_weights=*/true);
     Scores scores;
     int64_t done = 0;
@@ -167,7 +187,7 @@ void Rehearsal::score(const std::function<void(int64_t)>& on_progress) {
         workload.labels->score(outputs, batch.at("samples"), scores);
         done += batch.at("samples").get<int64_t>();
     }
-    runner_->end_worker();
+    runner_->instances().end();
     runner_->build().scores = std::move(scores);
 }
 

@@ -5,17 +5,22 @@
 
 #include "profiler/analysis/error.h"
 #include "profiler/recording/build_runner.h"
+#include "profiler/recording/schedule.h"
 
 namespace opscope::profiler {
 
 /// Fills in the runner's build. Its tensors stay on disk while this lives.
 class Rehearsal {
 public:
-    explicit Rehearsal(BuildRunner& runner) : runner_(&runner) {}
+    /// By a model's file. Those that one build has asked for serve the others.
+    using SourceNodes = std::map<std::string, Json>;
 
-    /// Calibrates, loads and runs. A quantized build is also set against itself in f32. The worker
-    /// stays, for `judge`.
-    void run();
+    Rehearsal(BuildRunner& runner, SourceNodes& nodes) : runner_(&runner), nodes_(&nodes) {}
+
+    /// Calibrates, loads and runs. A quantized build is also set against itself in f32. The
+    /// runner's instance must have started, and stays for `judge`, which with `saves_tensors` has
+    /// each operator's result.
+    void run(bool saves_tensors);
 
     /// Gives the other build its errors against this one.
     void judge(Rehearsal& other);
@@ -24,11 +29,7 @@ public:
     void score(const std::function<void(int64_t)>& on_progress);
 
     [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
-    /// What each trial will spend before its first round.
-    [[nodiscard]] double startup_seconds() const { return startup_seconds_; }
-    [[nodiscard]] double run_seconds() const { return run_seconds_; }
-    /// What a profiled burst spends before its first run.
-    [[nodiscard]] double burst_seconds() const { return burst_seconds_; }
+    [[nodiscard]] const BuildCosts& costs() const { return costs_; }
 
 private:
     struct Results {
@@ -44,12 +45,11 @@ private:
     void set_against(const Results& reference, const std::string& name, Rehearsal& judged);
 
     BuildRunner* runner_;
+    SourceNodes* nodes_;
     TemporaryFolder scratch_;
     Results results_;
     std::vector<std::string> warnings_;
-    double startup_seconds_ = 0;
-    double run_seconds_ = 0;
-    double burst_seconds_ = 0;
+    BuildCosts costs_;
 };
 
 }  // namespace opscope::profiler

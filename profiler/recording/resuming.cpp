@@ -31,8 +31,7 @@ ResumeState ResumeState::read(const storage::Properties& recording, const fs::pa
     saved.at("request").get_to(state.request);
     saved.at("programs").get_to(state.programs);
     if (const auto found = saved.find("unfinished"); found != saved.end()) {
-        state.unfinished =
-            Checkpoint{found->at("case"), found->at("planned"), found->at("seconds")};
+        state.unfinished = Checkpoint{found->at("case"), found->at("seconds")};
     }
     return state;
 } catch (const Json::exception&) {
@@ -42,9 +41,7 @@ ResumeState ResumeState::read(const storage::Properties& recording, const fs::pa
 void ResumeState::write(storage::Properties& recording) const {
     Json saved{{"request", request}, {"programs", programs}};
     if (unfinished) {
-        saved["unfinished"] = {{"case", unfinished->case_id},
-                               {"planned", unfinished->planned},
-                               {"seconds", unfinished->seconds}};
+        saved["unfinished"] = {{"case", unfinished->case_id}, {"seconds", unfinished->seconds}};
     }
     recording[kResumeKey] = storage::json_text(saved);
 }
@@ -53,6 +50,8 @@ void ResumeState::write(storage::Properties& recording) const {
 storage::Properties fingerprint(const RecordRequest& request) {
     FileHashes hashes;
     Json parts{{"seed", request.seed}, {"tolerance", request.tolerance}, {"tables", request.study}};
+    parts["--latency-only"] = request.latency_only;
+    parts["--no-early-stop"] = request.stops_early;
     for (const Experiment& experiment : request.experiments) {
         Json& models = parts["models"].emplace_back();
         for (const std::string& model : experiment.models) {

@@ -10,7 +10,6 @@ namespace opscope::profiler {
 /// How far the trials of a case have come. It is saved with each of them.
 struct Checkpoint {
     int case_id = 0;
-    int planned = 0;     ///< the count of trials, which the pilot raises once
     double seconds = 0;  ///< of the case's budget that are spent
 };
 

@@ -10,7 +10,7 @@ namespace opscope::profiler {
 namespace {
 
 TrialLogs peaks_of(const storage::Build& build) {
-    TrialLogs sample{.of_files = is_pooled(build)};
+    TrialLogs sample{.design = design_of(build)};
     for (const storage::Trial& trial : build.trials) {
         if (trial.peak_bytes > 0) {
             sample.logs.push_back(std::log(static_cast<double>(trial.peak_bytes)));
@@ -25,7 +25,40 @@ struct Growth {
     Estimate change;
     double allowed;
     std::string_view what;
+    bool drifts = true;
+    std::string_view lack;  // why it may have no interval even with enough trials
 };
+
+std::vector<bool> standing_out(const std::vector<Growth>& growths, double level) {
+    std::vector<double> p_values(growths.size());
+    std::ranges::transform(growths, p_values.begin(), [](const Growth& growth) {
+        return p_value_beyond(growth.change, 1 + growth.allowed);
+    });
+    return holm_rejections(p_values, level);
+}
+
+std::vector<Growth> growths_of(const Comparison& sides, const Gates& gates) {
+    std::vector<Growth> growths;
+    if (gates.slower) {
+        growths.push_back({&sides, sides.total, *gates.slower, "time"});
+    }
+    if (gates.p99) {
+        growths.push_back({&sides, sides.p99, *gates.p99, "99th percentile", true,
+                           "has too few runs; record with --no-early-stop, or for longer"});
+    }
+    if (gates.cold_start) {
+        growths.push_back({&sides, sides.cold_start, *gates.cold_start, "cold start", true,
+                           "is unknown, since a build does not time its loading"});
+    }
+    if (gates.memory) {
+        growths.push_back({&sides,
+                           estimate_unpaired(peaks_of(*sides.baseline.build),
+                                             peaks_of(*sides.candidate.build), 0),
+                           *gates.memory, "peak memory", false,
+                           "is unknown, since a build does not report it"});
+    }
+    return growths;
+}
 
 class Gatekeeper {
 public:
@@ -39,32 +72,41 @@ public:
     // Any one check fails the gate, so failing is corrected for their number. Passing takes all of
     // them, and so needs no correction.
     void check_growths(const std::vector<Growth>& growths) {
-        std::vector<double> p_values(growths.size());
-        std::ranges::transform(growths, p_values.begin(), [](const Growth& growth) {
-            return p_value_beyond(growth.change, 1 + growth.allowed);
-        });
-        const std::vector<bool> rejected = holm_rejections(p_values);
+        const std::vector<bool> rejected = standing_out(growths, kLevel);
         for (size_t i = 0; i < growths.size(); ++i) {
             check_growth(growths[i], rejected[i], growths.size());
         }
     }
 
+    // A mean is too noisy to be asked for a pass. It only fails, and on stronger evidence.
+    void check_means(const std::vector<Growth>& means) {
+        const std::vector<bool> rejected = standing_out(means, kLevel / 5);
+        for (size_t i = 0; i < means.size(); ++i) {
+            if (rejected[i] && means[i].change.enough_trials) {
+                check_growth(means[i], true, means.size());
+            }
+        }
+    }
+
     void check_growth(const Growth& growth, bool stands_out, size_t checks) {
-        const auto& [sides, change, allowed, what] = growth;
+        const auto& [sides, change, allowed, what, drifts, lack] = growth;
         const std::string subject =
             fmt::format("{}: the {} of {} against {}", case_words(*sides->baseline.model_case),
                         what, sides->candidate.label, sides->baseline.label);
+        if (!change.interval && sides->total.enough_trials && !lack.empty()) {
+            return note(GateStatus::Undecided, fmt::format("{} {}", subject, lack));
+        }
         if (!change.interval || !change.enough_trials) {
             return note(GateStatus::Undecided, fmt::format("{} has {} trials, and a gate takes {}",
-                                                           subject, change.trials, kPilotTrials));
+                                                           subject, change.trials, kLeastTrials));
         }
         const std::string figures =
             fmt::format("{} is {:.3f}× ({:.3f}–{:.3f})", subject, *change.ratio,
                         change.interval->low, change.interval->high);
         const char* remedy =
-            sides->drift > 0 && what == "time"
+            sides->drift > 0 && drifts
                 ? "record both together, give several files a side with --against, or set --drift"
-                : "measure for longer";
+                : "measure for longer, with --no-early-stop";
         if (stands_out) {
             note(GateStatus::Failed,
                  fmt::format("{}, which is over {:g}% more", figures, 100 * allowed));
@@ -127,7 +169,8 @@ private:
 }  // namespace
 
 GateResult check_gates(const Report& report, const Gates& gates) {
-    if (!gates.slower && !gates.memory && !gates.sqnr_db) {
+    const bool compares = gates.slower || gates.p99 || gates.cold_start || gates.memory;
+    if (!compares && !gates.sqnr_db) {
         return {};
     }
     Gatekeeper keeper;
@@ -138,22 +181,21 @@ GateResult check_gates(const Report& report, const Gates& gates) {
         keeper.note(GateStatus::Undecided, missing);
     }
     std::vector<Growth> growths;
+    std::vector<Growth> means;
     if (!report.complete) {
         keeper.note(GateStatus::Undecided, "the recording is unfinished");
     }
     for (const CaseReport& entry : report.cases) {
-        require(entry.builds.size() > 1 || (!gates.slower && !gates.memory),
-                "--fail-slower and --fail-memory need two builds to compare; give a second "
+        require(entry.builds.size() > 1 || !compares,
+                "the gates on time and memory need two builds to compare; give a second "
                 "profile, or record two builds");
         for (const Comparison& sides : entry.comparisons) {
-            if (gates.slower) {
-                growths.push_back({&sides, sides.total, *gates.slower, "time"});
-            }
-            if (gates.memory) {
-                growths.push_back({&sides,
-                                   estimate_unpaired(peaks_of(*sides.baseline.build),
-                                                     peaks_of(*sides.candidate.build), 0),
-                                   *gates.memory, "peak memory"});
+            std::ranges::copy(growths_of(sides, gates), std::back_inserter(growths));
+            // The median's own failure need not be told twice.
+            if (gates.slower && sides.mean.ratio != sides.total.ratio &&
+                (mean_disagrees(sides) ||
+                 p_value_beyond(sides.total, 1 + *gates.slower) > kLevel)) {
+                means.push_back({&sides, sides.mean, *gates.slower, "mean time"});
             }
         }
         if (gates.sqnr_db) {
@@ -161,6 +203,7 @@ GateResult check_gates(const Report& report, const Gates& gates) {
         }
     }
     keeper.check_growths(growths);
+    keeper.check_means(means);
     return keeper.finish();
 }
 

@@ -6,8 +6,11 @@
 namespace opscope::profiler {
 
 struct Gates {
-    std::optional<double> slower;   ///< the share by which time may grow
-    std::optional<double> memory;   ///< and peak memory
+    /// The shares by which these may grow. The first holds for the median and for the mean.
+    std::optional<double> slower;
+    std::optional<double> p99;
+    std::optional<double> cold_start;
+    std::optional<double> memory;
     std::optional<double> sqnr_db;  ///< the least that every output must have
 };
 

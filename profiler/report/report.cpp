@@ -1,12 +1,14 @@
 #include "profiler/report/report.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/analysis/counterparts.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/report/wording.h"
+#include "profiler/statistics/interference.h"
 #include "storage/file/reader.h"
 
 namespace opscope::profiler {
@@ -169,6 +171,27 @@ std::vector<std::string> unpaired_warnings(const Comparison& comparison,
     return warnings;
 }
 
+std::optional<Measuring> measuring_of(const storage::Profile& profile) {
+    Measuring sum;
+    for (const Case& model_case : profile.cases) {
+        const auto wall = figure(model_case.figures, kWallFigure);
+        if (!wall) {
+            continue;
+        }
+        sum.wall_s += *wall;
+        for (const Build& build : model_case.builds) {
+            for (const storage::Trial& trial : build.trials) {
+                auto ns = static_cast<double>(trial.first_run_ns);
+                for (const storage::Burst& burst : trial.bursts) {
+                    ns = std::accumulate(burst.latency_ns.begin(), burst.latency_ns.end(), ns);
+                }
+                sum.counted_s += ns / 1e9;
+            }
+        }
+    }
+    return sum.wall_s > 0 ? std::optional(sum) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<double> parse_allowance(const std::string& text, std::string_view flag) {
@@ -200,6 +223,16 @@ std::vector<std::string> profile_warnings(const OpenProfile& file) {
                         file.path.filename().string()));
     }
     std::ranges::copy(file.profile.warnings, std::back_inserter(warnings));
+    double disturbed = 0;
+    for (const Case& model_case : file.profile.cases) {
+        disturbed = std::max(disturbed, disturbed_share(model_case));
+    }
+    if (std::ranges::any_of(file.profile.cases, was_busy)) {
+        warnings.push_back(fmt::format(
+            "the machine was busy: {}{:.0f}% of the bursts waited for a processor, which widens "
+            "the intervals; stop other work, or use fewer threads",
+            file.profile.cases.size() > 1 ? "up to " : "", 100 * disturbed));
+    }
     return warnings;
 }
 
@@ -233,7 +266,9 @@ std::vector<std::string> comparison_warnings(const Comparison& comparison,
 }
 
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice) {
-    Report report{.tolerance = choice.tolerance.value_or(files[0].profile.tolerance)};
+    Report report{.tolerance = choice.tolerance.value_or(files[0].profile.tolerance),
+                  .measuring = files.size() == 1 ? measuring_of(files[0].profile) : std::nullopt,
+                  .by = choice.by};
     for (const OpenProfile& file : files) {
         report.complete = report.complete && file.profile.complete;
         if (file.profile.recording.contains("no counters")) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "profiler/analysis/comparison.h"
+#include "profiler/analysis/breakdown.h"
 #include "profiler/report/study_report.h"
 #include "storage/traces/import.h"
 
@@ -32,6 +32,7 @@ struct ReportChoice {
     std::optional<double> drift;      ///< by default the usual one for what the sides are
     /// If not 0, so many files are the baseline's, and the rest are the candidate's.
     size_t baseline_files = 0;
+    Breakdown by = Breakdown::Node;  ///< how tables pool operators
 };
 
 /// A share such as "3%" or "0.03", given for `flag`. None for an empty text.
@@ -43,6 +44,12 @@ struct CaseReport {
     std::vector<Comparison> comparisons;
 };
 
+/// Where a recording's time went.
+struct Measuring {
+    double wall_s = 0;
+    double counted_s = 0;  ///< in the runs that enter a statistic
+};
+
 /// Points into the profiles that it was made from.
 struct Report {
     bool complete = true;
@@ -51,8 +58,10 @@ struct Report {
     std::vector<std::string> missing;   ///< what the first file has, and the second lacks
     std::vector<std::string> warnings;  ///< among them what is missing
     std::vector<CaseReport> cases;
-    std::string no_counters;           ///< why hardware counters were not read, if they were not
-    std::optional<StudyReport> study;  ///< unless builds were chosen
+    std::string no_counters;             ///< why hardware counters were not read, if they were not
+    std::optional<StudyReport> study;    ///< unless builds were chosen
+    std::optional<Measuring> measuring;  ///< of a single recording, if it says
+    Breakdown by = Breakdown::Node;
 };
 
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice);

@@ -27,6 +27,9 @@ std::string number_cell(std::optional<double> value) {
 
 class Sheet {
 public:
+    explicit Sheet(Breakdown by)
+        : by_(by), kind_(by == Breakdown::Node ? "operator" : name_of(by)) {}
+
     void add(const Comparison& comparison) {
         begin(comparison.baseline, comparison.candidate.label,
               comparison.paired ? "true" : "false");
@@ -37,11 +40,16 @@ public:
         add_line("total", total,
                  total.candidate_ms ? std::optional(total.change_ms()) : std::nullopt,
                  name_of(total.change.verdict));
+        for (const auto& [kind, change] : {std::pair("mean", comparison.mean),
+                                           {"p99", comparison.p99},
+                                           {"cold_start", comparison.cold_start}}) {
+            add_line(kind, {.change = change}, std::nullopt, name_of(change.verdict));
+        }
         for (const OperatorRow& row : comparison.phases) {
             add_line("phase", row, row.change_ms(), name_of(row.change.verdict));
         }
-        for (const OperatorRow& row : comparison.rows) {
-            add_line("operator", row, row.change_ms(), name_of(row.change.verdict));
+        for (const OperatorRow& row : pooled_rows(comparison, by_)) {
+            add_line(kind_, row, row.change_ms(), name_of(row.change.verdict));
         }
         add_line("remainder", {}, comparison.remainder_ms, "");
     }
@@ -53,8 +61,8 @@ public:
         for (const OperatorRow& row : own.phases) {
             add_line("phase", row, std::nullopt, "");
         }
-        for (const OperatorRow& row : own.rows) {
-            add_line("operator", row, std::nullopt, "");
+        for (const OperatorRow& row : pooled_rows(own, by_)) {
+            add_line(kind_, row, std::nullopt, "");
         }
     }
 
@@ -73,12 +81,12 @@ private:
                              text_cell(candidate), paired);
     }
 
-    void add_line(const char* kind, const OperatorRow& row, std::optional<double> change_ms,
+    void add_line(std::string_view kind, const OperatorRow& row, std::optional<double> change_ms,
                   std::string_view verdict) {
         const std::optional<Interval>& interval = row.change.interval;
         const std::vector<std::string> cells{
             start_,
-            kind,
+            std::string(kind),
             text_cell(row.name),
             text_cell(row.type),
             number_cell(row.baseline_ms),
@@ -94,13 +102,15 @@ private:
         text += join(cells, ",") + "\n";
     }
 
+    Breakdown by_;
+    std::string_view kind_;
     std::string start_;  // the cells that all lines of a comparison share
 };
 
 }  // namespace
 
 std::string report_csv(const Report& report) {
-    Sheet sheet;
+    Sheet sheet(report.by);
     for (const CaseReport& entry : report.cases) {
         for (const Comparison& comparison : entry.comparisons) {
             sheet.add(comparison);

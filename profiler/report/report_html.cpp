@@ -115,7 +115,7 @@ json rows_json(std::span<const OperatorRow> rows) {
     return list;
 }
 
-json waterfall(const Comparison& comparison) {
+json waterfall(const Comparison& comparison, std::span<const OperatorRow> rows) {
     const std::optional<double> start =
         summarize(*comparison.baseline.model_case, *comparison.baseline.build).typical_ms;
     if (!start || !comparison.remainder_ms) {
@@ -126,20 +126,36 @@ json waterfall(const Comparison& comparison) {
         steps.push_back({{"name", name}, {"ms", ms}, {"words", words}, {"row", std::move(row)}});
     };
     add(comparison.baseline.label, *start, time_words(start), {});
-    const size_t shown = std::min(kWaterfallSteps, comparison.rows.size());
+    const size_t shown = std::min(kWaterfallSteps, rows.size());
     for (size_t i = 0; i < shown; ++i) {
-        const OperatorRow& row = comparison.rows[i];
+        const OperatorRow& row = rows[i];
         add(row.name.empty() ? row.type : row.name, row.change_ms(),
             time_change_words(row.change_ms()), i);
     }
-    if (shown < comparison.rows.size()) {
-        const OperatorRow others = other_rows(std::span(comparison.rows).subspan(shown));
+    if (shown < rows.size()) {
+        const OperatorRow others = other_rows(rows.subspan(shown));
         add(others.name, others.change_ms(), time_change_words(others.change_ms()), {});
     }
     add("remainder", *comparison.remainder_ms, time_change_words(*comparison.remainder_ms), {});
     const double end = *start * comparison.total.ratio.value_or(1);
     add(comparison.candidate.label, end, time_words(end), {});
     return steps;
+}
+
+// For each way of pooling operators, what the waterfall and the table show.
+json groupings_json(const Comparison& comparison) {
+    json groupings;
+    for (const Breakdown by :
+         {Breakdown::Node, Breakdown::Type, Breakdown::Module, Breakdown::Repeat}) {
+        const std::vector<OperatorRow> rows = pooled_rows(comparison, by);
+        groupings[std::string(name_of(by))] = {
+            {"rows", rows_json(rows)},
+            {"waterfall", is_alone(comparison) ? json() : waterfall(comparison, rows)},
+            {"table", table_json(is_alone(comparison) ? build_table(comparison.baseline, rows,
+                                                                    *other_rows(rows).baseline_ms)
+                                                      : comparison_table(comparison, rows))}};
+    }
+    return groupings;
 }
 
 json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
@@ -151,14 +167,11 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
         std::ranges::copy(build_notes(side), std::back_inserter(notes));
         if (entry.comparisons.empty()) {
             const Comparison own = alone(side, 0);
-            const std::vector<OperatorRow>& rows = own.rows;
-            sections.push_back(
-                {{"sentence", latency_sentence(side)},
-                 {"notes", json::array()},
-                 {"phases", phases_json(own)},
-                 {"sides", {builds.size() - 1}},
-                 {"rows", rows_json(rows)},
-                 {"table", table_json(build_table(side, rows, *other_rows(rows).baseline_ms))}});
+            sections.push_back({{"sentence", latency_sentence(side)},
+                                {"notes", json::array()},
+                                {"phases", phases_json(own)},
+                                {"sides", {builds.size() - 1}},
+                                {"groupings", groupings_json(own)}});
         }
     }
     const auto place_of = [&](const Side& side) {
@@ -172,9 +185,7 @@ json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
              {"notes", comparison_notes(comparison)},
              {"phases", phases_json(comparison)},
              {"sides", {place_of(comparison.baseline), place_of(comparison.candidate)}},
-             {"waterfall", waterfall(comparison)},
-             {"rows", rows_json(comparison.rows)},
-             {"table", table_json(comparison_table(comparison, comparison.rows))}});
+             {"groupings", groupings_json(comparison)}});
     }
     return {{"title", case_words(*entry.model_case)},
             {"builds", builds},
@@ -197,11 +208,9 @@ json study_data(const StudyReport& study) {
 }  // namespace
 
 std::string report_html(const Report& report, const std::vector<OpenProfile>& files) {
-    json data{{"version", OPSCOPE_VERSION},
-              {"tolerance", report.tolerance},
-              {"cautions", cautions(report)},
-              {"machines", json::array()},
-              {"cases", json::array()}};
+    json data{{"version", OPSCOPE_VERSION}, {"tolerance", report.tolerance},
+              {"by", name_of(report.by)},   {"cautions", cautions(report)},
+              {"machines", json::array()},  {"cases", json::array()}};
     for (const OpenProfile& file : files) {
         data["machines"].push_back(file.profile.machine);
     }

@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "profiler/analysis/breakdown.h"
+#include "profiler/report/gpu_notes.h"
 #include "profiler/report/report.h"
+#include "profiler/statistics/interference.h"
 
 namespace opscope::profiler {
 namespace {
@@ -150,6 +152,7 @@ Json build_json(int case_id, const Side& side) {
         {"runs", summary.runs},
         {"latency_ms",
          {{"typical", or_null(summary.typical_ms)},
+          {"mean", or_null(summary.mean_ms)},
           {"p50", or_null(summary.p50_ms)},
           {"p90", or_null(summary.p90_ms)},
           {"p99", or_null(summary.p99_ms)}}},
@@ -161,6 +164,7 @@ Json build_json(int case_id, const Side& side) {
         {"prepare_ms", summary.prepare_ms},
         {"largest_tensor", largest_tensor_json(build)},
         {"figures", build.figures},
+        {"gpu", gpu_json(build)},
         {"scores", scores},
         {"outputs_against_f32",
          against_float == build.errors.end() ? Json() : errors_json(against_float->second, build)},
@@ -168,24 +172,39 @@ Json build_json(int case_id, const Side& side) {
         {"operators", operators_json(own)}};
 }
 
+Json row_json(const OperatorRow& row) {
+    Json entry{{"name", row.name},
+               {"nodes", row.nodes},
+               {"type", row.type},
+               {"baseline_ms", or_null(row.baseline_ms)},
+               {"candidate_ms", or_null(row.candidate_ms)}};
+    entry.update(change_json(row.change));
+    entry["matched_by"] =
+        row.match.rule == MatchRule::None ? Json() : Json(name_of(row.match.rule));
+    entry["phase"] = text_or_null(row.phase);
+    entry["forward"] = text_or_null(row.forward);
+    entry["baseline_ops"] = row.match.baseline;
+    entry["candidate_ops"] = row.match.candidate;
+    entry["accuracy"] = accuracy_json(row);
+    entry["counter_ratios"] = row.counter_ratios;
+    return entry;
+}
+
+Json groups_json(const Comparison& comparison) {
+    Json groups = Json::array();
+    for (const Breakdown by : {Breakdown::Type, Breakdown::Module, Breakdown::Repeat}) {
+        for (const OperatorRow& row : every_group(comparison, by)) {
+            groups.push_back({{"by", name_of(by)}});
+            groups.back().update(row_json(row));
+        }
+    }
+    return groups;
+}
+
 Json comparison_json(int case_id, const Comparison& comparison) {
     Json ops = Json::array();
     for (const OperatorRow& row : comparison.rows) {
-        Json entry{{"name", row.name},
-                   {"nodes", row.nodes},
-                   {"type", row.type},
-                   {"baseline_ms", or_null(row.baseline_ms)},
-                   {"candidate_ms", or_null(row.candidate_ms)}};
-        entry.update(change_json(row.change));
-        entry["matched_by"] =
-            row.match.rule == MatchRule::None ? Json() : Json(name_of(row.match.rule));
-        entry["phase"] = text_or_null(row.phase);
-        entry["forward"] = text_or_null(row.forward);
-        entry["baseline_ops"] = row.match.baseline;
-        entry["candidate_ops"] = row.match.candidate;
-        entry["accuracy"] = accuracy_json(row);
-        entry["counter_ratios"] = row.counter_ratios;
-        ops.push_back(entry);
+        ops.push_back(row_json(row));
     }
     Json phases = Json::array();
     for (const OperatorRow& phase : comparison.phases) {
@@ -212,9 +231,14 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"drift", comparison.drift},
             {"different_work", work},
             {"total", change_json(comparison.total)},
+            {"mean", change_json(comparison.mean)},
+            {"p99", change_json(comparison.p99)},
+            {"cold_start", change_json(comparison.cold_start)},
+            {"seconds_to_decide", or_null(seconds_to_decide(comparison))},
             {"key_reach", reach},
             {"phases", phases},
             {"ops", ops},
+            {"groups", groups_json(comparison)},
             {"remainder_ms", or_null(comparison.remainder_ms)},
             {"outputs", errors_json(comparison.outputs, *comparison.candidate.build)},
             {"scores", scores_json(comparison.scores)}};
@@ -231,6 +255,9 @@ std::string report_json(const Report& report) {
               {"warnings", warnings},
               {"no_counters", report.no_counters.empty() ? Json() : Json(report.no_counters)},
               {"study", report.study ? study_json(*report.study) : Json()},
+              {"measuring", report.measuring ? Json{{"wall_s", report.measuring->wall_s},
+                                                    {"counted_s", report.measuring->counted_s}}
+                                             : Json()},
               {"cases", Json::array()},
               {"builds", Json::array()},
               {"comparisons", Json::array()}};
@@ -245,7 +272,8 @@ std::string report_json(const Report& report) {
                                  {"shapes", shapes},
                                  {"train", model_case.train},
                                  {"generated_inputs", model_case.generated},
-                                 {"guessed_sizes", model_case.guessed_sizes}});
+                                 {"guessed_sizes", model_case.guessed_sizes},
+                                 {"disturbed_share", disturbed_share(model_case)}});
         if (model_case.train) {
             root["cases"].back()["training"] = model_case.training;
         }

@@ -86,7 +86,7 @@ WordTable build_table(const Side& side, std::span<const OperatorRow> rows, doubl
             {row.name, row.type, time_words(row.baseline_ms),
              total_ms > 0 ? fmt::format("{:.1f}%", 100 * row.baseline_ms.value_or(0) / total_ms)
                           : "",
-             is_sum(row) ? "" : side.build->operators[row.match.baseline[0]].implementation,
+             is_sum(row) ? "" : as_one_operator(*side.build, row.match.baseline).implementation,
              sqnr_cell(row), clipped_cell(row)});
     }
     return without_empty_columns(table);
@@ -124,6 +124,18 @@ WordTable study_table(const StudyTable& table) {
         row.resize(words.alignment.size());
     }
     return without_empty_columns(words);
+}
+
+storage::Operator as_one_operator(const storage::Build& build, const std::vector<int>& ids) {
+    storage::Operator sum = build.operators[ids.front()];
+    for (const int id : std::span(ids).subspan(1)) {
+        sum.flops += build.operators[id].flops;
+        sum.figures.clear();
+        if (sum.implementation != build.operators[id].implementation) {
+            sum.implementation.clear();
+        }
+    }
+    return sum;
 }
 
 OperatorRow other_rows(std::span<const OperatorRow> rows) {

@@ -26,6 +26,9 @@ WordTable phases_table(const Comparison& comparison);
 
 WordTable study_table(const StudyTable& table);
 
+/// The operator, or for several their FLOPs, and the implementation that they share.
+storage::Operator as_one_operator(const storage::Build& build, const std::vector<int>& ids);
+
 /// The sum of rows that are not shown one by one: "12 others".
 OperatorRow other_rows(std::span<const OperatorRow> rows);
 

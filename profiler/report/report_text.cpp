@@ -106,14 +106,15 @@ std::string phases_text(const Comparison& comparison) {
     return "\n" + text_table(table.rows, table.alignment);
 }
 
-std::string comparison_text(const Comparison& comparison, size_t most) {
+std::string comparison_text(const Comparison& comparison, size_t most, Breakdown by) {
+    const std::vector<OperatorRow> pooled = pooled_rows(comparison, by);
     const bool across_models =
         comparison.baseline.build->model_hash != comparison.candidate.build->model_hash;
     std::vector<Cells> rows{{"operator", "type", comparison.baseline.label,
                              comparison.candidate.label, "change", "verdict", "matched by",
                              "instructions", "cache misses", "SQNR", "adds", "clipped"}};
-    const size_t shown = std::min(most, comparison.rows.size());
-    for (const OperatorRow& row : std::span(comparison.rows).first(shown)) {
+    const size_t shown = std::min(most, pooled.size());
+    for (const OperatorRow& row : std::span(pooled).first(shown)) {
         rows.push_back({shortened(row.name), row.type, time_words(row.baseline_ms),
                         time_words(row.candidate_ms), time_change_words(row.change_ms()),
                         change_words(row.change),
@@ -123,17 +124,17 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
         add_conversions(rows, *comparison.baseline.build, row.match.baseline, 2);
         add_conversions(rows, *comparison.candidate.build, row.match.candidate, 3);
     }
-    if (shown < comparison.rows.size()) {
+    if (shown < pooled.size()) {
         double before = 0;
         double after = 0;
         int changed = 0;
-        for (const OperatorRow& row : std::span(comparison.rows).subspan(shown)) {
+        for (const OperatorRow& row : std::span(pooled).subspan(shown)) {
             before += row.baseline_ms.value_or(0);
             after += row.candidate_ms.value_or(0);
             changed += is_change(row.change.verdict) ? 1 : 0;
         }
-        rows.push_back({fmt::format("{} others", comparison.rows.size() - shown), "",
-                        time_words(before), time_words(after), time_change_words(after - before),
+        rows.push_back({fmt::format("{} others", pooled.size() - shown), "", time_words(before),
+                        time_words(after), time_change_words(after - before),
                         changed == 0 ? "" : fmt::format("{} of them changed", changed)});
     }
     if (comparison.remainder_ms) {
@@ -145,12 +146,12 @@ std::string comparison_text(const Comparison& comparison, size_t most) {
     }
     return printable(verdict_sentence(comparison)) + "\n" + text_lines(notes) +
            phases_text(comparison) +
-           (comparison.rows.empty() ? "" : "\n" + text_table(rows, "llrrrllrrrrr"));
+           (pooled.empty() ? "" : "\n" + text_table(rows, "llrrrllrrrrr"));
 }
 
-std::string single_text(const Side& side, size_t most) {
+std::string single_text(const Side& side, size_t most, Breakdown by) {
     const Comparison own = alone(side, 0);
-    const std::vector<OperatorRow>& operators = own.rows;
+    const std::vector<OperatorRow> operators = pooled_rows(own, by);
     double total = 0;
     for (const OperatorRow& row : operators) {
         total += row.baseline_ms.value_or(0);
@@ -166,7 +167,7 @@ std::string single_text(const Side& side, size_t most) {
     double rest = total;
     const auto share = [&](double ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
     for (const OperatorRow& row : std::span(operators).first(shown)) {
-        const storage::Operator& op = side.build->operators[row.match.baseline.front()];
+        const storage::Operator op = as_one_operator(*side.build, row.match.baseline);
         const double ms = row.baseline_ms.value_or(0);
         rest -= ms;
         rows.push_back({shortened(row.name), row.type, time_words(ms), share(ms),
@@ -203,11 +204,11 @@ std::string report_text(const Report& report, size_t rows) {
     for (const CaseReport& entry : report.cases) {
         blocks.push_back(printable(case_words(*entry.model_case)) + "\n\n" + builds_text(entry));
         for (const Comparison& comparison : entry.comparisons) {
-            blocks.push_back(comparison_text(comparison, rows));
+            blocks.push_back(comparison_text(comparison, rows, report.by));
         }
         for (const Side& side : entry.builds) {
             if (entry.comparisons.empty() && !side.build->trials.empty()) {
-                blocks.push_back(single_text(side, rows));
+                blocks.push_back(single_text(side, rows, report.by));
             }
         }
     }

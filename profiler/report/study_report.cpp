@@ -67,7 +67,7 @@ bool leaves_out_transfers(const Case& model_case) {
 // The whole latency, or the time of the operators of one type.
 Measure measure_of(const Case& model_case, const Build& build, const std::string& type) {
     if (type.empty() && !leaves_out_transfers(model_case)) {
-        return latency_of;
+        return latency_measure(build);
     }
     std::vector<int> ids;
     for (int id = 0; id < std::ssize(build.operators); ++id) {
@@ -84,7 +84,7 @@ struct Line {
     std::optional<double> baseline_ms;
     std::optional<double> candidate_ms;
     Estimate change;
-    std::vector<double> log_ratios;  // by trial
+    TrialLogs log_ratios;
 };
 
 std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable& table,
@@ -171,11 +171,11 @@ std::string conclusion_of(const std::vector<Line>& lines, const StudyTable& tabl
                        table.baseline, table.candidate, join(parts, "; "));
 }
 
-// A case that stopped within its pilot has no verdict, and would take the mean's away.
+// A case that stopped before its eighth trial has no verdict, and would take the mean's away.
 void add_mean(StudyTable& table, const std::vector<Line>& lines, double tolerance) {
-    std::vector<std::vector<double>> cases;
+    std::vector<TrialLogs> cases;
     for (const Line& line : lines) {
-        if (line.change.trials >= kPilotTrials) {
+        if (line.change.trials >= kLeastTrials) {
             cases.push_back(line.log_ratios);
         }
     }

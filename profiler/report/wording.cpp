@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/report/change_notes.h"
 #include "profiler/report/time_notes.h"
 
 namespace opscope::profiler {
@@ -220,11 +221,19 @@ std::string score_change_words(const ScoreChange& change) {
 }
 
 std::string preparation_words(const storage::Build& build, const std::string& occasion) {
-    const Estimate ns = estimate_paired(log_prepare_times(build, occasion));
+    const Estimate ns =
+        estimate_paired(trimmed({log_prepare_times(build, occasion), design_of(build)}));
     return time_words(ns.ratio ? std::optional(*ns.ratio / 1e6) : std::nullopt) +
            (ns.interval ? fmt::format(" ({}–{})", time_words(ns.interval->low / 1e6),
                                       time_words(ns.interval->high / 1e6))
                         : "");
+}
+
+std::string stage_words(const std::string& stage, double seconds_left) {
+    constexpr double kMinute = 60;
+    const bool is_long = seconds_left > 2 * kMinute;
+    return fmt::format("{}, at most {:.0f} {} left", stage,
+                       std::ceil(seconds_left / (is_long ? kMinute : 1)), is_long ? "min" : "s");
 }
 
 std::string ratio_words(const Estimate& change) {
@@ -266,17 +275,7 @@ std::string latency_sentence(const Side& side) {
 }
 
 std::vector<std::string> comparison_notes(const Comparison& comparison) {
-    std::vector<std::string> notes;
-    if (!comparison.total.enough_trials) {
-        notes.push_back(fmt::format("A verdict takes {} trials, and there are {}.", kPilotTrials,
-                                    comparison.total.trials));
-    } else if (comparison.total.verdict == Verdict::Undecided) {
-        notes.push_back(
-            fmt::format("A change of {:g}% is neither shown nor ruled out. {} the interval.",
-                        comparison.tolerance * 100,
-                        comparison.paired ? "A longer recording narrows"
-                                          : "More files a side, made by turns, narrow"));
-    }
+    std::vector<std::string> notes = change_notes(comparison);
     if (is_timed_by_kernels(*comparison.baseline.build) ||
         is_timed_by_kernels(*comparison.candidate.build)) {
         notes.emplace_back(

@@ -47,6 +47,9 @@ std::string score_change_words(const ScoreChange& change);
 /// "1.20 ms (1.10 ms–1.31 ms)": the geometric mean over the trials, and its interval.
 std::string preparation_words(const storage::Build& build, const std::string& occasion);
 
+/// "model.onnx: trial 9, at most 12 s left"
+std::string stage_words(const std::string& stage, double seconds_left);
+
 /// A time in a fitting unit: "12.3 ms", "450 µs". A dash for none.
 std::string time_words(std::optional<double> ms);
 /// "1.2 ms more", "40 µs less".

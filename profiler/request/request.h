@@ -25,9 +25,9 @@ struct Experiment {
     std::string data;
     std::string calibration_data;
     std::string labels;
-    std::string metric;  ///< empty to go by the labels
-    double seconds = 20;
-    std::string label;  ///< for its cases
+    std::string metric;   ///< empty to go by the labels
+    double seconds = 20;  ///< for each case, from reading its model to its last trial
+    std::string label;    ///< for its cases
     /// If set, a run is a training step, with these settings: `loss`, `optimizer` and so on.
     std::optional<std::map<std::string, std::string>> training;
 
@@ -43,6 +43,8 @@ struct RecordRequest {
     double tolerance = 0.01;
     std::optional<double> timeout_seconds;  ///< for each answer of a worker
     std::string study;  ///< the outline of a study's tables, which is saved with the profile
+    bool latency_only = false;  ///< whether to leave out operators and accuracy
+    bool stops_early = true;    ///< whether a pair that is decided gets no more trials
     fs::path output;
     bool force = false;
     bool resume = false;  ///< whether to go on with the output, if this request began it

@@ -9,8 +9,6 @@
 namespace opscope::profiler {
 namespace {
 
-constexpr double kLevel = 0.05;
-
 double mean(std::span<const double> values) {
     return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
@@ -24,16 +22,28 @@ double variance(std::span<const double> values) {
     return squares / static_cast<double>(values.size() - 1);
 }
 
-// The variance of the mean. A pilot that happens to be quiet both ends the recording early and
-// weighs heavily in the variance, so the plain t interval would cover only 93% at worst. With the
-// pilot's variance as a floor, a loud pilot makes up for that, as it does in Stein's own interval.
-double squared_error(std::span<const double> values) {
-    const auto pilot = values.first(std::min<size_t>(values.size(), kPilotTrials));
-    return std::max(variance(values), variance(pilot)) / static_cast<double>(values.size());
+// At each end.
+size_t count_trimmed(size_t trials) {
+    return trials / 5;
 }
 
-double critical_value(double freedom) {
-    return boost::math::quantile(boost::math::students_t(freedom), 1 - kLevel / 2);
+// The variance of the mean. Trials that happen to agree both end a recording early and narrow its
+// interval, so the plain variance would cover only 93% at worst.
+double squared_error(const TrialLogs& sample) {
+    const std::span values(sample.logs);
+    const auto count = static_cast<double>(values.size());
+    if (sample.design == Design::TwoStage) {
+        const auto first = values.first(std::min<size_t>(values.size(), kLeastTrials));
+        return std::max(variance(values), variance(first)) / count;
+    }
+    constexpr double kForStopping = 1.35;  // the least that gives 95% wherever the rule stops
+    return variance(values) / count * (sample.design == Design::Sequential ? kForStopping : 1);
+}
+
+double freedom_of(const TrialLogs& sample) {
+    const size_t count = sample.logs.size();
+    return static_cast<double>(
+        count - 1 - (sample.design == Design::Sequential ? 2 * count_trimmed(count) : 0));
 }
 
 double both_tails(double distance, const Estimate& estimate) {
@@ -43,11 +53,17 @@ double both_tails(double distance, const Estimate& estimate) {
     return 2 * cdf(boost::math::students_t(estimate.freedom), -std::abs(distance) / estimate.error);
 }
 
+Interval interval_of(const Estimate& estimate, double centre, double level) {
+    const double half =
+        boost::math::quantile(boost::math::students_t(estimate.freedom), 1 - level / 2) *
+        estimate.error;
+    return {std::exp(centre - half), std::exp(centre + half)};
+}
+
 void add_interval(Estimate& estimate, double centre, double error, double freedom) {
-    const double half = critical_value(freedom) * error;
-    estimate.interval = {std::exp(centre - half), std::exp(centre + half)};
     estimate.error = error;
     estimate.freedom = freedom;
+    estimate.interval = interval_of(estimate, centre, kLevel);
     estimate.p_value = both_tails(centre, estimate);
 }
 
@@ -67,15 +83,43 @@ double quantile(std::vector<double> values, double q) {
                      position - static_cast<double>(below));
 }
 
-Estimate estimate_paired(std::span<const double> log_ratios) {
-    Estimate estimate{.trials = static_cast<int>(log_ratios.size())};
-    estimate.enough_trials = estimate.trials >= kPilotTrials;
+TrialLogs trimmed(TrialLogs sample) {
+    const size_t cut = count_trimmed(sample.logs.size());
+    if (sample.design != Design::Sequential || cut == 0) {
+        return sample;
+    }
+    std::vector<double> sorted = sample.logs;
+    std::ranges::sort(sorted);
+    const auto kept = std::span(sorted).subspan(cut, sorted.size() - 2 * cut);
+    for (double& value : sample.logs) {
+        value = std::clamp(value, kept.front(), kept.back());
+    }
+    const auto pairs = [](size_t count) { return static_cast<double>(count * (count - 1)); };
+    const double scale = std::sqrt(pairs(sorted.size()) / pairs(kept.size()));
+    const double centre = mean(kept);
+    const double clamped_centre = mean(sample.logs);
+    for (double& value : sample.logs) {
+        value = centre + scale * (value - clamped_centre);
+    }
+    return sample;
+}
+
+Estimate estimate_paired(const TrialLogs& log_ratios) {
+    Estimate estimate{.trials = static_cast<int>(log_ratios.logs.size())};
+    estimate.enough_trials = estimate.trials >= kLeastTrials;
     if (estimate.trials > 0) {
-        estimate.ratio = std::exp(mean(log_ratios));
+        estimate.ratio = std::exp(mean(log_ratios.logs));
     }
     if (estimate.trials > 1) {
-        add_interval(estimate, mean(log_ratios), std::sqrt(squared_error(log_ratios)),
-                     estimate.trials - 1);
+        add_interval(estimate, mean(log_ratios.logs), std::sqrt(squared_error(log_ratios)),
+                     freedom_of(log_ratios));
+    }
+    return estimate;
+}
+
+Estimate at_level(Estimate estimate, double level) {
+    if (estimate.ratio && estimate.interval) {
+        estimate.interval = interval_of(estimate, std::log(*estimate.ratio), level);
     }
     return estimate;
 }
@@ -97,12 +141,11 @@ Estimate estimate_unpaired(const TrialLogs& baseline, const TrialLogs& candidate
     double sum = std::pow(std::log1p(drift) / kNormalCritical, 2);
     double spread = 0;
     for (const TrialLogs* side : {&baseline, &candidate}) {
-        const auto count = static_cast<double>(side->logs.size());
-        const double own =
-            side->of_files ? variance(side->logs) / count : squared_error(side->logs);
+        const double own = squared_error(*side);
         sum += own;
-        spread += own * own / (count - 1);
-        estimate.enough_trials &= side->of_files || count >= kPilotTrials;
+        spread += own * own / freedom_of(*side);
+        estimate.enough_trials &=
+            side->design == Design::Files || std::ssize(side->logs) >= kLeastTrials;
     }
     constexpr double kAsGoodAsNormal = 1e6;
     add_interval(estimate, centre, std::sqrt(sum),
@@ -116,49 +159,42 @@ double p_value_beyond(const Estimate& estimate, double limit) {
                : 1;
 }
 
-Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases) {
+Estimate estimate_geometric_mean(std::span<const TrialLogs> cases) {
     Estimate estimate;
     if (cases.empty()) {
         return estimate;
     }
     const auto count = static_cast<double>(cases.size());
     double centre = 0;
-    estimate.trials = static_cast<int>(cases.front().size());
-    for (const std::vector<double>& log_ratios : cases) {
-        centre += mean(log_ratios) / count;
-        estimate.trials = std::min(estimate.trials, static_cast<int>(log_ratios.size()));
+    estimate.trials = static_cast<int>(cases.front().logs.size());
+    for (const TrialLogs& log_ratios : cases) {
+        centre += mean(log_ratios.logs) / count;
+        estimate.trials = std::min(estimate.trials, static_cast<int>(log_ratios.logs.size()));
     }
     estimate.ratio = std::exp(centre);
-    estimate.enough_trials = estimate.trials >= kPilotTrials;
+    estimate.enough_trials = estimate.trials >= kLeastTrials;
     if (estimate.trials > 1) {
         // The cases are independent, and Satterthwaite's rule gives their degrees of freedom.
         double sum = 0;
         double spread = 0;
-        for (const std::vector<double>& log_ratios : cases) {
+        for (const TrialLogs& log_ratios : cases) {
             const double own = squared_error(log_ratios);
             sum += own;
-            spread += own * own / static_cast<double>(log_ratios.size() - 1);
+            spread += own * own / freedom_of(log_ratios);
         }
         add_interval(estimate, centre, std::sqrt(sum) / count, spread > 0 ? sum * sum / spread : 1);
     }
     return estimate;
 }
 
-int trials_needed(std::span<const double> pilot, double tolerance) {
-    const double t = critical_value(static_cast<double>(pilot.size() - 1));
-    const double half_width = std::log1p(tolerance / 2);
-    const double needed = std::ceil(t * t * variance(pilot) / (half_width * half_width));
-    return static_cast<int>(std::clamp(needed, double{kPilotTrials}, 1e6));
-}
-
-std::vector<bool> holm_rejections(std::span<const double> p_values) {
+std::vector<bool> holm_rejections(std::span<const double> p_values, double level) {
     std::vector<size_t> order(p_values.size());
     std::iota(order.begin(), order.end(), size_t{0});
     std::ranges::sort(order, {}, [&](size_t i) { return p_values[i]; });
     std::vector<bool> rejected(p_values.size());
     size_t left = p_values.size();
     for (const size_t i : order) {
-        if (p_values[i] > kLevel / static_cast<double>(left--)) {
+        if (p_values[i] > level / static_cast<double>(left--)) {
             break;
         }
         rejected[i] = true;

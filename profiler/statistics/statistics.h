@@ -9,8 +9,11 @@
 
 namespace opscope::profiler {
 
-/// The trials that fix the final count, and the fewest that can give a verdict.
-inline constexpr int kPilotTrials = 8;
+/// The fewest trials that can give a verdict.
+inline constexpr int kLeastTrials = 8;
+
+/// The chance that an interval misses the truth.
+inline constexpr double kLevel = 0.05;
 
 /// Half of a 95% interval, in standard errors that are known.
 inline constexpr double kNormalCritical = 1.959963984540054;
@@ -40,12 +43,23 @@ struct Estimate {
     double freedom = 1;          ///< its degrees of freedom
 };
 
-/// One side of an unpaired comparison.
-struct TrialLogs {
-    std::vector<double> logs;  ///< of each trial's time
-    /// Whether each trial is a file of its own, and so independent even of the machine's drift.
-    bool of_files = false;
+/// How the number of trials came about, which their interval must allow for.
+enum class Design : uint8_t {
+    Fixed,
+    Files,     ///< fixed, and each trial is a file, and so independent even of the machine's drift
+    TwoStage,  ///< by the spread of the first eight, as in profiles up to format 4
+    Sequential,  ///< by the rule of stopping.h
 };
+
+/// The logarithm of a time, or of a ratio, for each trial in the order of recording.
+struct TrialLogs {
+    std::vector<double> logs;
+    Design design = Design::Fixed;
+};
+
+/// If the design is sequential, the values are replaced by others whose mean is the trimmed mean of
+/// the given ones, and whose variance is Yuen's for it. So sums of trials stay linear.
+TrialLogs trimmed(TrialLogs sample);
 
 /// Interpolates between order statistics. There must be at least one value.
 double quantile(std::vector<double> values, double q);
@@ -53,8 +67,10 @@ inline double median(std::vector<double> values) {
     return quantile(std::move(values), 0.5);
 }
 
-/// From one log-ratio for each trial, in the order of recording.
-Estimate estimate_paired(std::span<const double> log_ratios);
+Estimate estimate_paired(const TrialLogs& log_ratios);
+
+/// The same estimate, with an interval that misses the truth with this chance.
+Estimate at_level(Estimate estimate, double level);
 
 /// Welch's interval, from the log-times of the trials of two separate recordings. `drift` is
 /// the share by which 95% of unchanged pairs differ, for causes that their trials do not show.
@@ -66,13 +82,10 @@ double p_value_beyond(const Estimate& estimate, double limit);
 
 /// The geometric mean of several cases' ratios, from the log-ratios of each, which must not be
 /// empty. Its interval is that of measuring these very cases, and says nothing of others.
-Estimate estimate_geometric_mean(std::span<const std::vector<double>> cases);
+Estimate estimate_geometric_mean(std::span<const TrialLogs> cases);
 
-/// Stein's rule: how many trials give a half-width of half the tolerance, going by the pilot.
-int trials_needed(std::span<const double> pilot, double tolerance);
-
-/// Holm's procedure: which of the tests reject, with a 5% chance of any false rejection.
-std::vector<bool> holm_rejections(std::span<const double> p_values);
+/// Holm's procedure: which of the tests reject, with this chance of any false rejection.
+std::vector<bool> holm_rejections(std::span<const double> p_values, double level = kLevel);
 
 /// `significant` says whether the change stands out from noise, after any correction.
 Verdict judge(const Estimate& estimate, double tolerance, bool significant);

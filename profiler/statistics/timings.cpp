@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "profiler/statistics/statistics.h"
+#include "profiler/statistics/interference.h"
 #include "storage/traces/import.h"
 
 namespace opscope::profiler {
@@ -83,12 +83,26 @@ bool is_averaged(const storage::Build& build) {
     return is_imported(build) || is_pooled(build);
 }
 
-std::optional<double> latency_of(const storage::Burst& burst) {
-    return burst.profiled ? std::nullopt : std::optional(median_latency(burst));
+Design design_of(const storage::Build& build) {
+    if (is_pooled(build)) {
+        return Design::Files;
+    }
+    return build.figures.contains(kSequentialFigure) ? Design::Sequential : Design::TwoStage;
+}
+
+bool is_counted(const storage::Build& build, const storage::Burst& burst) {
+    return !burst.profiled || is_imported(build) || build.figures.contains(kCountedFigure);
 }
 
 Measure latency_measure(const storage::Build& build) {
-    return is_imported(build) ? Measure(mean_latency) : Measure(latency_of);
+    if (is_imported(build)) {
+        return mean_latency;
+    }
+    // A pool's trial has one burst of each kind, and stands for one file.
+    return [all = !is_pooled(build) &&
+                  is_counted(build, {.profiled = true})](const storage::Burst& burst) {
+        return all || !burst.profiled ? std::optional(median_latency(burst)) : std::nullopt;
+    };
 }
 
 Measure operators_of(std::vector<int> ids) {
@@ -107,21 +121,21 @@ Measure operators_of(std::vector<int> ids) {
 std::vector<double> trial_log_times(const storage::Build& build, const Measure& measure) {
     std::vector<double> result;
     for (const storage::Trial& trial : build.trials) {
-        std::vector<double> logs;
+        std::vector<Reading> logs;
         for (const storage::Burst& burst : trial.bursts) {
             if (const auto time = measure(burst)) {
-                logs.push_back(log_time(*time));
+                logs.push_back({log_time(*time), disturbance_of(burst)});
             }
         }
         if (!logs.empty()) {
-            result.push_back(median(logs));
+            result.push_back(undisturbed_median(logs));
         }
     }
     return result;
 }
 
-std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
-                                     const storage::Build& candidate, const Measure& of_candidate) {
+TrialLogs trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
+                           const storage::Build& candidate, const Measure& of_candidate) {
     std::vector<double> result;
     for (const storage::Trial& trial : baseline.trials) {
         const auto other =
@@ -129,27 +143,34 @@ std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measu
         if (other == candidate.trials.end()) {
             continue;
         }
-        std::vector<double> logs;
+        std::vector<Reading> logs;
         for (size_t i = 0; i < std::min(trial.bursts.size(), other->bursts.size()); ++i) {
             const auto before = of_baseline(trial.bursts[i]);
             const auto after = of_candidate(other->bursts[i]);
             if (before && after) {
-                logs.push_back(log_time(*after) - log_time(*before));
+                logs.push_back(
+                    {log_time(*after) - log_time(*before),
+                     std::max(disturbance_of(trial.bursts[i]), disturbance_of(other->bursts[i]))});
             }
         }
         if (!logs.empty()) {
-            result.push_back(median(logs));
+            result.push_back(undisturbed_median(logs));
         }
     }
-    return result;
+    return trimmed({result, design_of(baseline)});
+}
+
+Estimate latency_change(const storage::Build& baseline, const storage::Build& candidate) {
+    return estimate_paired(trial_log_ratios(baseline, latency_measure(baseline), candidate,
+                                            latency_measure(candidate)));
 }
 
 TrialLogs trial_logs(const storage::Build& build, const Measure& measure) {
     if (!is_averaged(build)) {
-        return {trial_log_times(build, measure)};
+        return trimmed({trial_log_times(build, measure), design_of(build)});
     }
     const auto [times, weights, mean] = average_of(build, measure);
-    TrialLogs sample{.of_files = is_pooled(build)};
+    TrialLogs sample{.design = design_of(build)};
     for (size_t i = 0; i < times.size(); ++i) {
         const double deviation = (times[i] - mean) / std::max(mean, 1.0);
         sample.logs.push_back(log_time(mean) +
@@ -165,20 +186,6 @@ std::optional<double> typical_ms(const storage::Build& build, const Measure& mea
     }
     const std::vector<double> logs = trial_log_times(build, measure);
     return logs.empty() ? std::nullopt : std::optional(std::exp(median(logs)) / kNsPerMs);
-}
-
-int planned_trials(const std::vector<const storage::Build*>& builds, double tolerance) {
-    if (builds.size() == 1) {
-        return trials_needed(trial_log_times(*builds[0], latency_of), tolerance);
-    }
-    int most = kPilotTrials;
-    for (size_t i = 0; i < builds.size(); ++i) {
-        for (size_t j = 0; j < i; ++j) {
-            const auto pilot = trial_log_ratios(*builds[j], latency_of, *builds[i], latency_of);
-            most = std::max(most, trials_needed(pilot, tolerance));
-        }
-    }
-    return most;
 }
 
 std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest) {
@@ -211,9 +218,10 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
     std::vector<double> latencies;
     for (const storage::Trial& trial : build.trials) {
         for (const storage::Burst& burst : trial.bursts) {
-            const bool counts = !burst.profiled || is_imported(build);
-            for (const int64_t ns : counts ? burst.latency_ns : std::vector<int64_t>{}) {
-                latencies.push_back(static_cast<double>(ns) / kNsPerMs);
+            if (is_counted(build, burst)) {
+                std::ranges::transform(
+                    burst.latency_ns, std::back_inserter(latencies),
+                    [](int64_t ns) { return static_cast<double>(ns) / kNsPerMs; });
             }
         }
     }
@@ -231,6 +239,11 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
                     .first_run_ms = median_of(build, &storage::Trial::first_run_ns, kNsPerMs)};
     summary.typical_ms =
         is_averaged(build) ? typical_ms(build, latency_measure(build)) : summary.p50_ms;
+    if (is_averaged(build)) {
+        summary.mean_ms = summary.typical_ms;
+    } else if (!latencies.empty()) {
+        summary.mean_ms = std::reduce(latencies.begin(), latencies.end()) / summary.runs;
+    }
     if (const auto peak = median_of(build, &storage::Trial::peak_bytes, 1)) {
         summary.peak_bytes = std::llround(*peak);
     }

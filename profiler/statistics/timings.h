@@ -13,6 +13,13 @@ namespace opscope::profiler {
 /// The figure of a build whose trials each stand for a whole file. No saved profile has it.
 inline constexpr const char* kPooledFigure = "processes";
 
+/// The figure of a build whose trials were ended by the rule of stopping.h.
+inline constexpr const char* kSequentialFigure = "sequential";
+/// That of a build whose profiling costs so little that profiled runs count toward its latency.
+inline constexpr const char* kCountedFigure = "profiled_counted";
+
+Design design_of(const storage::Build& build);
+
 inline bool is_pooled(const storage::Build& build) {
     return build.figures.contains(kPooledFigure);
 }
@@ -24,31 +31,33 @@ bool is_averaged(const storage::Build& build);
 /// A time in nanoseconds from a burst, or nothing if the burst is of the wrong kind.
 using Measure = std::function<std::optional<double>(const storage::Burst&)>;
 
-/// The median latency of an unprofiled burst.
-std::optional<double> latency_of(const storage::Burst& burst);
+/// Whether the burst's runs enter the build's latency.
+bool is_counted(const storage::Build& build, const storage::Burst& burst);
 
-/// That, or for an imported trace, which has no other runs, the mean latency of a burst.
+/// The median latency of such a burst, or for an imported trace its mean.
 Measure latency_measure(const storage::Build& build);
 
 /// The summed time of these operators in a profiled burst.
 Measure operators_of(std::vector<int> ids);
 
-/// For each trial, the logarithm of the median over its bursts.
+/// For each trial, the logarithm of the median over its least disturbed bursts.
 std::vector<double> trial_log_times(const storage::Build& build, const Measure& measure);
 
-/// For each trial of both builds, the median over its rounds of log(candidate / baseline).
-std::vector<double> trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
-                                     const storage::Build& candidate, const Measure& of_candidate);
+/// For each trial of both builds, the median of log(candidate / baseline) over its least
+/// disturbed rounds. They are `trimmed`.
+TrialLogs trial_log_ratios(const storage::Build& baseline, const Measure& of_baseline,
+                           const storage::Build& candidate, const Measure& of_candidate);
 
-/// The trials as one side of an unpaired comparison. For a build that `is_averaged`, their mean is
-/// the logarithm of the mean time, and each deviates by its share in that mean's error.
+/// Of two builds of one recording. It has no verdict yet.
+Estimate latency_change(const storage::Build& baseline, const storage::Build& candidate);
+
+/// The trials as one side of an unpaired comparison, `trimmed`. For a build that `is_averaged`,
+/// their mean is the logarithm of the mean time, and each deviates by its share in that mean's
+/// error.
 TrialLogs trial_logs(const storage::Build& build, const Measure& measure);
 
 /// The median over the trials, or the mean of a build that `is_averaged`. Nothing without trials.
 std::optional<double> typical_ms(const storage::Build& build, const Measure& measure);
-
-/// How many trials the pilot asks for: the most that any pair of the builds needs.
-int planned_trials(const std::vector<const storage::Build*>& builds, double tolerance);
 
 /// Of the runs whose events were kept, the one nearest to the median profiled run, or the slowest.
 std::optional<storage::SampledRun> sampled_run(const storage::Build& build, bool slowest);
@@ -58,9 +67,10 @@ std::vector<double> log_prepare_times(const storage::Build& build, const std::st
 
 struct Summary {
     int trials = 0;
-    int runs = 0;  ///< unprofiled, as are the percentiles, except in a trace
+    int runs = 0;  ///< those that count, as for the mean and the percentiles
     /// What a ratio applies to: the median, or the mean of a build that `is_averaged`.
     std::optional<double> typical_ms;
+    std::optional<double> mean_ms;
     std::optional<double> p50_ms;
     std::optional<double> p90_ms;
     std::optional<double> p99_ms;

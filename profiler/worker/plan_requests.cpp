@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "engine/cpu/checks/verdicts.h"
+#include "engine/runtime/event_log.h"
 #include "engine/runtime/inspection.h"
 #include "profiler/analysis/error.h"
 #include "profiler/protocol/tensor_files.h"
@@ -99,6 +100,8 @@ Json answer_describe(const engine::Session& session) {
             {"warnings", session.warnings()},
             {"checked_kernels", engine::kernel_verdicts().is_right},
             {"checking_ns", engine::kernel_verdicts().checking_ns},
+            {"profiling_ns",
+             session.plan().uses_gpu() ? Json() : Json(engine::logging_cost_ns(operators.size()))},
             {"nodes", nodes},
             {"operators", operators}};
 }

@@ -1,5 +1,6 @@
 #include "profiler/worker/serve.h"
 
+#include <array>
 #include <fstream>
 #include <map>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "engine/cpu/backend.h"
 #include "engine/cpu/checks/verdicts.h"
 #include "engine/load_model.h"
+#include "engine/runtime/event_log.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/training.h"
 #include "profiler/protocol/tensor_files.h"
@@ -31,6 +33,33 @@ int64_t peak_resident_bytes() {
     return kibibytes * 1024;
 }
 
+Json answer_plain_runs(engine::Plan& plan, size_t count) {
+    std::vector<int64_t> latencies(count);
+    for (int64_t& latency : latencies) {
+        const int64_t start = now_ns();
+        plan.run();
+        latency = now_ns() - start;
+    }
+    return {{"latency_ns", latencies}};
+}
+
+// Nothing is allocated or converted between two runs.
+Json answer_profiled_runs(engine::Plan& plan, size_t count) {
+    std::vector logs(count, engine::EventLog(plan));
+    std::vector<int64_t> latencies(count);
+    for (size_t i = 0; i < count; ++i) {
+        latencies[i] = logs[i].run();
+    }
+    std::vector<std::vector<int64_t>> events(count);
+    for (size_t i = 0; i < count; ++i) {
+        for (const engine::Event& event : logs[i].events()) {
+            events[i].insert(events[i].end(),
+                             {event.step, event.start_ns, event.end_ns - event.start_ns});
+        }
+    }
+    return {{"latency_ns", latencies}, {"events", events}};
+}
+
 class Server {
 public:
     Json answer(const Json& request) {
@@ -43,10 +72,7 @@ public:
             {"ceilings", answer_ceilings},
             {"load", [&](const Json&) { return load(request); }},
             {"feed", [&](const Json&) { return feed(request.at("inputs")); }},
-            {"run",
-             [&](const Json&) {
-                 return run(request.at("count"), request.value("profile", false));
-             }},
+            {"run", [&](const Json&) { return run(request); }},
             {"describe", [&](const Json&) { return answer_describe(session()); }},
             {"figures", [&](const Json&) { return answer_figures(session(), model_.has_value()); }},
             {"tensors", [&](const Json&) { return answer_tensors(session().plan(), request); }},
@@ -56,7 +82,10 @@ public:
                  const std::string folder = request.at("folder");
                  return Json{{"outputs", save_tensors(session().plan().outputs(), folder)}};
              }},
-            {"memory", [](const Json&) { return Json{{"peak_bytes", peak_resident_bytes()}}; }},
+            {"memory",
+             [&](const Json&) {
+                 return Json{{"peak_bytes", peak_resident_bytes()}, {"figures", gpu_.figures()}};
+             }},
         };
         const auto found = answers.find(kind);
         if (found == answers.end()) {
@@ -109,34 +138,27 @@ private:
         return {{"prepare_ns", model_->feed(load_tensors(model_->graph(), files)).duration_ns}};
     }
 
-    // Between two runs there is only a copy into memory that has already been touched.
-    Json run(size_t count, bool profile) {
+    Json run(const Json& request) {
         engine::Plan& plan = session().plan();
-        if (profile && plan.uses_gpu()) {
-            return answer_gpu_runs(plan, count);
+        const size_t count = request.at("count");
+        const bool profile = request.value("profile", false);
+        const bool moves = request.contains("cpu");
+        if (moves) {
+            engine::pin_this_thread(std::array{request["cpu"].get<int>()});
         }
-        const size_t steps = profile ? plan.steps().size() : 0;
-        engine::EventLog log(steps);
-        std::vector<int64_t> latencies(count);
-        std::vector<std::vector<int64_t>> events(count, std::vector<int64_t>(3 * steps));
-        for (size_t i = 0; i < count; ++i) {
-            const int64_t start = now_ns();
-            profile ? plan.run(log) : plan.run();
-            latencies[i] = now_ns() - start;
-            auto field = events[i].begin();
-            for (const engine::Event& event : log.events()) {
-                *field++ = event.step;
-                *field++ = event.start_ns - start;
-                *field++ = event.end_ns - event.start_ns;
-            }
+        Json reply = !profile          ? answer_plain_runs(plan, count)
+                     : plan.uses_gpu() ? answer_gpu_runs(plan, count)
+                                       : answer_profiled_runs(plan, count);
+        if (plan.uses_gpu()) {
+            gpu_.sample(profile);
         }
-        Json reply{{"latency_ns", latencies}};
-        if (profile) {
-            reply["events"] = events;
+        if (moves) {
+            engine::pin_this_thread(engine::allowed_cpus());
         }
         return reply;
     }
 
+    GpuMonitor gpu_;
     // One or the other: a lone session frees the model's weights as it packs them.
     std::optional<engine::Session> session_;
     std::optional<engine::Model> model_;

@@ -6,6 +6,7 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const TYPE_COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d9cd3c", "#7a6fd0"];
 const OTHER_COLOUR = "#aab2bb";
 const FIRST_ROWS = 25;
+const GROUPINGS = { node: "By node", type: "By type", module: "By module", repeat: "By repeated layer" };
 
 function element(tag, classes, ...children) {
   const node = document.createElement(tag);
@@ -186,11 +187,11 @@ function ruler(us) {
   return element("div", "track ruler", element("div"), plot);
 }
 
-function timelines({ rows, sides, table }, builds) {
+function timelines({ rows, sides, table, groupings }, builds) {
   const us = Math.max(...sides.map((side) => builds[side].run?.us ?? 0));
   if (!(us > 0) || !rows.length) return null;
   const byType = new Map();
-  for (const { type, ms } of rows) byType.set(type, (byType.get(type) ?? 0) + ms[0] + ms[1]);
+  for (const { type, ms } of groupings.node.rows) byType.set(type, (byType.get(type) ?? 0) + ms[0] + ms[1]);
   const types = [...byType.keys()].sort((a, b) => byType.get(b) - byType.get(a));
   const colourOf = (type) => TYPE_COLOURS[types.indexOf(type)] ?? OTHER_COLOUR;
   const root = element("div", "timelines", element("h3", "", "The median run"), ruler(us));
@@ -199,6 +200,7 @@ function timelines({ rows, sides, table }, builds) {
     const { label: name, run } = builds[side];
     if (!run) return;
     const rowOf = new Map(rows.flatMap((row, i) => row.ops[position].map((op) => [op, i])));
+    const typeOf = new Map(groupings.node.rows.flatMap((row) => row.ops[position].map((op) => [op, row.type])));
     const more = run.hidden ? ` (and ${run.hidden} quieter tracks)` : "";
     root.append(element("div", "run", `${name}: ${run.time}`, element("span", "faint", more)));
     for (const { title, slices } of run.tracks) {
@@ -207,7 +209,7 @@ function timelines({ rows, sides, table }, builds) {
         const row = rowOf.get(op);
         const slice = box(`slice ${rows[row].verdict}`, start / us, (start + length) / us);
         slice.classList.toggle("wide", length / us > 0.004);
-        slice.style.backgroundColor = colourOf(rows[row].type);
+        slice.style.backgroundColor = colourOf(typeOf.get(op));
         slice.dataset.row = row;
         slice.title = table.rows[row + 1].filter(Boolean).join("\n");
         plot.append(slice);
@@ -232,9 +234,18 @@ function sectionView(section, builds) {
   if (section.phases) {
     root.append(element("h3", "", "Phases"), plainTable(section.phases));
   }
-  if (section.rows.length) {
-    const parts = [section.waterfall && waterfall(section), timelines(section, builds)];
-    root.append(...parts.filter(Boolean), operatorTable(section, choice));
+  if (section.groupings.node.rows.length) {
+    const grouping = element("select", "", Object.entries(GROUPINGS).map(([by, words]) => new Option(words, by)));
+    const body = element("div");
+    const draw = () => {
+      const pooled = { ...section, ...section.groupings[grouping.value] };
+      const parts = [pooled.waterfall && waterfall(pooled), timelines(pooled, builds)];
+      choice.row = null;
+      body.replaceChildren(...parts.filter(Boolean), operatorTable(pooled, choice));
+    };
+    Object.assign(grouping, { value: report.by, onchange: draw, ariaLabel: "How operators are pooled" });
+    draw();
+    root.append(grouping, body);
   }
   return root;
 }

@@ -17,7 +17,7 @@ namespace {
 // The keys of builds and of training whose values are choices or numbers, and never names.
 constexpr auto kPlainKeys = std::to_array<std::string_view>({
     // clang-format off
-    "backend", "batch", "batchnorm", "broadcast", "calibration", "calibration-batches", "cpus",
+    "backend", "batch", "batchnorm", "broadcast", "calibration", "calibration-batches", "compile", "cpus",
     "device", "fusion", "index", "kernels", "mode", "optimization", "precision", "quant", "reshape",
     "runtime", "scales", "tf32", "threads", "time", "trace", "weight-bits",
     "input-gradients", "learning-rate", "loss", "momentum", "optimizer", "statistics", "weight-decay",

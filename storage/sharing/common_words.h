@@ -124,7 +124,8 @@ inline constexpr std::string_view kCommonWords =
     "run runtime s saturated scales second seen self shared shifted signed slow span static "
     "statistics tensorflow tf# thread threads throughput timing top# trace tracks trtexec tuned "
     "turns u# uint# unattributed untimed worker xla "
-    "compile counted profiled resolution sequential torch wall "
+    "autotune compile counted hook overhead profiled resolution sequential torch wall "
+    "by celsius hardware mhz power setting sm sync thermal throttled timed "
     // Machines and versions
     "#b# #c #gb #ghz #k #r #t# #v# #x#d #z a# aarch# alma amazon amd amx arch architecture armv# "
     "asimd avx avx# b# bookworm bullseye centos cooperlake core cores cpu debian dev dl emu# "

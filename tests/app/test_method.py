@@ -33,8 +33,8 @@ def test_trials_use_fresh_paused_workers_in_random_order(model, tmp_path):
     assert "noise" not in done.stdout + done.stderr
 
     first, second = report(tmp_path / "p")["builds"]
-    assert (first["trials"], second["trials"]) == (8, 8)  # a pilot without noise needs no more
-    assert first["latency_ms"]["p99"] == 1  # so no first run, and no profiled one, is counted
+    assert (first["trials"], second["trials"]) == (8, 8)  # without noise, no more are needed
+    assert first["latency_ms"]["mean"] == 1  # so no first run, and no profiled one, is counted
     assert first["profiling_overhead"] == pytest.approx(2)
 
     log = read_log(tmp_path)
@@ -65,7 +65,7 @@ def test_a_crash_costs_one_build_and_spares_the_old_file(model, tmp_path):
 
 
 def test_when_every_build_crashes_no_file_is_left(model, tmp_path):
-    message = error_of("record", model, *mock(tmp_path, "a", 1, 1), "-o", tmp_path / "p", status=4)
+    message = error_of("record", model, *mock(tmp_path, "a", 1, 2), "-o", tmp_path / "p", status=4)
     assert "Segmentation fault" in message
     assert not (tmp_path / "p").exists()
 
@@ -99,5 +99,5 @@ def test_a_terminal_gets_a_bar_with_the_provisional_interval(model, tmp_path):
     shown = os.read(ours, 1 << 16).decode(errors="replace")
     os.close(ours)
     os.close(theirs)
-    assert "-] model.onnx: pilot trial 3 of 8" in shown
+    assert "-] model.onnx: trial 3 of at least 8, at most" in shown
     assert "b 2.00× the time (2.00–2.00), provisional" in shown

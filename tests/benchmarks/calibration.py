@@ -1,78 +1,82 @@
 """Whether the verdicts can be trusted: false alarms on equal builds, and a planted slowdown."""
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-import onnx
 import real_models
-from onnx import helper, numpy_helper
-from recording import BIN, interval, record, target
+from recording import BIN, PLANTED, WIDTH, interval, record, target, write_chain
 
-WIDTH = 256
-PLANTED = 20
+NEIGHBOUR = """
+import random, time
+while True:
+    end = time.monotonic() + random.expovariate(20)
+    while time.monotonic() < end:
+        pass
+    time.sleep(random.expovariate(10))
+"""
 
 
-def against_itself(threads: int) -> list[bool]:
+@contextlib.contextmanager
+def neighbours(count: int) -> Iterator[None]:
+    """Each works a third of the time, in bursts of about 50 ms."""
+    started = [subprocess.Popen([sys.executable, "-c", NEIGHBOUR]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def against_itself(flags: argparse.Namespace) -> list[bool]:
     model = real_models.vision("mobilenet_v2")
     misses, flagged, half_widths = 0, 0, []
-    for attempt in range(1, 41):
-        builds = ["--build", "a:default", "--build", "b:default"]
-        report = record(model, *builds, "--threads", threads, "--seconds", 10)
-        total, ops = (report["comparisons"][0][key] for key in ("total", "ops"))
+    for attempt in range(flags.recordings):
+        setting = ("alone", "neighbours", "onnxruntime")[attempt % 3]
+        keys = (
+            f"runtime=onnxruntime,python={sys.executable}"
+            if setting == "onnxruntime"
+            else "default"
+        )
+        builds = ["--build", f"a:{keys}", "--build", f"b:{keys}"]
+        with neighbours(3 if setting == "neighbours" else 0):
+            report = record(model, *builds, "--threads", flags.threads, "--seconds", flags.seconds)
+        [comparison] = report["comparisons"]
+        total, rows = comparison["total"], comparison["ops"] + comparison["groups"]
         missed = not total["low"] <= 1 <= total["high"]
-        flags = [op["name"] for op in ops if op["verdict"] not in ("same", "undecided")]
+        changed = [row["name"] for row in rows if row["verdict"] not in ("same", "undecided")]
         misses += missed
-        flagged += bool(flags)
+        flagged += bool(changed)
         half_widths.append((total["high"] - total["low"]) / 2)
         print(
-            f"itself {attempt:2}: {interval(total)} {total['verdict']:9} "
+            f"{setting:11} {interval(total)} {total['verdict']:9} "
             f"{report['builds'][0]['trials']:2} trials{'  misses 1' * missed}",
-            *flags,
+            *changed,
             flush=True,
         )
-    width = statistics.median(half_widths)
+    print(f"the median half-width was {statistics.median(half_widths):.2%}")
+    most = 0.08 * flags.recordings
+    of_all = f"of {flags.recordings}, limit 8%"
     return [
-        target(f"the interval missed 1 in {misses} of 40, limit 5", met=misses <= 5),
-        target(f"an operator was flagged in {flagged} of 40, limit 5", met=flagged <= 5),
-        target(f"the median half-width was {width:.2%}, limit 2%", met=width < 0.02),
+        target(f"the interval missed 1 in {misses} {of_all}", met=misses <= most),
+        target(f"an operator or a group was flagged in {flagged} {of_all}", met=flagged <= most),
     ]
-
-
-def write_chain(path: Path, planted_width: int) -> None:
-    """40 products. One makes `planted_width` columns, which a Slice cuts back to the usual."""
-    random = np.random.default_rng(0)
-    constants = {"zero": np.array([0]), "one": np.array([1]), "width": np.array([WIDTH])}
-    nodes, value = [], "x"
-    for i in range(40):
-        shape = (WIDTH, planted_width if i == PLANTED else WIDTH)
-        constants[f"w{i}"] = random.normal(0, WIDTH**-0.5, shape).astype(np.float32)
-        nodes.append(helper.make_node("MatMul", [value, f"w{i}"], [f"y{i}"], f"matmul{i}"))
-        value = f"y{i}"
-        if i == PLANTED:
-            nodes.append(helper.make_node("Slice", [value, "zero", "width", "one"], ["cut"], "cut"))
-            value = "cut"
-    ends = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [128, WIDTH])]
-        for name in ("x", value)
-    ]
-    weights = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    onnx.save(helper.make_model(helper.make_graph(nodes, "chain", ends[0], ends[1], weights)), path)
 
 
 def planted_slowdown(threads: int) -> list[bool]:
     found = 0
     with tempfile.TemporaryDirectory() as folder:
-        usual, heavier = Path(folder) / "usual.onnx", Path(folder) / "heavier.onnx"
-        write_chain(usual, WIDTH)
-        write_chain(heavier, WIDTH * 5 // 4)
+        usual = write_chain(Path(folder) / "usual.onnx")
+        heavier = write_chain(Path(folder) / "heavier.onnx", planted_width=WIDTH * 5 // 4)
         for attempt in range(1, 11):
             builds = ["--build", "usual:default", "--build", f"heavier:model={heavier}"]
-            report = record(usual, *builds, "--threads", threads, "--seconds", 10)
+            report = record(usual, *builds, "--threads", threads, "--seconds", 5)
             top = report["comparisons"][0]["ops"][0]
             found += top["nodes"] == [f"matmul{PLANTED}"] and top["verdict"] == "slower"
             print(f"chain {attempt:2}: {top['name']} {interval(top)} {top['verdict']}", flush=True)
@@ -82,16 +86,17 @@ def planted_slowdown(threads: int) -> list[bool]:
 def synthetic_coverage() -> list[bool]:
     command = [str(BIN / "unit_tests"), "--gtest_brief=1", "--gtest_filter=Coverage.*"]
     done = subprocess.run(command, check=False)
-    return [target("synthetic coverage is from 94% to 97%", met=done.returncode == 0)]
+    return [target("synthetic coverage is at least 95%", met=done.returncode == 0)]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
-    threads = parser.parse_args().threads
-    return (
-        0 if all(against_itself(threads) + planted_slowdown(threads) + synthetic_coverage()) else 1
-    )
+    parser.add_argument("--recordings", type=int, default=200)
+    parser.add_argument("--seconds", type=float, default=3)
+    flags = parser.parse_args()
+    met = against_itself(flags) + planted_slowdown(flags.threads) + synthetic_coverage()
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ double log_time(const Work& work) {
 
 profiler::Estimate ratio_of(const Maker& baseline, const Maker& candidate, int rounds = 6) {
     std::vector<double> trials;
-    for (int trial = 0; trial < profiler::kPilotTrials; ++trial) {
+    for (int trial = 0; trial < profiler::kLeastTrials; ++trial) {
         std::array<Work, 2> sides;
         for (const int side : {trial % 2, 1 - trial % 2}) {
             sides[side] = side == 0 ? baseline() : candidate();
@@ -39,7 +39,7 @@ profiler::Estimate ratio_of(const Maker& baseline, const Maker& candidate, int r
         }
         trials.push_back(profiler::median(logs));
     }
-    return profiler::estimate_paired(trials);
+    return profiler::estimate_paired({trials});
 }
 
 Maker planned(const OperatorRequest& request, const Options& options) {

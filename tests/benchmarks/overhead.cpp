@@ -1,7 +1,8 @@
-// What profiling adds to each operator: a long chain of tiny ones, with and without an observer.
+// What profiling adds to each operator: a long chain of tiny ones, with and without a log.
 #include <benchmark/benchmark.h>
 
 #include "common/clock.h"
+#include "engine/runtime/event_log.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 #include "engine/zoo/builder.h"
@@ -10,7 +11,7 @@ namespace opscope::engine {
 namespace {
 
 constexpr int kOperators = 1000;
-constexpr double kLimitNs = 50;
+constexpr double kLimitNs = 20;
 
 // Both kinds of run alternate within each iteration, so that drift affects them alike.
 double profiling_cost(benchmark::State& state) {
@@ -21,14 +22,14 @@ double profiling_cost(benchmark::State& state) {
     }
     const Graph graph = net.finish({x});
     Session session(graph, {.threads = 1}, make_inputs(graph, {}).tensors);
-    EventLog log(kOperators);
+    EventLog log(session.plan());
     int64_t plain = 0;
     int64_t profiled = 0;
     while (state.KeepRunning()) {
         const int64_t start = now_ns();
         session.plan().run();
         const int64_t middle = now_ns();
-        session.plan().run(log);
+        log.run();
         plain += middle - start;
         profiled += now_ns() - middle;
     }

@@ -1,6 +1,7 @@
 #include "engine/formats/npy.h"
 #include "engine/formats/onnx.h"
 #include "engine/runtime/arena.h"
+#include "engine/runtime/event_log.h"
 #include "tests/engine/support.h"
 
 namespace opscope::engine {
@@ -40,13 +41,16 @@ TEST(Plan, AChainTakesTwoBuffersAndReportsEveryStep) {
     const Graph graph = net.finish({x});
     Session session(graph, {}, seeded_inputs(graph));
     EXPECT_EQ(session.plan().arena_bytes(), 2 * 4096);
-    EventLog log(20);
-    session.plan().run(log);
+    EventLog log(session.plan());
+    const int64_t latency = log.run();
+    const std::vector<Event> events = log.events();
+    ASSERT_EQ(events.size(), 20);
     for (int i = 1; i < 20; ++i) {
-        EXPECT_EQ(log.events()[i].step, i);
-        EXPECT_EQ(log.events()[i].start_ns, log.events()[i - 1].end_ns);
+        EXPECT_EQ(events[i].step, i);
+        EXPECT_EQ(events[i].start_ns, events[i - 1].end_ns);
+        EXPECT_GT(events[i].end_ns, events[i].start_ns);
     }
-    EXPECT_GT(log.events().back().end_ns, log.events().front().start_ns);
+    EXPECT_EQ(events.back().end_ns, latency);
 }
 
 TEST(Plan, ShapeArithmeticFoldsAwayAndCostsAreCounted) {

@@ -62,7 +62,12 @@ DETECTORS: dict[str, Callable[[], torch.nn.Module]] = {
     "fasterrcnn": lambda: detection.fasterrcnn_resnet50_fpn(**UNTRAINED),
     "maskrcnn": lambda: detection.maskrcnn_resnet50_fpn(**UNTRAINED),
 }
-BERTS = {"bert": bert(12, 768), "bert_large": bert(24, 1024), "bert_small": bert(4, 512)}
+BERTS = {
+    "bert": bert(12, 768),
+    "bert_large": bert(24, 1024),
+    "bert_small": bert(4, 512),
+    "bert_tiny": bert(2, 128),
+}
 
 
 def hollow(make: Callable[[], torch.nn.Module]) -> torch.nn.Module:

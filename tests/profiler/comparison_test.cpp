@@ -84,7 +84,7 @@ TEST(Comparison, SaysWhatShareOfTheTimeAKeyCanAffect) {
     pair.builds[1].options = {{"index", "64"}};
     pair.builds[1].operators[0].keys = {"index"};
     EXPECT_THAT(comparison_notes(compared(pair)),
-                ElementsAre(HasSubstr("index can affect 25.0%"),
+                ElementsAre(HasSubstr("Mean: same"), HasSubstr("index can affect 25.0%"),
                             HasSubstr("The largest tensor, op0 (2x8)")));
 }
 

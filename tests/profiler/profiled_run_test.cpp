@@ -17,7 +17,7 @@ std::vector<int64_t> medians_of(std::vector<std::vector<int64_t>> activities, in
         {"latency_ns", std::vector(activities.size(), 3000)},
         {"events", std::vector(activities.size(), events)},
         {"gpu", {{"labels", labels}, {"activities", activities}, {"dropped", dropped}}}};
-    return operator_medians(profiled_runs(reply, 3, 0), 3);
+    return operator_medians(profiled_runs(reply, 3, 0, 1), 3);
 }
 
 TEST(ProfiledRun, OverlappingKernelsCountOnceAndCallsNotAtAll) {

@@ -101,12 +101,13 @@ TEST(Recorder, CancellingKeepsTheFinishedTrials) {
         false);
 
     std::atomic<bool> cancel{false};
-    const RecordOutcome outcome = record(
-        {.experiments = {{.models = {model},
-                          .builds = parse_builds({"f32:default", "int8:quant=shifted"}, 1)}},
-         .output = folder.path() / "p"},
-        cancel,
-        [&](const Progress& progress) { cancel = progress.stage.ends_with("trial 4 of 8"); });
+    const RecordOutcome outcome =
+        record({.experiments = {{.models = {model},
+                                 .builds = parse_builds({"f32:default", "int8:quant=shifted"}, 1)}},
+                .output = folder.path() / "p"},
+               cancel, [&](const Progress& progress) {
+                   cancel = progress.stage.ends_with("trial 4 of at least 8");
+               });
     const storage::Profile profile = storage::read_profile(outcome.path);
     EXPECT_FALSE(profile.complete);
     const storage::Build& build = profile.cases.at(0).builds.at(1);

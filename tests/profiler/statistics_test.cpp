@@ -1,35 +1,41 @@
 #include "profiler/statistics/statistics.h"
 
-#include <iostream>
 #include <numbers>
 
-#include "profiler/recording/schedule.h"
 #include "profiler/statistics/scores.h"
-#include "profiler/statistics/timings.h"
 #include "tests/support.h"
 
 namespace opscope::profiler {
 namespace {
 
-constexpr std::array kPilot{0.010, 0.032, -0.004, 0.021, 0.015, 0.027, 0.008, 0.019};
+std::vector<double> eight_logs() {
+    return {0.010, 0.032, -0.004, 0.021, 0.015, 0.027, 0.008, 0.019};
+}
 
 // The expected figures are SciPy's, from ttest_1samp and ttest_ind(equal_var=False).
 TEST(Statistics, IntervalsMatchSciPy) {
-    const Estimate paired = estimate_paired(kPilot);
+    const Estimate paired = estimate_paired({eight_logs()});
     EXPECT_NEAR(paired.interval.value_or(Interval{}).low, 1.0064783199, 1e-9);
     EXPECT_NEAR(paired.interval.value_or(Interval{}).high, 1.0258715810, 1e-9);
     EXPECT_NEAR(paired.p_value, 0.0054285504, 1e-9);
-    const Estimate unpaired =
-        estimate_unpaired({{0.0, 0.05, -0.03}}, {{kPilot.begin(), kPilot.end()}}, 0);
+    const Estimate unpaired = estimate_unpaired({{0.0, 0.05, -0.03}}, {eight_logs()}, 0);
     EXPECT_NEAR(unpaired.interval.value_or(Interval{}).low, 0.9165081910, 1e-9);
     EXPECT_NEAR(unpaired.p_value, 0.7295965987, 1e-9);
-    EXPECT_EQ(trials_needed(kPilot, 0.01), 30);
+}
+
+// The middle six of ten, and Yuen's error of their mean, from the winsorized sum of squares.
+TEST(Statistics, ATrimmedMeanPassesOverAWildTrial) {
+    std::vector<double> logs = eight_logs();
+    logs.insert(logs.end(), {3.4, 0.012});
+    const Estimate change = estimate_paired({trimmed({logs, Design::Sequential}).logs});
+    EXPECT_NEAR(std::log(change.ratio.value_or(1)), 0.104 / 6, 1e-12);
+    EXPECT_NEAR(change.error, 0.0040398020, 1e-9);
+    EXPECT_EQ(trimmed({logs, Design::TwoStage}).logs, logs);
 }
 
 // With one of two cases turned round, the mean is half of the difference in Welch's test.
 TEST(Statistics, AGeometricMeanMatchesSciPy) {
-    const std::array cases{std::vector{0.0, -0.05, 0.03},
-                           std::vector(kPilot.begin(), kPilot.end())};
+    const std::array cases{TrialLogs{{0.0, -0.05, 0.03}}, TrialLogs{eight_logs()}};
     const Estimate mean = estimate_geometric_mean(cases);
     EXPECT_NEAR(mean.interval.value_or(Interval{}).low, std::sqrt(0.9165081910), 1e-9);
     EXPECT_NEAR(mean.p_value, 0.7295965987, 1e-9);
@@ -42,10 +48,10 @@ TEST(Statistics, AGeometricMeanCoversTheTruthAmongCasesOfUnequalNoise) {
     Dice dice(1);
     int covered = 0;
     for (int study = 0; study < kStudies; ++study) {
-        std::vector<std::vector<double>> cases(9, std::vector<double>(kPilotTrials));
+        std::vector cases(9, TrialLogs{std::vector<double>(kLeastTrials)});
         for (int i = 0; i < 9; ++i) {
             const double noise = 0.002 * (1 + i * i);
-            std::ranges::generate(cases[i], [&] { return 0.05 * i + dice.normal(noise); });
+            std::ranges::generate(cases[i].logs, [&] { return 0.05 * i + dice.normal(noise); });
         }
         const auto [low, high] = estimate_geometric_mean(cases).interval.value_or(Interval{});
         covered += low < std::exp(0.2) && std::exp(0.2) < high ? 1 : 0;
@@ -54,10 +60,10 @@ TEST(Statistics, AGeometricMeanCoversTheTruthAmongCasesOfUnequalNoise) {
 }
 
 TEST(Statistics, OneTrialHasNoIntervalAndSevenHaveNoVerdict) {
-    EXPECT_FALSE(estimate_paired(std::array{0.5}).interval);
+    EXPECT_FALSE(estimate_paired({{0.5}}).interval);
     EXPECT_FALSE(estimate_paired({}).ratio);
-    EXPECT_EQ(judge(estimate_paired(std::vector(7, 0.5)), 0.01, true), Verdict::Undecided);
-    EXPECT_EQ(judge(estimate_paired(std::vector(8, 0.5)), 0.01, true), Verdict::Slower);
+    EXPECT_EQ(judge(estimate_paired({std::vector(7, 0.5)}), 0.01, true), Verdict::Undecided);
+    EXPECT_EQ(judge(estimate_paired({std::vector(8, 0.5)}), 0.01, true), Verdict::Slower);
 }
 
 TEST(Statistics, VerdictsNeedBothSizeAndCertainty) {
@@ -93,7 +99,7 @@ TEST(Statistics, UnpairedIntervalsCoverProcessesThatDrift) {
         return sample;
     };
     const auto four_processes = [&] {
-        TrialLogs sample{std::vector<double>(4), true};
+        TrialLogs sample{std::vector<double>(4), Design::Files};
         std::ranges::generate(sample.logs, [&] { return dice.normal(of_one_process); });
         return sample;
     };
@@ -141,84 +147,6 @@ TEST(Scores, TheIntervalCoversTheTruthEvenWhereFewSamplesDiffer) {
 TEST(Statistics, HolmStepsDownAndStopsAtTheFirstFailure) {
     EXPECT_THAT(holm_rejections(std::array{0.04, 0.012, 0.03, 0.016}),
                 ElementsAre(false, true, false, true));
-}
-
-TEST(Schedule, TheBudgetCapsTheTrialsButNeverBelowThePilot) {
-    EXPECT_EQ(affordable_trials(100, 4, 20), 40);
-    EXPECT_EQ(affordable_trials(12, 4, 20), 12);
-    EXPECT_EQ(affordable_trials(100, 60, 20), 8);
-    for (const double run : {0.0, 1e-6, 1e-3, 0.02, 5.0}) {
-        const TrialShape shape = shape_trials({0.1, run, 100}, 20);
-        const int least = run < 1 ? 4 : 2;
-        EXPECT_TRUE(shape.rounds >= least && shape.rounds % 2 == 0 && shape.runs >= 1);
-        const double pilot = kPilotTrials * (0.1 + shape.rounds * (shape.runs + 1) * run);
-        EXPECT_TRUE(pilot < 20 || (shape.rounds == least && shape.runs == 1)) << run;
-    }
-}
-
-// A machine whose speed wanders, with a bias in each worker and runs that are now and then far
-// too slow. The noise spans the cases where the pilot suffices and where the budget runs out.
-class NoisyMachine {
-public:
-    explicit NoisyMachine(uint64_t seed)
-        : dice_(seed),
-          bias_(0.0007 * std::pow(2, dice_.between(0, 8) / 2.0)),
-          jitter_(0.001 * static_cast<double>(dice_.between(1, 10))) {}
-
-    void add_trial(std::array<storage::Build, 2>& builds, double true_ratio) {
-        const std::array levels{dice_.normal(bias_), std::log(true_ratio) + dice_.normal(bias_)};
-        for (storage::Build& build : builds) {
-            build.trials.push_back({.number = static_cast<int>(build.trials.size())});
-        }
-        drift_ += dice_.normal(0.05);
-        for (int round = 0; round < 5; ++round) {
-            const int64_t first = dice_.between(0, 1);
-            for (const int64_t side : {first, 1 - first}) {
-                drift_ += 0.001 + dice_.normal(0.002);
-                const double outlier = dice_.chance(0.03) ? std::abs(dice_.normal(0.5)) : 0;
-                const double time =
-                    1e7 * std::exp(drift_ + levels[side] + dice_.normal(jitter_) + outlier);
-                builds[side].trials.back().bursts.push_back({round, false, {std::llround(time)}});
-            }
-        }
-    }
-
-private:
-    Dice dice_;
-    double bias_;
-    double jitter_;
-    double drift_ = 0;
-};
-
-TEST(Coverage, TheIntervalHoldsTheTruthWithTheStoppingRuleIncluded) {
-    constexpr int kRecordings = 10'000;
-    int covered = 0;
-    std::map<std::string, int> endings;
-    for (int seed = 0; seed < kRecordings; ++seed) {
-        const double truth = std::array{1.0, 1.02, 0.7}[seed % 3];
-        NoisyMachine machine(seed);
-        std::array<storage::Build, 2> builds;
-        int count = kPilotTrials;
-        for (int done = 1; done <= count; ++done) {
-            machine.add_trial(builds, truth);
-            if (done == kPilotTrials) {
-                count = affordable_trials(planned_trials({&builds.front(), &builds.back()}, 0.01),
-                                          5, 20);
-            }
-        }
-        const Interval interval =
-            estimate_paired(trial_log_ratios(builds[0], latency_of, builds[1], latency_of))
-                .interval.value_or(Interval{0, 0});
-        covered += interval.low <= truth && truth <= interval.high ? 1 : 0;
-        const char* later = count == 32 ? "budget" : "rule";
-        ++endings[count == kPilotTrials ? "pilot" : later];
-    }
-    std::cout << fmt::format(
-        "covered {} of {}; ended by the pilot {}, the rule {}, the budget {}\n", covered,
-        kRecordings, endings["pilot"], endings["rule"], endings["budget"]);
-    EXPECT_GE(covered, 9400);
-    EXPECT_LE(covered, 9700);
-    EXPECT_GT(std::min({endings["pilot"], endings["rule"], endings["budget"]}), 1000);
 }
 
 }  // namespace

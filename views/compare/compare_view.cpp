@@ -138,7 +138,7 @@ void show_side(Card& card, const QString& role, const PairSide& side) {
         role + qs(side.label), time_text(summary.typical_ms), below.join(" · "),
         (profiler::is_averaged(side.build())
              ? QObject::tr("The mean of %1.\n%2")
-             : QObject::tr("The median of %1 without profiling, and the worker's peak memory.\n%2"))
+             : QObject::tr("The median of %1, and the worker's peak memory.\n%2"))
             .arg(counted(summary.runs, "run"), qs(profiler::options_words(side.build().options))));
 }
 
@@ -199,7 +199,7 @@ CompareView::CompareView(Workspace& workspace)
     for (Card* card : cards_) {
         figures->addWidget(card, 1);
     }
-    grouping_->addItems({tr("By node"), tr("By type"), tr("By module")});
+    grouping_->addItems({tr("By node"), tr("By type"), tr("By module"), tr("By repeated layer")});
     grouping_->setToolTip(tr("How the table and the waterfall gather operators"));
     auto* controls = new QHBoxLayout;
     controls->addWidget(grouping_);

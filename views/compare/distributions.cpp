@@ -30,7 +30,7 @@ std::vector<double> times_of(const storage::Build& build, const std::vector<int>
         operators == nullptr ? profiler::Measure() : profiler::operators_of(*operators);
     for (const storage::Trial& trial : build.trials) {
         for (const storage::Burst& burst : trial.bursts) {
-            if (operators == nullptr && burst.profiled == storage::is_imported(build)) {
+            if (operators == nullptr && profiler::is_counted(build, burst)) {
                 std::ranges::transform(burst.latency_ns, std::back_inserter(ms),
                                        [](int64_t ns) { return static_cast<double>(ns) / 1e6; });
             } else if (operators != nullptr && !operators->empty() && burst.profiled) {
