@@ -161,7 +161,7 @@ private:
         studying.add_option("-o,--output", flags_.output,
                             "The profile (default: in your cache folder)");
         studying.add_flag("--allow-commands", flags_.allow_commands,
-                          "Let a study file start the workers that it names");
+                          "Let a study file start the workers and Python files that it names");
         add_force(studying);
     }
 
@@ -200,7 +200,9 @@ private:
 
         CLI::App& recording = command("record", "Measure builds of a model side by side", record);
         recording
-            .add_option("model", flags_.files, "ONNX files, MXNet symbols, zoo:NAME or op:TYPE")
+            .add_option(
+                "model", flags_.files,
+                "ONNX files, MXNet symbols, FILE.py:FUNCTION, FILE.pt2, zoo:NAME or op:TYPE")
             ->required();
         repeatable(recording, "--build", flags_.builds,
                    "[NAME:]key=value,...; the first is the baseline");
@@ -252,7 +254,8 @@ private:
                              "Fail if an output's SQNR is below this many dB");
         add_force(comparing);
 
-        CLI::App& viewing = command("view", "Open profiles in the window", view);
+        CLI::App& viewing =
+            command("view", "Open profiles in the window, or else in a browser", view);
         viewing.add_option("profile", flags_.files, "Profiles or traces");
         viewing.add_option("--screenshot", flags_.output,
                            "Save the window as a PNG file, and exit");

@@ -197,29 +197,4 @@ int compare(const Flags& flags) {
     return status_of(gates);
 }
 
-int view(const Flags& flags) {
-    const fs::path program = sibling_program("opscope-gui");
-    std::vector<std::string> words{program.string()};
-    for (const auto& [flag, value] :
-         {std::pair("--screenshot=", flags.output), std::pair("--baseline=", flags.baseline),
-          std::pair("--candidate=", flags.candidate), std::pair("--view=", flags.view),
-          std::pair("--theme=", flags.theme), std::pair("--drift=", flags.drift),
-          std::pair("--size=", flags.size)}) {
-        if (!value.empty()) {
-            words.push_back(flag + value);
-        }
-    }
-    if (flags.force) {
-        words.emplace_back("--force");
-    }
-    words.push_back(fmt::format("--baseline-files={}", choice_of(flags).baseline_files));
-    words.emplace_back("--");
-    std::ranges::copy(all_files(flags), std::back_inserter(words));
-    std::vector<char*> arguments(words.size() + 1);
-    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-    execv(program.c_str(), arguments.data());
-    throw std::runtime_error(fmt::format("cannot start {}: {}; `opscope compare` needs no window",
-                                         program.string(), system_error_text()));
-}
-
 }  // namespace opscope::cli

@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/analysis/modules.h"
 #include "profiler/analysis/phases.h"
 #include "profiler/statistics/interference.h"
 #include "profiler/statistics/rare_costs.h"
@@ -69,6 +70,10 @@ OperatorRow named_row(Match match, const storage::Build& baseline,
     }
     if (match.rule == MatchRule::Type) {
         row.name = joined_name(candidate, match.candidate);
+    }
+    if (const std::string module = module_of(candidate, match.candidate);
+        match.rule == MatchRule::Module && !module.empty()) {
+        row.name = module;
     }
     row.type = join(types, " + ");
     row.match = std::move(match);
@@ -308,6 +313,20 @@ std::optional<double> seconds_to_decide(const Comparison& comparison) {
     const double seconds = std::max(*spent * *effort, 1.0);
     const double unit = std::pow(10, std::floor(std::log10(seconds)));
     return std::ceil(seconds / unit) * unit;
+}
+
+std::optional<storage::TensorError> first_divergence(const Comparison& comparison) {
+    const auto& errors = comparison.candidate.build->tensor_errors;
+    const auto found = errors.find(comparison.baseline.build->name);
+    if (!comparison.paired || found == errors.end()) {
+        return std::nullopt;
+    }
+    const auto first = std::ranges::find_if(found->second, [](const storage::TensorError& error) {
+        // Without any figure, the two are not finite in the same places.
+        const bool is_lost = !error.total.max_abs && !error.total.cosine;
+        return is_lost || error.added_db.value_or(INFINITY) <= kRoundingDb;
+    });
+    return first == found->second.end() ? std::nullopt : std::optional(*first);
 }
 
 std::optional<double> figure(const storage::Figures& figures, const std::string& name) {

@@ -90,6 +90,13 @@ bool mean_disagrees(const Comparison& comparison);
 /// The --seconds that would probably decide an undecided recording.
 std::optional<double> seconds_to_decide(const Comparison& comparison);
 
+/// Errors above this are the rounding of f32, and not worth a reader's time.
+inline constexpr double kRoundingDb = 90;
+
+/// The candidate's first result, in running order, to which it adds more error than that. A PyTorch
+/// build names its results after their modules.
+std::optional<storage::TensorError> first_divergence(const Comparison& comparison);
+
 std::optional<double> figure(const storage::Figures& figures, const std::string& name);
 
 struct LargestTensor {

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "engine/formats/npy.h"
+#include "profiler/analysis/modules_exported.h"
 #include "profiler/statistics/timings.h"
 
 namespace opscope::profiler {
@@ -85,6 +86,7 @@ void Rehearsal::describe() {
     if (runner_->is_latency_only()) {
         return;
     }
+    add_exported_modules(build.nodes, runner_->model());
     std::vector<storage::Operator> operators = reply.value("operators", build.operators);
     for (const storage::Operator& op : operators) {
         for (const int node : op.nodes) {

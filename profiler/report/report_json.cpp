@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "profiler/analysis/breakdown.h"
+#include "profiler/analysis/modules.h"
 #include "profiler/report/gpu_notes.h"
 #include "profiler/report/report.h"
 #include "profiler/statistics/interference.h"
@@ -113,6 +114,7 @@ Json operators_json(const Comparison& own) {
         list.push_back({{"id", id},
                         {"name", op.name},
                         {"type", op.type},
+                        {"module", text_or_null(module_of(build, {id}))},
                         {"nodes", row.nodes},
                         {"implementation", op.implementation},
                         {"conversion", op.conversion},
@@ -172,13 +174,16 @@ Json build_json(int case_id, const Side& side) {
         {"operators", operators_json(own)}};
 }
 
-Json row_json(const OperatorRow& row) {
+Json row_json(const Comparison& comparison, const OperatorRow& row) {
     Json entry{{"name", row.name},
                {"nodes", row.nodes},
                {"type", row.type},
                {"baseline_ms", or_null(row.baseline_ms)},
                {"candidate_ms", or_null(row.candidate_ms)}};
     entry.update(change_json(row.change));
+    entry["module"] = text_or_null(
+        row.match.candidate.empty() ? module_of(*comparison.baseline.build, row.match.baseline)
+                                    : module_of(*comparison.candidate.build, row.match.candidate));
     entry["matched_by"] =
         row.match.rule == MatchRule::None ? Json() : Json(name_of(row.match.rule));
     entry["phase"] = text_or_null(row.phase);
@@ -195,7 +200,7 @@ Json groups_json(const Comparison& comparison) {
     for (const Breakdown by : {Breakdown::Type, Breakdown::Module, Breakdown::Repeat}) {
         for (const OperatorRow& row : every_group(comparison, by)) {
             groups.push_back({{"by", name_of(by)}});
-            groups.back().update(row_json(row));
+            groups.back().update(row_json(comparison, row));
         }
     }
     return groups;
@@ -204,7 +209,7 @@ Json groups_json(const Comparison& comparison) {
 Json comparison_json(int case_id, const Comparison& comparison) {
     Json ops = Json::array();
     for (const OperatorRow& row : comparison.rows) {
-        ops.push_back(row_json(row));
+        ops.push_back(row_json(comparison, row));
     }
     Json phases = Json::array();
     for (const OperatorRow& phase : comparison.phases) {
@@ -224,6 +229,7 @@ Json comparison_json(int case_id, const Comparison& comparison) {
                         {"baseline", place.baseline},
                         {"candidate", place.candidate}});
     }
+    const auto first = first_divergence(comparison);
     return {{"case", case_id},
             {"baseline", comparison.baseline.label},
             {"candidate", comparison.candidate.label},
@@ -241,6 +247,9 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"groups", groups_json(comparison)},
             {"remainder_ms", or_null(comparison.remainder_ms)},
             {"outputs", errors_json(comparison.outputs, *comparison.candidate.build)},
+            {"first_divergence",
+             first ? Json{{"name", first->total.name}, {"added_db", or_null(first->added_db)}}
+                   : Json()},
             {"scores", scores_json(comparison.scores)}};
 }
 

@@ -23,6 +23,10 @@ std::vector<std::string> time_notes(const Side& side) {
                             side.label, time_words(of("idle_ns") / 1e6), overlap,
                             time_words(of("span_ns") / 1e6), time_words(of("outside_ns") / 1e6))};
     }
+    if (of("compile_ns") > 0) {
+        return {fmt::format("{} took {} to compile, which no other time includes.", side.label,
+                            time_words(of("compile_ns") / 1e6))};
+    }
     if (!side.build->figures.contains("peak_device_bytes")) {
         return {};
     }

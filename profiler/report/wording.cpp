@@ -34,9 +34,6 @@ std::pair<std::string, std::string> factor_words(const Estimate& change) {
             interval_words(interval, decimals_for(ratio))};
 }
 
-// Errors above this are the rounding of f32, and not worth a reader's time.
-constexpr double kRoundingDb = 90;
-
 void add_culprit_note(std::vector<std::string>& notes, std::vector<OperatorRow> rows,
                       const std::string& who, const std::string& reference) {
     constexpr size_t kNamed = 3;
@@ -301,6 +298,12 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
             share_words(largest->share_of_int32)));
     }
     add_error_notes(notes, comparison.outputs, comparison.candidate, comparison.baseline.label);
+    if (const auto first = first_divergence(comparison)) {
+        notes.push_back(
+            fmt::format("{} first diverges from {} at {} ({}).", comparison.candidate.label,
+                        comparison.baseline.label, first->total.name,
+                        first->added_db ? decibel_words(first->added_db) : "not finite"));
+    }
     add_culprit_note(notes, comparison.rows, comparison.candidate.label, comparison.baseline.label);
     for (const ScoreChange& change : comparison.scores) {
         notes.push_back(fmt::format("The {} of {} is {:.2f} against {:.2f} on {} samples: {}.",
