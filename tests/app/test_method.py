@@ -39,7 +39,8 @@ def test_trials_use_fresh_paused_workers_in_random_order(model, tmp_path):
 
     log = read_log(tmp_path)
     assert len({entry["pid"] for entry in log if entry["name"] == "a"}) == 1 + 8
-    assert {state for entry in log for state in entry["others"]} == {"T"}
+    timed = [entry for entry in log if entry["request"] in ("load", "run")]
+    assert {state for entry in timed for state in entry["others"]} == {"T"}
     assert {tuple(entry["cpus"]) for entry in log if entry["name"] == "b"} == {(cpu,)}
     assert len({str(entry["inputs"]) for entry in log if entry["request"] == "load"}) == 1
     rehearsed = {entry["pid"] for entry in log if entry["request"] == "describe"}

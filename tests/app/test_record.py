@@ -31,6 +31,7 @@ def profile(tmp_path_factory):
 def test_the_report_has_the_promised_fields(profile):
     result = report(profile)
     assert (result["version"], result["complete"], result["tolerance"]) == (1, True, 0.01)
+    assert 0 <= result["cases"][0].pop("disturbed_share") <= 1
     assert result["cases"] == [
         {
             "id": 1,
