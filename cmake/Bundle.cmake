@@ -1,4 +1,5 @@
 # Copies what an installation needs of a conda-forge environment into it.
+# One without bin/opscope-gui gets nothing of Qt.
 # usage: cmake -DPREFIX=INSTALLATION -DENVIRONMENT=FOLDER -P Bundle.cmake
 cmake_minimum_required(VERSION 3.25...4.0)
 
@@ -7,7 +8,10 @@ set(plugins platforms/libqoffscreen.so platforms/libqxcb.so platforms/libqwaylan
     platforminputcontexts/libcomposeplatforminputcontextplugin.so
     platformthemes/libqxdgdesktopportal.so iconengines/libqsvgicon.so imageformats/libqsvg.so)
 list(TRANSFORM plugins PREPEND ${ENVIRONMENT}/lib/qt6/plugins/)
-set(programs ${PREFIX}/bin/opscope ${PREFIX}/bin/opscope-gui)
+file(GLOB programs ${PREFIX}/bin/*)
+if(NOT EXISTS ${PREFIX}/bin/opscope-gui)
+    set(plugins "")
+endif()
 
 # CMake refuses a dependency that is named by its path. The script `package` renames those.
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${plugins} PRE_EXCLUDE_REGEXES "^/"
@@ -31,15 +35,20 @@ foreach(program IN LISTS programs)
     file(RPATH_SET FILE ${program} NEW_RPATH "$ORIGIN/../lib")
 endforeach()
 if(EXISTS ${PREFIX}/lib/libopscope-cuda.so)
-    file(RPATH_SET FILE ${PREFIX}/lib/libopscope-cuda.so NEW_RPATH "$ORIGIN:/usr/local/cuda/lib64")
+    # CUDA's own libraries are looked for as it loads.
+    file(RPATH_SET FILE ${PREFIX}/lib/libopscope-cuda.so NEW_RPATH "$ORIGIN")
 endif()
 
-set(desktop ${CMAKE_CURRENT_LIST_DIR}/../resources/desktop)
-file(WRITE ${PREFIX}/bin/qt.conf "[Paths]\nPlugins = ../lib/qt6/plugins\n")
-file(COPY ${desktop}/fonts.conf DESTINATION ${PREFIX}/share/opscope)
-file(COPY ${ENVIRONMENT}/fonts/DejaVuSans.ttf DESTINATION ${PREFIX}/share/opscope/fonts)
-file(RENAME ${PREFIX}/bin/opscope-gui ${PREFIX}/bin/opscope-gui.bin)
-file(COPY_FILE ${desktop}/launcher ${PREFIX}/bin/opscope-gui)
+set(fonts "")
+if(plugins)
+    set(desktop ${CMAKE_CURRENT_LIST_DIR}/../resources/desktop)
+    file(WRITE ${PREFIX}/bin/qt.conf "[Paths]\nPlugins = ../lib/qt6/plugins\n")
+    file(COPY ${desktop}/fonts.conf DESTINATION ${PREFIX}/share/opscope)
+    file(COPY ${ENVIRONMENT}/fonts/DejaVuSans.ttf DESTINATION ${PREFIX}/share/opscope/fonts)
+    file(RENAME ${PREFIX}/bin/opscope-gui ${PREFIX}/bin/opscope-gui.bin)
+    file(COPY_FILE ${desktop}/launcher ${PREFIX}/bin/opscope-gui)
+    set(fonts fonts/DejaVuSans.ttf)
+endif()
 
 # Whoever passes the archive on must know whose work is in it.
 file(GLOB records ${ENVIRONMENT}/conda-meta/*.json)
@@ -47,7 +56,7 @@ file(GLOB bundled RELATIVE ${PREFIX} ${PREFIX}/lib/*.so*)
 set(notice "Libraries in this archive, from conda-forge, with their versions and licences:\n\n")
 foreach(record IN LISTS records)
     file(READ ${record} text)
-    foreach(place IN LISTS bundled ITEMS fonts/DejaVuSans.ttf)
+    foreach(place IN LISTS bundled fonts)
         string(FIND "${text}" "\"${place}\"" at)
         if(at GREATER -1)
             foreach(key name version license)
