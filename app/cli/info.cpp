@@ -27,9 +27,40 @@ storage::Properties gpu_facts() try {
     return {{"unavailable", error.what()}};
 }
 
+int check_gpu(bool as_json) {
+    engine::the_gpu();
+    const storage::Properties facts = gpu_facts();
+    if (!as_json) {
+        for (const auto& [name, value] : facts) {
+            print_result(fmt::format("{}: {}\n", name, value));
+        }
+    }
+    nlohmann::ordered_json checks = nlohmann::ordered_json::array();
+    size_t failed = 0;
+    profiler::check_gpu([&](const profiler::GpuCheck& check) {
+        failed += check.passed ? 0 : 1;
+        checks.push_back(
+            {{"name", check.name}, {"passed", check.passed}, {"detail", check.detail}});
+        if (!as_json) {
+            print_result(fmt::format("{:<8}{}: {}\n", check.passed ? "ok" : "FAILED", check.name,
+                                     check.detail));
+        }
+    });
+    if (as_json) {
+        print_json({{"gpu", facts}, {"passed", failed == 0}, {"checks", checks}});
+    } else {
+        print_result(
+            fmt::format("{} of {} checks passed.\n", checks.size() - failed, checks.size()));
+    }
+    return failed == 0 ? kDone : kGateFailed;
+}
+
 }  // namespace
 
 int info(const Flags& flags) {
+    if (flags.check_gpu) {
+        return check_gpu(flags.format == "json");
+    }
     if (flags.operators) {
         print_result(operator_list());
         return kDone;

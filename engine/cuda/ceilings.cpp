@@ -90,8 +90,4 @@ std::map<std::string, double> measure_gpu_ceilings() {
     return figures;
 }
 
-Ceilings measure_gpu_ceilings(bool tf32) {
-    return {product_rate(DType::F32, tf32), copy_rate()};
-}
-
 }  // namespace opscope::engine

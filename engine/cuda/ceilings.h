@@ -5,14 +5,12 @@
 #include <string>
 
 #include "engine/core/tensor.h"
-#include "engine/cpu/ceilings.h"
 
 namespace opscope::engine {
 
 /// `peak_bytes_per_s`, `peak_flops` for f32, and `peak_flops_f16` and so on for each other
 /// arithmetic that the card has.
 std::map<std::string, double> measure_gpu_ceilings();
-Ceilings measure_gpu_ceilings(bool tf32);
 
 /// At least `count` random elements on the device. Equal ones would switch few transistors, and so
 /// run at a higher clock than a model's do.

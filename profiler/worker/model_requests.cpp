@@ -3,6 +3,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "engine/cpu/ceilings.h"
 #include "engine/cuda/ceilings.h"
 #include "engine/formats/model_files.h"
 #include "engine/formats/onnx.h"
@@ -233,9 +234,10 @@ engine::Ranges ranges_of(const Json& request) {
 
 Json answer_ceilings(const Json& request) {
     const engine::Options options = options_of(request);
-    const engine::Ceilings ceilings = options.backend == engine::BackendKind::Cuda
-                                          ? engine::measure_gpu_ceilings(options.tf32)
-                                          : engine::measure_ceilings(options);
+    if (options.backend == engine::BackendKind::Cuda) {
+        return {{"figures", engine::measure_gpu_ceilings()}};
+    }
+    const engine::Ceilings ceilings = engine::measure_ceilings(options);
     return {
         {"figures", {{"peak_flops", ceilings.flops}, {"peak_bytes_per_s", ceilings.bytes_per_s}}}};
 }

@@ -46,9 +46,12 @@ TRUE_F32 = {
 
 
 def test_true_f32_turns_only_the_images_of_dense_windows(layers):
-    kernels, _, sqnr, _ = recorded(layers, "precision=f32", {})
+    kernels, build, sqnr, _ = recorded(layers, "precision=f32", {})
     assert kernels == TRUE_F32
     assert sqnr > 120
+    assert {name for name, value in build["figures"].items() if "flops" in name and value > 0} == {
+        f"peak_flops{kind}" for kind in ("", "_tf32", "_f16", "_bf16", "_int8")
+    }
 
 
 def test_tf32_keeps_channels_last(layers):

@@ -27,6 +27,36 @@ def test_listing_it_does_not_take_the_gpu(tmp_path):
     assert "cuda" in info("--format", "json", fault=f"exclusive={tmp_path}/absent")["backends"]
 
 
+@pytest.mark.parametrize("card", ["", "sm_75"])
+def test_a_sound_gpu_passes(card):
+    lines = info("--check-gpu", fault=card).splitlines()
+    assert lines[-1] == "16 of 16 checks passed."
+    for kernel in ("cuda:map", "cublas:gemm:f32", "cublas:gemm:s8", "cudnn:convolution_1:f16"):
+        assert any(line.startswith("ok") and kernel in line for line in lines), kernel
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing", "words"),
+    [
+        ("skip=convolution", 2, "convolution"),
+        ("skip=pooling", 1, "cudnn:pooling"),
+        ("no-marks", 1, "not tied to the operator"),
+        ("late", 1, "outside the time in which the host waited"),
+        ("long", 4, "ms by CUPTI"),
+    ],
+)
+def test_a_fault_fails_its_own_checks(fault, failing, words):
+    result = info("--check-gpu", "--format", "json", fault=fault, status=1)
+    failed = [check["detail"] for check in result["checks"] if not check["passed"]]
+    assert [words in detail for detail in failed] == [True] * failing
+    assert not result["passed"]
+
+
+def test_without_a_gpu_it_says_what_is_missing():
+    env = {"OPSCOPE_DOUBLE": "no-driver"}
+    assert "no NVIDIA driver" in harness.error_of("info", "--check-gpu", status=4, env=env)
+
+
 def check(folder, *parts, fault=""):
     command = [harness.ROOT / "tests/gpu/check", "--from", folder, "--small", *parts]
     env = os.environ | {"OPSCOPE_DOUBLE": fault}

@@ -103,12 +103,16 @@ def small_cnn(folder):
         helper.make_node("Conv", ["x", "w"], ["conv"], pads=[0, 1, 1, 0], strides=[2, 1]),
         helper.make_node("BatchNormalization", ["conv", "g", "b", "mean", "variance"], ["norm"]),
         helper.make_node("Gelu", ["norm"], ["gelu"]),
-        helper.make_node("AveragePool", ["gelu"], ["pool"], kernel_shape=[3, 5]),
+        helper.make_node("Conv", ["gelu", "point"], ["mixed"]),
+        helper.make_node("Conv", ["mixed", "halves"], ["grouped"], pads=[1, 0, 0, 1], group=2),
+        helper.make_node("AveragePool", ["grouped"], ["pool"], kernel_shape=[3, 5]),
         helper.make_node("Flatten", ["pool"], ["flat"]),
         helper.make_node("MatMul", ["flat", "m"], ["logits"]),
     ]
     shapes = {"w": (6, 2, 3, 3), "g": (6,), "b": (6,), "mean": (6,), "m": (6, 4)}
     weights = {name: graphs.floats(random, *shape) for name, shape in shapes.items()}
+    weights["point"] = graphs.floats(random, 4, 6, 1, 1) / 2
+    weights["halves"] = graphs.floats(random, 6, 2, 2, 2) / 2
     weights["variance"] = np.ones(6, np.float32)
     inputs = {"x": graphs.floats(random, 5, 2, 7, 6)}
     return graphs.save(folder, nodes, inputs, ["logits"], weights), inputs

@@ -143,6 +143,66 @@ def test_where_cupti_fails_events_serve(mixed, fault, words):
     ]
 
 
+def test_cupti_is_loaded_only_to_profile(mixed, tmp_path):
+    env = {"LD_DEBUG": "files"}
+    ran = harness.opscope("run", mixed, *CUDA, "--save", tmp_path / "out", env=env)
+    assert "libcudnn" in ran.stderr
+    assert "libcupti" not in ran.stderr
+    assert "libcupti" in harness.opscope("info", "--check-gpu", env=env, status=None).stderr
+
+
+def test_each_trial_has_the_clocks(mixed):
+    profile, done = record(mixed, "--build", "cpu:default", *CUDA)
+    rows = harness.query(
+        profile, "SELECT build, value FROM trial_figures WHERE name = 'gpu_sm_mhz'"
+    )
+    cpu, gpu = harness.report(profile)["builds"]
+    assert rows == [("gpu", 2000)] * gpu["trials"]
+    assert cpu["gpu"] is None
+    assert (gpu["gpu"]["lowest_memory_mhz"], gpu["gpu"]["highest_celsius"]) == (2600, None)
+    assert "gpu ran on a test double at 2000 MHz, of at most 2000." in done.stdout
+    assert "throttled" not in done.stdout
+
+
+def test_throttling_is_told(mixed, tmp_path):
+    profile, done = record(mixed, *CUDA, fault="throttled")
+    harness.opscope("export", profile, "--anonymize", "-o", tmp_path / "small.opscope")
+    for path in (profile, tmp_path / "small.opscope"):
+        gpu = harness.report(path)["builds"][0]["gpu"]
+        assert (gpu["throttling"], gpu["highest_sm_mhz"]) == ({"power": 8}, 1300)
+    words = "In 8 of the 8 trials of gpu the GPU was throttled by its power cap"
+    assert words in " ".join(done.stdout.split())
+    harness.opscope("export", profile, "-o", tmp_path / "report.html")
+    assert words in (tmp_path / "report.html").read_text()
+
+
+def test_a_trial_that_fell_back_to_events_is_told(mixed):
+    profile, _ = record(mixed, *CUDA)
+    harness.query(
+        profile, "UPDATE trial_figure SET value = 1 WHERE trial = 2 AND name LIKE '%events'"
+    )
+    assert "CUPTI failed in 1 of the 8 trials" in harness.opscope("compare", profile).stdout
+
+
+def test_without_nvml_there_are_no_clocks(mixed):
+    profile, done = record(mixed, *CUDA, fault="without=libnvidia-ml.so.1")
+    assert harness.report(profile)["builds"][0]["gpu"]["highest_sm_mhz"] is None
+    assert "MHz" not in done.stdout
+
+
+def test_a_gpu_for_one_process_takes_one_build(mixed):
+    exclusive = f"exclusive={mixed}"
+    builds = ("--build", "cpu:default", "--build", "gpu:backend=cuda,quant=signed")
+    profile, _ = record(mixed, *builds, fault=exclusive)
+    gpu = harness.report(profile)["builds"][1]
+    assert gpu["figures"]["peak_flops"] > 0
+    assert gpu["outputs_against_f32"][0]["sqnr_db"] > 20
+    _, done = record(
+        mixed, *builds, *("--build", "backend=cuda"), "--force", fault=exclusive, status=4
+    )
+    assert "exclusive-process mode, and another process has it" in done.stderr
+
+
 def test_dropped_records_are_counted_and_told(mixed):
     profile, done = record(mixed, *CUDA, fault="drop")
     dropped = harness.report(profile)["builds"][0]["figures"]["dropped_records"]
