@@ -162,7 +162,7 @@ class Server:
     def describe(self, request: Message) -> Message:
         self.note_peak()
         nodes = list(request.get("nodes", []))
-        operators = self.runtime.operators(nodes)
+        operators = self.runtime.operators(nodes) if request.get("operators", True) else []
         for number, op in enumerate(operators):
             if op.conversion:  # it counts with the next operator, or at the end with the last
                 near = operators[number:] + operators[number::-1]

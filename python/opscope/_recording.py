@@ -1,0 +1,133 @@
+"""The functions that measure."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from opscope._builds import Build, specification, text_of
+from opscope._command import InputError, RunError, flags, run
+from opscope._files import Files, is_live, is_path, keys_of
+from opscope._result import Result, Share, share_text
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Settings(TypedDict, total=False):
+    """Those of `opscope record`. Data is a path, an array, or several as a tuple or by name."""
+
+    inputs: Any
+    shapes: Mapping[str, Sequence[int]]
+    dims: Mapping[str, int | Sequence[int]]
+    attributes: Mapping[str, object]
+    calibrate: Any
+    labels: Any
+    metric: str
+    train: bool | Mapping[str, object]
+    seconds: float
+    threads: int
+    tolerance: Share
+    seed: int
+    timeout: float
+    output: str | os.PathLike[str]
+    force: bool
+    progress: bool
+
+
+def pairs(values: Mapping[str, object] | None) -> list[str]:
+    return [f"{name}={text_of(value)}" for name, value in (values or {}).items()]
+
+
+def setting_flags(settings: Settings, files: Files, *, has_inputs: bool) -> list[str]:
+    train = settings.get("train", False)
+    training = train if isinstance(train, Mapping) else {}
+    return flags(
+        data=None if has_inputs else files.data(settings.get("inputs")),
+        calibrate=files.data(settings.get("calibrate")),
+        labels=files.labels(settings.get("labels")),
+        shape=pairs({name: tuple(shape) for name, shape in settings.get("shapes", {}).items()}),
+        dim=pairs(settings.get("dims")),
+        attr=pairs(settings.get("attributes")),
+        tolerance=share_text(settings.get("tolerance")),
+        train=train is not False,
+        **{key: text_of(value) for key, value in training.items()},
+        **{
+            key: settings.get(key)
+            for key in ("metric", "seconds", "threads", "seed", "timeout", "force")
+        },
+    )
+
+
+def measure(
+    command: str, model: Any, builds: Mapping[str, Build], settings: Settings, *more: str
+) -> Result:
+    """Runs a command that takes `record`'s flags, and `more` of its own, and writes a profile."""
+    if unknown := [key for key in settings if key not in Settings.__annotations__]:
+        raise TypeError(
+            f"there is no setting '{unknown[0]}'; a build's keys go into opscope.Build, "
+            f"and the settings are: {', '.join(Settings.__annotations__)}"
+        )
+    kept = tempfile.TemporaryDirectory(prefix="opscope-")
+    profile = Path(settings.get("output") or Path(kept.name) / "profile.opscope").absolute()
+    inputs = settings.get("inputs")
+    try:
+        with tempfile.TemporaryDirectory(prefix="opscope-") as folder:
+            files = Files(Path(folder))
+            # With labels the inputs are a data set, and a module's example is one sample of it.
+            example = inputs if settings.get("labels") is None else first_sample(inputs)
+            first = files.model(model, example)
+            words = setting_flags(settings, files, has_inputs=is_live(model) and example is inputs)
+            for name, build in builds.items():
+                own = model if build.model is None else build.model
+                path = files.model(own, example)
+                keys = keys_of(own) | build.keys | ({} if path == first else {"model": path})
+                words += flags(build=specification(name, keys))
+            words += [*flags(output=profile), *more]
+            run(command, words, [first], progress=settings.get("progress", True))
+        return Result([profile], kept=kept)
+    except BaseException as error:
+        if isinstance(error, RunError) and profile.exists() and str(error).endswith(str(profile)):
+            error.result = Result([profile], kept=kept)
+        else:
+            kept.cleanup()
+        raise
+
+
+def first_sample(inputs: Any) -> Any:
+    if isinstance(inputs, Mapping):
+        return {name: value[:1] for name, value in inputs.items()}
+    if isinstance(inputs, (tuple, list)):
+        return tuple(value[:1] for value in inputs)
+    return inputs if inputs is None or is_path(inputs) else inputs[:1]
+
+
+def record(
+    model: Any, builds: Mapping[str, Build] | None = None, **settings: Unpack[Settings]
+) -> Result:
+    """Measures one model, in each of the builds. The first is the baseline.
+
+    A model is what `opscope record` takes, a PyTorch module, an exported program or an ONNX proto.
+    """
+    if not isinstance(builds or {}, Mapping) or not all(
+        isinstance(build, Build) for build in (builds or {}).values()
+    ):
+        raise InputError("give the builds by name, as {'int8': opscope.Build(quant='shifted')}")
+    return measure("record", model, builds or {"default": Build()}, settings)
+
+
+def compare(builds: Mapping[str, Any], **settings: Unpack[Settings]) -> Result:
+    """Measures models side by side, each alone or in a `Build`. The first is the baseline."""
+    if not isinstance(builds, Mapping) or len(builds) < 2:
+        raise InputError("give two builds or more by name, as {'old': model, 'new': other}")
+    named = {n: build if isinstance(build, Build) else Build(build) for n, build in builds.items()}
+    models = [build.model for build in named.values() if build.model is not None]
+    if not models:
+        raise InputError("no build has a model; give one, as opscope.Build('model.onnx')")
+    if any(build.model is None for build in named.values()):
+        return measure("record", models[0], named, settings)
+    # A live module knows the names and the structure of the inputs.
+    return measure("record", next(filter(is_live, models), models[0]), named, settings)
