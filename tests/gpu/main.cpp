@@ -28,8 +28,8 @@ int run(const std::vector<std::string>& words) {
     };
     if (words[1] == "kernels") {
         for (const auto& [name, check] :
-             {std::pair{"elements", check_elements}, std::pair{"lines", check_lines},
-              std::pair{"layers", check_layers}, std::pair{"training", check_training}}) {
+             {std::pair{"elements", &check_elements}, std::pair{"lines", &check_lines},
+              std::pair{"layers", &check_layers}, std::pair{"training", &check_training}}) {
             std::printf("checking %s\n", name);
             check(rig);
         }
