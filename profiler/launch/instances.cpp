@@ -30,17 +30,25 @@ void Instances::launch() {
     }
 }
 
-void Instances::start(const Json& load) {
+void Instances::preload(const Json& load) {
     launch();
     end();
     if (launched_) {
         worker_ = std::make_unique<Worker>(std::move(launched_), *cancel_, patience_seconds_);
         if (worker_->offers("fork")) {
-            Json preload = load;
-            preload["request"] = "preload";
-            worker_->ask(preload);
-            parent_seconds_ = static_cast<double>(now_ns() - launched_ns_) / 1e9;
+            Json request = load;
+            request["request"] = "preload";
+            worker_->send(request);
+            awaits_preload_ = true;
         }
+    }
+}
+
+void Instances::start(const Json& load) {
+    preload(load);
+    if (std::exchange(awaits_preload_, false)) {
+        worker_->await_reply();
+        parent_seconds_ = static_cast<double>(now_ns() - launched_ns_) / 1e9;
     }
     if (worker_->offers("fork")) {
         present_ = worker_->ask({{"request", "fork"}}).at("pid");
@@ -76,7 +84,7 @@ void Instances::close() {
     launched_.reset();
     worker_.reset();
     dying_.reset();
-    awaits_exit_ = false;
+    awaits_preload_ = awaits_exit_ = false;
     present_ = 0;
     children_ = 0;
 }

@@ -16,8 +16,9 @@ public:
 
     /// Lets the next one's process start, if it needs one, beside those of other builds.
     void launch();
-    /// Ends the present one, and waits until the next can be loaded. A worker that offers `fork`
-    /// first gets `load` to preload.
+    /// Lets a new worker that offers `fork` preload, beside those of other builds.
+    void preload(const Json& load);
+    /// Does both where they are still to do, and waits until the next instance can be loaded.
     void start(const Json& load);
     /// Between `start` and `end`.
     [[nodiscard]] Worker& present() { return *worker_; }
@@ -45,6 +46,7 @@ private:
     std::unique_ptr<Process> launched_;
     std::unique_ptr<Worker> worker_;
     std::unique_ptr<Worker> dying_;
+    bool awaits_preload_ = false;
     bool awaits_exit_ = false;  ///< of a child
     int64_t launched_ns_ = 0;
     double parent_seconds_ = 0;

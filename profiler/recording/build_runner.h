@@ -55,6 +55,7 @@ public:
     void calibrate();
 
     [[nodiscard]] Instances& instances() { return instances_; }
+    void preload() { instances_.preload(load_); }
     /// Starts a fresh instance, which has no model yet.
     void start_instance();
     /// Has it load the model, and run once. `keep_weights` lets it take other inputs later.

@@ -10,6 +10,7 @@
 #include "profiler/recording/case_rehearsal.h"
 #include "profiler/recording/machine.h"
 #include "profiler/recording/trial.h"
+#include "profiler/request/runtimes.h"
 #include "profiler/statistics/stopping.h"
 
 namespace opscope::profiler {
@@ -18,6 +19,7 @@ CaseRecorder::CaseRecorder(RecordingState& state, const Workload& workload, doub
                            std::function<void(Progress)> on_progress)
     : resumed_ns_(now_ns()),
       spent_before_(seconds_spent),
+      excused_seconds_(is_program(workload.model) ? seconds_spent : 0),
       budget_seconds_(workload.experiment->seconds),
       builds_(state, workload),
       on_progress_(std::move(on_progress)),
@@ -79,9 +81,11 @@ void CaseRecorder::rehearse() {
     CaseRehearsal rehearsal(builds_, [&](const std::string& stage) { report(stage); });
     costs_ = rehearsal.costs();
     // Importing a framework takes a moment. Building or compiling a model in it can take minutes.
+    double parent_seconds = 0;
     for (BuildRunner& runner : builds_.runners()) {
-        excused_seconds_ = std::max(excused_seconds_, runner.instances().parent_seconds() - 1);
+        parent_seconds = std::max(parent_seconds, runner.instances().parent_seconds());
     }
+    excused_seconds_ += std::max(parent_seconds - 1, 0.0);
     warn_if_too_short();
     rehearsal.compare_results();
     const double before_scoring = seconds_spent();

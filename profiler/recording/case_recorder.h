@@ -44,8 +44,8 @@ private:
     void report(const std::string& stage);
 
     int64_t resumed_ns_;
-    double spent_before_;         ///< up to `resumed_ns_`
-    double excused_seconds_ = 0;  ///< of those spent, on what --seconds does not cover
+    double spent_before_;     ///< up to `resumed_ns_`
+    double excused_seconds_;  ///< of those spent, on what --seconds does not cover
     double budget_seconds_;
     CaseBuilds builds_;
     std::function<void(Progress)> on_progress_;

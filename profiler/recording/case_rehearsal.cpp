@@ -35,6 +35,12 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
     on_stage_("starting");
     const int64_t start = now_ns();
     for_each([](BuildRunner& runner, Rehearsal&) { runner.instances().launch(); });
+    // The time to compile is reported, so nothing may run beside it.
+    if (std::ranges::none_of(builds.runners(), [](const BuildRunner& runner) {
+            return runner.spec().options.contains("compile");
+        })) {
+        for_each([](BuildRunner& runner, Rehearsal&) { runner.preload(); });
+    }
     int with_tensors = 0;
     double parent_seconds = 0;
     for_each([&](BuildRunner& runner, Rehearsal&) {
