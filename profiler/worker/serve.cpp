@@ -146,9 +146,8 @@ private:
         if (moves) {
             engine::pin_this_thread(std::array{request["cpu"].get<int>()});
         }
-        Json reply = !profile          ? answer_plain_runs(plan, count)
-                     : plan.uses_gpu() ? answer_gpu_runs(plan, count)
-                                       : answer_profiled_runs(plan, count);
+        const auto answer_profiled = plan.uses_gpu() ? answer_gpu_runs : answer_profiled_runs;
+        Json reply = (profile ? answer_profiled : answer_plain_runs)(plan, count);
         if (plan.uses_gpu()) {
             gpu_.sample(profile);
         }
