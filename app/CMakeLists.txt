@@ -2,6 +2,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(opscope)
 opscope_batches(opscope FILES ${cli_sources})
 target_link_libraries(opscope PRIVATE opscope_profiler CLI11::CLI11)
+# A copy that `--on` sends to a host must find its libraries' own libraries beside it too.
+target_link_options(opscope PRIVATE LINKER:--disable-new-dtags)
 
 if(OPSCOPE_GUI)
     file(GLOB window_sources CONFIGURE_DEPENDS gui/*.cpp gui/*.h)

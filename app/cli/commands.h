@@ -47,6 +47,23 @@ struct Flags {
     std::string view;
     std::string theme;
     std::string size;
+    std::string commit;
+    std::string label;
+    std::string on;
+    std::string package;
+    std::string store;  ///< a history's file
+    std::string parent;
+    std::string reference;
+    std::string series;
+    std::string history_format;  ///< empty to go by the output's ending
+    std::optional<size_t> last;
+    size_t fail_recent = 0;
+    size_t entry = 0;
+    bool no_profile = false;
+    std::string good;
+    std::string bad;
+    std::string command;
+    std::string slower = "3%";
     std::map<std::string, std::string> training;  ///< its settings, by the names of their flags
     int64_t steps = 1;
     bool train = false;
@@ -69,6 +86,12 @@ struct Flags {
 int demo(const Flags& flags);
 int record(const Flags& flags);
 int study(const Flags& flags);
+int bisect(const Flags& flags);
+int agent(const Flags& flags);
+int history_add(const Flags& flags);
+int history_show(const Flags& flags);
+int history_get(const Flags& flags);
+int history_remove(const Flags& flags);
 int compare(const Flags& flags);
 int view(const Flags& flags);
 int import_traces(const Flags& flags);

@@ -2,6 +2,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "app/cli/training_run.h"
+#include "common/same_file.h"
 #include "common/text.h"
 #include "engine/formats/onnx.h"
 #include "engine/load_model.h"
@@ -139,9 +140,7 @@ int run(const Flags& flags) {
 }
 
 int extract(const Flags& flags) {
-    std::error_code ignored;
-    require(!fs::equivalent(flags.files[0], flags.output, ignored),
-            "{}: is the model itself; choose another name", flags.output);
+    require_not_an_input(flags.output, flags.files);
     require_replaceable(flags.output, flags.force);
     const FedModel model = model_with_inputs(flags.files[0], flags);
     const engine::Extract part = naming_guesses(model.inputs, [&] {

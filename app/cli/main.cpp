@@ -3,10 +3,11 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
-#include "app/cli/reference.h"
+#include "app/cli/grammar_of.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/protocol/protocol.h"
+#include "profiler/recording/identity.h"
 #include "profiler/worker/serve.h"
 
 namespace opscope::cli {
@@ -14,40 +15,18 @@ namespace {
 
 using Action = std::function<int(const Flags&)>;
 
-Grammar::Flag described(const CLI::Option& option) {
-    Grammar::Flag flag{.names = split(option.get_name(option.get_positional(), true), ","),
-                       .help = option.get_description(),
-                       .takes_value = option.get_items_expected_max() > 0};
-    // Only the help text tells a flag's choices, as "TEXT:{text,json}".
-    if (const auto pieces = split(option.get_type_name(), "{}"); pieces.size() == 3) {
-        flag.choices = split(pieces[1], ",");
-    }
-    return flag;
-}
-
-Grammar grammar_of(const CLI::App& app) {
-    Grammar grammar{app.get_description(), app.get_footer()};
-    for (const CLI::App* command : app.get_subcommands({})) {
-        grammar.commands.push_back({command->get_name(), command->get_description()});
-        for (const CLI::Option* option : command->get_options()) {
-            if (option != command->get_help_ptr()) {
-                grammar.commands.back().flags.push_back(described(*option));
-            }
-        }
-    }
-    return grammar;
-}
-
 class CommandLine {
 public:
     CommandLine() {
-        app_.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
+        app_.set_version_flag("--version", profiler::version_line());
         app_.require_subcommand(0, 1);
         app_.footer(
             "Exit status: 0 done; 1 a gate failed; 2 bad usage or input; 3 a gate is undecided; "
             "4 the run failed.");
         add_recording_commands();
         add_reading_commands();
+        add_history_commands();
+        add_bisect_command();
         add_trace_commands();
         add_engine_commands();
         add_reference_command();
@@ -73,7 +52,11 @@ public:
         }
         require(!app_.get_subcommands().empty(),
                 "give a command, such as `opscope demo`; `opscope --help` lists them");
-        return actions_.at(app_.get_subcommands().front()->get_name())(flags_);
+        const CLI::App& chosen = *app_.get_subcommands().front();
+        if (chosen.get_subcommands().empty()) {
+            return actions_.at(chosen.get_name())(flags_);
+        }
+        return inner_actions_.at(chosen.get_subcommands().front())(flags_);
     }
 
 private:
@@ -102,6 +85,15 @@ private:
                            "The most time for each case" + usual + "; eight trials always run");
         command.add_flag("--no-early-stop", flags_.no_early_stop,
                          "Use all of it, even once the verdict is clear");
+    }
+
+    // What `record` and `study` may say of a recording, and where it runs.
+    void add_origin_flags(CLI::App& command) {
+        command.add_option("--commit", flags_.commit, "Your commit, to be saved in the profile");
+        command.add_option("--label", flags_.label, "Any text, to be saved in the profile");
+        command.add_option("--on", flags_.on, "Record elsewhere: ssh://HOST or slurm[:OPTIONS]");
+        command.add_option("--package", flags_.package,
+                           "An archive of Opscope to send to the host");
     }
 
     void add_input_flags(CLI::App& command) {
@@ -156,6 +148,7 @@ private:
         repeatable(studying, "--dim", flags_.dims, "Sizes in place of the study's, as batch=32");
         add_threads(studying);
         add_resume(studying);
+        add_origin_flags(studying);
         add_time_flags(studying, "");
         add_tolerance(studying);
         studying.add_option("-o,--output", flags_.output,
@@ -222,6 +215,7 @@ private:
             ->excludes("--labels");
         add_report_flags(recording);
         add_resume(recording);
+        add_origin_flags(recording);
         add_training_flags(recording, "Measure whole steps: forward, loss, backward, update");
 
         add_study_command();
@@ -231,6 +225,85 @@ private:
                     profiler::serve(profiler::kWorkerDescriptor);
                     return kDone;
                 });
+        command("agent", "Record for --on, on the other machine; not for direct use", agent)
+            .add_option("folder", flags_.files, "A job's folder")
+            ->expected(1);
+    }
+
+    void add_bisect_command() {
+        CLI::App& seeking =
+            command("bisect", "Find the model or the commit that got slower", bisect);
+        seeking.add_option("model", flags_.files,
+                           "Models, the oldest first; or with --good, a path in the repository");
+        CLI::Option* good =
+            seeking.add_option("--good", flags_.good, "An older commit that is fast");
+        CLI::Option* bad = seeking.add_option("--bad", flags_.bad, "A newer commit that is slow");
+        CLI::Option* building =
+            seeking.add_option("--run", flags_.command, "The shell command that builds a checkout");
+        good->needs(bad)->needs(building);
+        bad->needs(good);
+        building->needs(good);
+        seeking.add_option("--slower", flags_.slower, "The slowdown to look for (3%)");
+        seeking.add_option("--build", flags_.builds, "key=value,...; {} is the checkout")
+            ->expected(1)
+            ->allow_extra_args(false);
+        seeking.add_option("--seconds", flags_.seconds, "The most time for a step's first try (5)");
+        seeking.add_option("--rows", flags_.rows, "Operators in each table (10)");
+        seeking.add_option("-o,--output", flags_.output, "A file for the guilty step's profile");
+        add_format(seeking, {"text", "json"});
+        seeking.add_flag("--resume", flags_.resume, "Keep the steps that this command finished");
+        add_running_flags(seeking);
+        add_training_flags(seeking, "Measure whole steps: forward, loss, backward, update");
+    }
+
+    void add_history_commands() {
+        CLI::App& history =
+            command("history", "Keep a profile of each commit, and find regressions",
+                    [](const Flags&) -> int {
+                        reject("give add, show, get or remove; see `opscope history --help`");
+                    });
+        history.require_subcommand(0, 1);
+        const auto action = [&](const char* name, const char* help, Action act) -> CLI::App& {
+            CLI::App* inner = history.add_subcommand(name, help);
+            inner->add_option("store", flags_.store, "The history's file")->required();
+            inner_actions_[inner] = std::move(act);
+            return *inner;
+        };
+        CLI::App& adding = action("add", "Add a profile to a history", history_add);
+        adding.add_option("profile", flags_.files, "A profile or a trace")->required()->expected(1);
+        adding.add_option("--commit", flags_.commit, "What was measured (default: the profile's)");
+        adding.add_option("--parent", flags_.parent, "The commit before (default: the last added)");
+        adding.add_option("--reference", flags_.reference,
+                          "A name for the baseline, if it is pinned");
+        adding.add_option("--series", flags_.series, "A name that keeps this job's results apart");
+        adding.add_option("--label", flags_.label, "A note on the commit (default: the profile's)");
+        adding.add_option("--baseline", flags_.baseline, "The parent's or the reference's build");
+        adding.add_option("--candidate", flags_.candidate, "The commit's build");
+        adding.add_flag("--no-profile", flags_.no_profile, "Keep the figures, and not the profile");
+
+        CLI::App& showing = action("show", "List a history's steps and drifts", history_show);
+        showing.add_option("--format", flags_.history_format, "The form (default: by -o's ending)")
+            ->transform(CLI::IsMember({"text", "json", "markdown", "html"}, CLI::ignore_case));
+        showing.add_option("-o,--output", flags_.output, "A file for the report");
+        showing.add_option("--last", flags_.last, "The commits to look at (500)")
+            ->check(CLI::Range(1, 5000));
+        add_tolerance(showing);
+        showing.add_option("--drift", flags_.drift, "How far unpaired times may differ (25%)");
+        showing
+            .add_option("--fail-recent", flags_.fail_recent,
+                        "Fail on a regression in so many last commits")
+            ->check(CLI::Range(1, 5000));
+        add_force(showing);
+
+        CLI::App& getting = action("get", "Write out the profile of a commit", history_get);
+        getting.add_option("--commit", flags_.commit, "The commit")->required();
+        getting.add_option("--entry", flags_.entry, "Which of its profiles, counted from 1");
+        getting.add_option("-o,--output", flags_.output, "The profile to write")->required();
+        add_force(getting);
+
+        action("remove", "Take a commit out of a history", history_remove)
+            .add_option("--commit", flags_.commit, "The commit")
+            ->required();
     }
 
     void add_reading_commands() {
@@ -240,7 +313,7 @@ private:
             ->required();
         comparing.add_option("-o,--output", flags_.output, "A file for the report");
         add_side_flags(comparing);
-        add_format(comparing, {"text", "json", "markdown", "csv", "html"});
+        add_format(comparing, {"text", "json", "markdown", "csv", "html", "junit"});
         add_report_flags(comparing);
         comparing.add_option("--fail-slower", flags_.fail_slower,
                              "Fail if the median or the mean grows beyond this, such as 3%");
@@ -256,12 +329,12 @@ private:
 
         CLI::App& viewing =
             command("view", "Open profiles in the window, or else in a browser", view);
-        viewing.add_option("profile", flags_.files, "Profiles or traces");
+        viewing.add_option("profile", flags_.files, "Profiles, traces or a history");
         viewing.add_option("--screenshot", flags_.output,
                            "Save the window as a PNG file, and exit");
         viewing.add_option(
             "--view", flags_.view,
-            "overview, compare, timeline, graph, roofline, accuracy, memory or machine");
+            "overview, compare, timeline, graph, roofline, accuracy, memory, machine or history");
         viewing.add_option("--theme", flags_.theme, "system, light or dark");
         viewing.add_option("--size", flags_.size, "The window's size, as 1920x1080");
         add_side_flags(viewing);
@@ -351,6 +424,7 @@ private:
         "opscope"};
     Flags flags_;
     std::map<std::string, Action> actions_;
+    std::map<const CLI::App*, Action> inner_actions_;  // of the commands within commands
 };
 
 }  // namespace

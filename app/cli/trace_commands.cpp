@@ -4,7 +4,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "app/cli/sides.h"
-#include "common/error.h"
+#include "common/same_file.h"
 #include "common/text.h"
 #include "profiler/report/export.h"
 #include "storage/traces/import.h"
@@ -34,18 +34,10 @@ std::string import_summary(const storage::Build& build) {
            '\n';
 }
 
-void require_distinct(const std::vector<std::string>& inputs, const fs::path& output) {
-    for (const std::string& input : inputs) {
-        std::error_code ignored;
-        require(!fs::equivalent(input, output, ignored),
-                "{}: is also the input; choose another name for the output", input);
-    }
-}
-
 }  // namespace
 
 int import_traces(const Flags& flags) {
-    require_distinct(flags.files, flags.output);
+    require_not_an_input(flags.output, flags.files);
     {
         OutputFile output(flags.output, flags.force);
         const InterruptGuard guard;
@@ -74,7 +66,7 @@ int import_traces(const Flags& flags) {
 }
 
 int export_profile(const Flags& flags) {
-    require_distinct(all_files(flags), flags.output);
+    require_not_an_input(flags.output, all_files(flags));
     const profiler::ExportRequest request{flags.output, flags.force, flags.anonymize,
                                           choice_of(flags), flags.rows};
     profiler::check_export(request);

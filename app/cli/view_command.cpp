@@ -9,8 +9,10 @@
 #include "common/environment.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "profiler/history/history_report.h"
 #include "profiler/report/export.h"
 #include "profiler/request/cache_output.h"
+#include "storage/history/store.h"
 
 namespace opscope::cli {
 namespace {
@@ -43,16 +45,23 @@ std::vector<std::string> window_arguments(const Flags& flags) {
     return words;
 }
 
+std::string page_of(const Flags& flags) {
+    if (flags.files.size() == 1 && storage::is_history(flags.files[0])) {
+        return profiler::history_html(profiler::analyze_history(
+            storage::read_history(flags.files[0]), {.drift = choice_of(flags).drift}));
+    }
+    const std::vector<profiler::OpenProfile> files = open_sides(flags);
+    return profiler::report_html(profiler::make_report(files, choice_of(flags)), files);
+}
+
 int show_in_browser(const Flags& flags) {
     require(flags.output.empty() && !flags.files.empty(),
             "the window is not installed, and the HTML report needs a profile and takes no "
             "screenshot");
-    const std::vector<profiler::OpenProfile> files = open_sides(flags);
     fs::path page =
         profiler::into_cache({}, "view-" + fs::path(flags.files[0]).stem().string()).output;
     page.replace_extension(".html");
-    write_file(page, profiler::report_html(profiler::make_report(files, choice_of(flags)), files),
-               /*force=*/true);
+    write_file(page, page_of(flags), /*force=*/true);
     std::cerr << "The report is in " << printable(page.string()) << '\n';
     if (const std::string browser = environment("BROWSER"); !browser.empty()) {
         become(browser, {page.string()});

@@ -1,7 +1,8 @@
 #include "app/gui/export_menu.h"
 
-#include "common/error.h"
+#include "common/same_file.h"
 #include "profiler/report/export.h"
+#include "profiler/report/sides.h"
 #include "views/style/text.h"
 
 namespace opscope::gui {
@@ -51,9 +52,7 @@ void ExportMenu::write(const QString& path, bool is_report) {
     jobs_.back()->start(
         [this, pair, request, two_files, path](const auto&) -> views::Job::Show {
             for (const profiler::OpenProfile& open : pair->library->files()) {
-                std::error_code ignored;
-                require(!fs::equivalent(open.source, request.output, ignored),
-                        "{}: is open; choose another name", request.output.string());
+                require_not_an_input(request.output, profiler::sources_of(open));
             }
             std::vector files{*pair->sides.front().entry.file};
             if (two_files) {

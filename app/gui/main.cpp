@@ -9,6 +9,7 @@
 #include "app/gui/main_window.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "storage/history/store.h"
 #include "views/style/theme.h"
 #include "views/window/profile_page.h"
 
@@ -54,7 +55,12 @@ int show_window(const QCommandLineParser& parser) {
         window.resize(parse_size(parser.value("size")));
     }
     if (parser.isSet("view")) {
-        window.page().start_on(views::view_named(parser.value("view")));
+        if (parser.value("view") == "history") {
+            require(files.size() == 1 && storage::is_history(files[0].toStdString()),
+                    "--view history needs the file that `opscope history add` writes");
+        } else {
+            window.page().start_on(views::view_named(parser.value("view")));
+        }
         require(!files.isEmpty(), "--view needs a profile to show");
     }
     if (screenshot) {

@@ -11,6 +11,7 @@
 #include <QMessageBox>
 #include <QMimeData>
 #include <QProgressBar>
+#include <QPushButton>
 #include <QSettings>
 #include <QSplitter>
 #include <QStackedWidget>
@@ -19,6 +20,9 @@
 #include "app/gui/export_menu.h"
 #include "app/gui/recordings.h"
 #include "profiler/report/sides.h"
+#include "profiler/request/runtimes.h"
+#include "storage/history/store.h"
+#include "views/history/history_page.h"
 #include "views/style/text.h"
 #include "views/style/theme.h"
 #include "views/widgets/dialogs.h"
@@ -32,11 +36,29 @@ namespace {
 using views::qs;
 
 constexpr int kMostRecent = 6;
-constexpr const char* kOpenable = "Profiles and traces (*.opscope *.json *.json.gz *.sqlite)";
+constexpr const char* kOpenable =
+    "Profiles, traces and histories (*.opscope *.json *.json.gz *.sqlite *.history *.db)";
 
 bool is_model(const QString& path) {
     return path.endsWith(".onnx", Qt::CaseInsensitive) || path.endsWith("-symbol.json") ||
-           path.endsWith(".params");
+           path.endsWith(".params") || profiler::is_program(path.toStdString());
+}
+
+void choose_measured(views::Workspace& workspace, const storage::Measurement& measurement) {
+    const std::vector<views::Entry>& entries = workspace.pairing()->library->entries();
+    const auto place_of = [&](const storage::MeasuredBuild& build) {
+        const auto found = std::ranges::find_if(entries, [&](const views::Entry& entry) {
+            return entry.model_case->id == measurement.case_id && entry.build->name == build.name;
+        });
+        return found == entries.end() ? -1 : static_cast<int>(found - entries.begin());
+    };
+    const views::Choice choice =
+        measurement.is_paired()
+            ? views::Choice{place_of(measurement.baseline), place_of(measurement.candidate)}
+            : views::Choice{place_of(measurement.candidate)};
+    if (choice.baseline >= 0 && choice != workspace.pairing()->choice) {
+        workspace.choose(choice);
+    }
 }
 
 }  // namespace
@@ -46,11 +68,13 @@ MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
       pages_(new QStackedWidget),
       start_(new views::StartPage(study_offers())),
       page_(new views::ProfilePage(workspace_)),
+      history_(new views::HistoryPage(workspace_.jobs())),
+      back_(views::named<QPushButton>("backToHistory")),
       news_(views::hint_label("news")) {
     setWindowIcon(views::application_icon());
     setAcceptDrops(true);
     pages_->addWidget(start_);
-    pages_->addWidget(page_);
+    add_history_page();
     setCentralWidget(pages_);
     add_file_menu();
     add_view_menu();
@@ -78,6 +102,35 @@ MainWindow::~MainWindow() {
     delete pages_;
 }
 
+// The profile's page gets a way back, for the comparisons that a history opens.
+void MainWindow::add_history_page() {
+    back_->setText(tr("← History"));
+    back_->setToolTip("Ctrl+H");
+    auto* row = new QHBoxLayout;
+    row->setContentsMargins(12, 0, 12, 0);
+    row->addWidget(back_, 0, Qt::AlignLeft);
+    auto* column = new QVBoxLayout(new QWidget);
+    column->setContentsMargins({});
+    column->setSpacing(0);
+    column->addLayout(row);
+    column->addWidget(page_);
+    pages_->addWidget(column->parentWidget());
+    pages_->addWidget(history_);
+    connect(back_, &QPushButton::clicked, &workspace_, &views::Workspace::close);
+    connect(history_, &views::HistoryPage::history_changed, &workspace_, &views::Workspace::close);
+    connect(history_, &views::HistoryPage::comparison_wanted, this, &MainWindow::open_point);
+}
+
+void MainWindow::open_point(const QString& profile, const storage::Measurement& measurement) {
+    open({profile});
+    wanted_ = measurement;
+    page_->start_on(views::view_named("compare"));
+}
+
+void MainWindow::close_what_shows() {
+    workspace_.pairing() ? workspace_.close() : history_->close_history();
+}
+
 QAction* MainWindow::needing_profile(QAction* action) {
     profile_actions_ << action;
     return action;
@@ -99,7 +152,7 @@ void MainWindow::add_file_menu() {
                                     Qt::CTRL | Qt::SHIFT | Qt::Key_O, this,
                                     [this] { choose_files(true); }));
     menu->addAction(tr("Compare se&veral files a side…"), this, &MainWindow::choose_sides);
-    needing_profile(menu->addAction(tr("Re&load"), Qt::Key_F5, this, &MainWindow::reload));
+    file_actions_ << menu->addAction(tr("Re&load"), Qt::Key_F5, this, &MainWindow::reload);
     auto* exports = new ExportMenu(workspace_, [this] { return page_->shows_overview(); }, this);
     needing_profile(menu->addMenu(exports));
     connect(exports, &ExportMenu::exported, this, [this](const QString& path) {
@@ -107,8 +160,8 @@ void MainWindow::add_file_menu() {
         QTimer::singleShot(8000, news_, &QLabel::clear);
     });
     menu->addSeparator();
-    needing_profile(
-        menu->addAction(tr("Clo&se"), Qt::CTRL | Qt::Key_W, this, [this] { workspace_.close(); }));
+    file_actions_ << menu->addAction(tr("Clo&se"), Qt::CTRL | Qt::Key_W, this,
+                                     &MainWindow::close_what_shows);
     menu->addAction(tr("&Quit"), Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
 }
 
@@ -118,6 +171,8 @@ void MainWindow::add_view_menu() {
         needing_profile(menu->addAction(views::view_title(view), QString("Ctrl+%1").arg(view + 1),
                                         this, [this, view] { page_->show_view(view); }));
     }
+    history_action_ = menu->addAction(tr("&History"), Qt::CTRL | Qt::Key_H, &workspace_,
+                                      &views::Workspace::close);
     menu->addSeparator();
     needing_profile(
         menu->addAction(tr("&Find"), QKeySequence::Find, page_, &views::ProfilePage::find));
@@ -240,10 +295,17 @@ QStringList MainWindow::open_paths() const {
 }
 
 void MainWindow::show_files() {
-    const QStringList paths = open_paths();
+    const bool has_profile = workspace_.pairing() != nullptr;
+    const bool has_history = !history_->path().empty();
+    QStringList paths = open_paths();
+    if (has_history && !has_profile) {
+        paths << qs(history_->path().string());
+    }
     QStringList recent = paths + remembered("recent").toStringList();
     recent.removeDuplicates();
-    recent.removeIf([](const QString& path) { return !QFileInfo::exists(path); });
+    recent.removeIf([this](const QString& path) {
+        return !QFileInfo::exists(path) || history_->has_unpacked(path.toStdString());
+    });
     recent = recent.mid(0, kMostRecent);
     remember("recent", recent);
     start_->set_recent(recent);
@@ -252,9 +314,17 @@ void MainWindow::show_files() {
         names << QFileInfo(path).fileName();
     }
     setWindowTitle(names.isEmpty() ? "Opscope" : names.join(", ") + " — Opscope");
-    pages_->setCurrentIndex(paths.isEmpty() ? 0 : 1);
+    pages_->setCurrentIndex(has_profile ? 1 : has_history ? 2 : 0);
+    back_->setVisible(has_history);
+    history_action_->setEnabled(has_history);
     for (QAction* action : profile_actions_) {
+        action->setEnabled(has_profile);
+    }
+    for (QAction* action : file_actions_) {
         action->setEnabled(!paths.isEmpty());
+    }
+    if (const auto wanted = std::exchange(wanted_, std::nullopt); wanted && has_profile) {
+        choose_measured(workspace_, *wanted);
     }
 }
 
@@ -269,6 +339,10 @@ void MainWindow::open(const QStringList& paths, const profiler::ReportChoice& ch
             views::explain(this, tr("Cannot open"), views::message_of(failure));
         };
     }
+    wanted_.reset();
+    if (files.size() == 1 && storage::is_history(files[0])) {
+        return history_->open(files[0], {.drift = choice.drift}, std::move(on_failure));
+    }
     workspace_.open(std::move(files), choice, std::move(on_failure));
 }
 
@@ -281,7 +355,7 @@ void MainWindow::wait_until_drawn() {
 }
 
 void MainWindow::choose_files(bool beside_the_open) {
-    views::ask_what_to_open(this, tr("Open profiles or traces"), tr(kOpenable),
+    views::ask_what_to_open(this, tr("Open profiles, traces or a history"), tr(kOpenable),
                             /*several=*/true, [this, beside_the_open](const QStringList& paths) {
                                 open(beside_the_open ? open_paths() + paths : paths);
                             });
@@ -316,6 +390,9 @@ void MainWindow::choose_drift() {
 }
 
 void MainWindow::reload() {
+    if (!workspace_.pairing()) {
+        return open({qs(history_->path().string())}, {.drift = history_->choice().drift});
+    }
     const views::Library& library = *workspace_.pairing()->library;
     const bool pooled = std::ranges::any_of(library.files(),
                                             [](const auto& file) { return file.parts != nullptr; });

@@ -4,13 +4,16 @@
 #include <QMainWindow>
 #include <memory>
 
+#include "storage/history/history.h"
 #include "views/workspace/workspace.h"
 
 class QLabel;
+class QPushButton;
 class QSettings;
 class QStackedWidget;
 
 namespace opscope::views {
+class HistoryPage;
 class ProfilePage;
 class RecordDialog;
 class StartPage;
@@ -28,8 +31,8 @@ public:
     MainWindow& operator=(const MainWindow&) = delete;
     ~MainWindow() override;
 
-    /// Returns at once. If a file cannot be read, the window stays as it was, and a dialog says
-    /// why unless `on_failure` is given.
+    /// Returns at once. A history comes alone. If a file cannot be read, the window stays as it
+    /// was, and a dialog says why unless `on_failure` is given.
     void open(const QStringList& paths, const profiler::ReportChoice& choice = {},
               views::Job::Failure on_failure = {});
     /// Handles events until all work has ended and everything has its place.
@@ -50,6 +53,9 @@ private:
     QAction* needing_profile(QAction* action);
     void add_busy_bar();
     void restore_layout();
+    void add_history_page();
+    void open_point(const QString& profile, const storage::Measurement& measurement);
+    void close_what_shows();
     void show_files();
     void choose_files(bool beside_the_open);
     void choose_sides();
@@ -66,8 +72,13 @@ private:
     QStackedWidget* pages_;
     views::StartPage* start_;
     views::ProfilePage* page_;
+    views::HistoryPage* history_;
+    QPushButton* back_;  ///< to the history
     QLabel* news_;
+    QAction* history_action_ = nullptr;
+    QList<QAction*> file_actions_;  ///< which need a profile or a history
     QList<QAction*> profile_actions_;
+    std::optional<storage::Measurement> wanted_;  ///< of the history's profile that is being opened
 };
 
 }  // namespace opscope::gui

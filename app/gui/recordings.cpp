@@ -4,6 +4,7 @@
 #include "engine/zoo/zoo.h"
 #include "profiler/request/cache_output.h"
 #include "profiler/request/demo.h"
+#include "profiler/request/runtimes.h"
 #include "profiler/study/study.h"
 #include "views/record/record_form.h"
 #include "views/style/text.h"
@@ -18,19 +19,24 @@ views::RecordDialog* own_recording(const QStringList& models, QWidget* parent) {
     for (const engine::ZooEntry& entry : engine::zoo_entries()) {
         offers.models << qs(engine::kZooPrefix) + qs(entry.name);
     }
-    const std::span<const engine::OptionKey> options = engine::option_keys();
+    std::map<std::string_view, std::string_view> choices;
+    for (const engine::OptionKey& key : engine::option_keys()) {
+        choices.emplace(key.name, key.choices);
+    }
+    for (const profiler::RuntimeKey& key : profiler::runtime_keys()) {
+        choices.emplace(key.name, key.choices);
+    }
     for (const std::string& key : profiler::build_keys()) {
-        const auto option = std::ranges::find(options, key, &engine::OptionKey::name);
-        offers.keys.push_back(
-            {qs(key),
-             qs(option == options.end() ? "" : option->choices).split(' ', Qt::SkipEmptyParts)});
+        const std::string_view own = choices.contains(key) ? choices.at(key) : "";
+        offers.keys.push_back({qs(key), qs(own).split(' ', Qt::SkipEmptyParts)});
     }
     return new views::RecordDialog(new views::RecordForm(std::move(offers), models), parent);
 }
 
 views::RecordDialog* demo_recording(QWidget* parent) {
     const profiler::Experiment demo{.models = {profiler::kDemoModel},
-                                    .builds = profiler::parse_builds(profiler::demo_builds(), 0)};
+                                    .builds = profiler::parse_builds(profiler::demo_builds(), 0),
+                                    .seconds = profiler::kDemoSeconds};
     return new views::RecordDialog(
         QObject::tr("A small BERT, four ways"),
         QObject::tr("With 32-bit and 64-bit indices, and in signed and shifted int8."),

@@ -11,7 +11,7 @@ namespace {
 using storage::Case;
 using CaseKey = std::vector<std::string>;
 
-enum class Naming : uint8_t { Whole, BaseName };
+enum class Naming : uint8_t { Whole, BaseName, None };
 
 struct PairingRule {
     Naming naming;
@@ -20,9 +20,12 @@ struct PairingRule {
 
 CaseKey key_of(const Case& model_case, PairingRule rule) {
     const std::string& model = model_case.model;
-    CaseKey key{rule.naming == Naming::Whole ? model : model.substr(model.rfind('/') + 1),
-                rule.by_content ? model_case.builds.front().model_hash : "", model_case.label,
-                model_case.train ? "training" : ""};
+    const std::string& hash = model_case.builds.front().model_hash;
+    const bool is_nameless = rule.naming == Naming::None && !hash.empty();
+    CaseKey key{is_nameless                       ? ""
+                : rule.naming == Naming::BaseName ? model.substr(model.rfind('/') + 1)
+                                                  : model,
+                rule.by_content ? hash : "", model_case.label, model_case.train ? "training" : ""};
     for (const storage::TensorInfo& input : model_case.inputs) {
         key.insert(key.end(), {input.name, input.dtype, shape_text(input.shape)});
     }
@@ -39,11 +42,14 @@ std::vector<const Case*> counterparts(const storage::Profile& first,
     std::vector<const Case*> found(first.cases.size());
     std::vector<bool> taken(second.cases.size());
     // A model has folders in its name only where its recording had another of that base name.
+    // The last rule is for a file that was renamed.
     for (const PairingRule rule :
          {PairingRule{Naming::Whole, true}, PairingRule{Naming::Whole, false},
-          PairingRule{Naming::BaseName, true}, PairingRule{Naming::BaseName, false}}) {
+          PairingRule{Naming::BaseName, true}, PairingRule{Naming::BaseName, false},
+          PairingRule{Naming::None, true}}) {
         std::map<CaseKey, std::pair<std::vector<size_t>, std::vector<size_t>>> alike;
-        // The last rule is the weakest, so it heeds even the namesakes that have a counterpart.
+        // A base name alone is the weakest rule, so it heeds even the namesakes that have a
+        // counterpart.
         const bool is_weakest = rule.naming == Naming::BaseName && !rule.by_content;
         for (size_t i = 0; i < found.size(); ++i) {
             if (found[i] == nullptr || is_weakest) {

@@ -1,7 +1,5 @@
 #include "profiler/recording/file_hashes.h"
 
-#include <set>
-
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/formats/model_files.h"
@@ -14,6 +12,25 @@ std::vector<fs::path> files_of_model(const fs::path& model) try {
 } catch (const InputError&) {
     return {
         model};  // whoever loads it says what is wrong, and another's worker may know the format
+}
+
+std::set<fs::path> arrays_in(const fs::path& folder) {
+    std::error_code error;
+    std::set<fs::path> arrays;
+    using Options = fs::directory_options;
+    for (fs::recursive_directory_iterator entry(
+             folder, Options::follow_directory_symlink | Options::skip_permission_denied, error);
+         !error && entry != end(entry); entry.increment(error)) {
+        if (entry.depth() > 0) {
+            entry.disable_recursion_pending();
+        }
+        // Not other files, since the profile itself may lie there.
+        const std::string ending = to_lower(entry->path().extension().string());
+        if (ending == ".npy" || ending == ".npz" || ending == ".pb") {
+            arrays.insert(entry->path());
+        }
+    }
+    return arrays;
 }
 
 std::string FileHashes::of_file(const fs::path& path) {
@@ -36,22 +53,8 @@ std::string FileHashes::of_data(const fs::path& path) {
     if (!fs::is_directory(path, error)) {
         return of_file(path);
     }
-    std::set<fs::path> arrays;
-    using Options = fs::directory_options;
-    for (fs::recursive_directory_iterator entry(
-             path, Options::follow_directory_symlink | Options::skip_permission_denied, error);
-         !error && entry != end(entry); entry.increment(error)) {
-        if (entry.depth() > 0) {
-            entry.disable_recursion_pending();
-        }
-        // Not other files, since the profile itself may lie there.
-        const std::string ending = to_lower(entry->path().extension().string());
-        if (ending == ".npy" || ending == ".npz" || ending == ".pb") {
-            arrays.insert(entry->path());
-        }
-    }
     std::string listing;
-    for (const fs::path& array : arrays) {
+    for (const fs::path& array : arrays_in(path)) {
         listing += fmt::format("{} {}\n", of_file(array), array.lexically_relative(path).string());
     }
     return text_hash(listing);

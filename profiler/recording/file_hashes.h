@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace opscope::profiler {
 
 /// The model's own file, and those that hold its weights.
 std::vector<fs::path> files_of_model(const fs::path& model);
+
+/// Those in a folder of data and in its subfolders.
+std::set<fs::path> arrays_in(const fs::path& folder);
 
 /// Reads a file again only when its size or its time has changed, so it may be asked in each trial.
 class FileHashes {

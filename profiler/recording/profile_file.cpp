@@ -1,31 +1,27 @@
 #include "profiler/recording/profile_file.h"
 
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <ctime>
 
-#include "common/error.h"
 #include "common/text.h"
+#include "profiler/recording/destination.h"
+#include "profiler/recording/identity.h"
 #include "profiler/recording/machine.h"
 #include "profiler/worker/counters.h"
 #include "storage/file/reader.h"
-#include "storage/traces/import.h"
 
 namespace opscope::profiler {
 namespace {
 
 storage::Profile header_of(const RecordRequest& request) {
-    const std::time_t now = std::time(nullptr);
-    std::tm utc{};
-    gmtime_r(&now, &utc);
     storage::Profile header{.tolerance = request.tolerance, .machine = describe_machine()};
     const Experiment& first = request.experiments.at(0);
-    header.recording = {{"opscope", OPSCOPE_VERSION},
-                        {"started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", utc)},
+    header.recording = {{"started", present_time()},
                         {"seconds", fmt::format("{:g}", first.seconds)},
                         {"seed", std::to_string(request.seed)},
                         {"data", first.data.empty() ? "generated" : public_name(first.data)}};
+    header.recording.merge(identity_of(request));
     if (const auto reason = why_not_countable(hardware_counters())) {
         header.recording["no counters"] = *reason;
     }
@@ -35,83 +31,9 @@ storage::Profile header_of(const RecordRequest& request) {
     return header;
 }
 
-bool is_utf8(const std::string& text) {
-    return std::ranges::none_of(
-        from_utf8(text), [](char32_t letter) { return letter >= 0xD800 && letter < 0xE000; });
-}
-
-const fs::path& checked_output(const RecordRequest& request) {
-    std::vector<std::string> read;
-    for (const Experiment& experiment : request.experiments) {
-        experiment.check();
-        read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
-        std::vector<std::string> models = experiment.models;
-        std::ranges::transform(experiment.builds, std::back_inserter(models), &BuildSpec::model);
-        for (const std::string& model : models) {
-            read.push_back(model);
-            if (std::error_code ignored;
-                fs::is_regular_file(model, ignored) && fs::exists(request.output, ignored)) {
-                std::ranges::copy(files_of_model(model), std::back_inserter(read));
-            }
-        }
-    }
-    for (const std::string& path : read) {
-        std::error_code ignored;
-        require(!fs::equivalent(path, request.output, ignored),
-                "{}: is an input of this recording; choose another name for the profile", path);
-        require(is_utf8(path),
-                "{}: the path is not UTF-8, so no worker can be told it; rename it, or link to it",
-                path);
-    }
-    return request.output;
-}
-
 bool has_any_trial(const storage::Case& model_case) {
     return std::ranges::any_of(model_case.builds,
                                [](const storage::Build& build) { return !build.trials.empty(); });
-}
-
-// A recorder that is killed at its very start leaves such a file.
-void remove_if_empty(const fs::path& path) {
-    std::error_code ignored;
-    if (fs::is_regular_file(path, ignored) && fs::is_empty(path, ignored)) {
-        require_no_recorder(path);
-        fs::remove(path, ignored);
-    }
-}
-
-// The trials that an earlier replacement left are neither lost nor in the way. Gives their place.
-fs::path make_room_for_replacement(const fs::path& target, bool force) {
-    require_replaceable(target, force);
-    const fs::path partial = partial_path(target);
-    std::error_code ignored;
-    if (!fs::exists(target, ignored)) {
-        return {};
-    }
-    remove_if_empty(partial);
-    if (!fs::is_regular_file(partial, ignored) || !storage::is_profile(partial)) {
-        return {};
-    }
-    require_no_recorder(partial);
-    std::string place;
-    for (int number = 1; place.empty() || fs::exists(fs::symlink_status(place)); ++number) {
-        place = fmt::format("{}.{}", partial.string(), number);
-    }
-    fs::rename(partial, place);
-    fs::rename(partial.string() + "-journal", place + "-journal", ignored);  // left by a crash
-    return place;
-}
-
-std::optional<fs::path> left_to_resume(const fs::path& target, bool force) {
-    std::error_code ignored;
-    fs::path path = partial_path(target);
-    if (fs::exists(path, ignored)) {
-        require_replaceable(target, force);
-    } else {
-        path = target;
-    }
-    remove_if_empty(path);
-    return fs::exists(path, ignored) ? std::optional(path) : std::nullopt;
 }
 
 }  // namespace

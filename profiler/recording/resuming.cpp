@@ -50,6 +50,8 @@ void ResumeState::write(storage::Properties& recording) const {
 storage::Properties fingerprint(const RecordRequest& request) {
     FileHashes hashes;
     Json parts{{"seed", request.seed}, {"tolerance", request.tolerance}, {"tables", request.study}};
+    parts["--commit"] = request.commit;
+    parts["--label"] = request.label;
     parts["--latency-only"] = request.latency_only;
     parts["--no-early-stop"] = request.stops_early;
     for (const Experiment& experiment : request.experiments) {

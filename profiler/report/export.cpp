@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/error.h"
+#include "common/same_file.h"
 #include "common/text.h"
 #include "profiler/report/sides.h"
 #include "storage/sharing/sharing.h"
@@ -82,12 +82,7 @@ void check_export(const ExportRequest& request) {
 void export_to(const std::vector<OpenProfile>& files, const ExportRequest& request) {
     const Form form = form_of(request.output);
     for (const OpenProfile& file : files) {
-        for (const fs::path& source : sources_of(file)) {
-            std::error_code ignored;
-            require(!fs::equivalent(source, request.output, ignored),
-                    "{}: is the file that is exported; choose another name",
-                    request.output.string());
-        }
+        require_not_an_input(request.output, sources_of(file));
     }
     if (form < Form::Chrome) {
         write_file(request.output,

@@ -10,6 +10,8 @@ namespace opscope::profiler {
 std::string report_markdown(const Report& report, size_t rows);
 /// One line for each operator, total and remainder.
 std::string report_csv(const Report& report);
+/// One test for each check of the gates. Throws if there are none.
+std::string report_junit(const Report& report);
 /// One file that needs no network. `files` are those that the report was made from.
 std::string report_html(const Report& report, const std::vector<OpenProfile>& files);
 

@@ -60,13 +60,27 @@ std::vector<Growth> growths_of(const Comparison& sides, const Gates& gates) {
     return growths;
 }
 
+std::string pair_words(const Side& candidate, const std::string& baseline) {
+    return fmt::format("{}: {} against {}", case_words(*candidate.model_case), candidate.label,
+                       baseline);
+}
+
 class Gatekeeper {
 public:
     GateResult finish() { return std::move(result_); }
 
+    // Passed, unless a `note` follows.
+    void begin(GateCheck check) { result_.checks.push_back(std::move(check)); }
+
     void note(GateStatus status, std::string reason) {
         result_.status = std::max(result_.status, status);
-        result_.reasons.push_back(std::move(reason));
+        result_.checks.back().status = status;
+        result_.checks.back().reason = std::move(reason);
+    }
+
+    void note_lack(const std::string& reason) {
+        begin({"evidence", "nothing missing", reason});
+        note(GateStatus::Undecided, reason);
     }
 
     // Any one check fails the gate, so failing is corrected for their number. Passing takes all of
@@ -93,6 +107,11 @@ public:
         const std::string subject =
             fmt::format("{}: the {} of {} against {}", case_words(*sides->baseline.model_case),
                         what, sides->candidate.label, sides->baseline.label);
+        begin({std::string(what), fmt::format("at most {:g}% more", 100 * allowed),
+               pair_words(sides->candidate, sides->baseline.label),
+               change.interval ? fmt::format("{:.3f}× ({:.3f}–{:.3f})", *change.ratio,
+                                             change.interval->low, change.interval->high)
+                               : ""});
         if (!change.interval && sides->total.enough_trials && !lack.empty()) {
             return note(GateStatus::Undecided, fmt::format("{} {}", subject, lack));
         }
@@ -100,9 +119,7 @@ public:
             return note(GateStatus::Undecided, fmt::format("{} has {} trials, and a gate takes {}",
                                                            subject, change.trials, kLeastTrials));
         }
-        const std::string figures =
-            fmt::format("{} is {:.3f}× ({:.3f}–{:.3f})", subject, *change.ratio,
-                        change.interval->low, change.interval->high);
+        const std::string figures = subject + " is " + result_.checks.back().figure;
         const char* remedy =
             sides->drift > 0 && drifts
                 ? "record both together, give several files a side with --against, or set --drift"
@@ -130,6 +147,9 @@ public:
             const std::string subject =
                 fmt::format("{}: output {} of {} against {}", case_words(*side.model_case),
                             error.name, side.label, reference);
+            begin({"SQNR", fmt::format("at least {:g} dB", least),
+                   fmt::format("{}, output {}", pair_words(side, reference), error.name),
+                   error_words(error)});
             const bool rest_is_equal =
                 !error.sqnr_db && (error.max_abs == 0.0 || error.cosine == 1.0);
             if (!rest_is_equal && lowest_sqnr(error).value_or(-INFINITY) < least) {
@@ -175,15 +195,15 @@ GateResult check_gates(const Report& report, const Gates& gates) {
     }
     Gatekeeper keeper;
     for (const std::string& failure : report.failures) {
-        keeper.note(GateStatus::Undecided, failure);
+        keeper.note_lack(failure);
     }
     for (const std::string& missing : report.missing) {
-        keeper.note(GateStatus::Undecided, missing);
+        keeper.note_lack(missing);
     }
     std::vector<Growth> growths;
     std::vector<Growth> means;
     if (!report.complete) {
-        keeper.note(GateStatus::Undecided, "the recording is unfinished");
+        keeper.note_lack("the recording is unfinished");
     }
     for (const CaseReport& entry : report.cases) {
         require(entry.builds.size() > 1 || !compares,

@@ -14,14 +14,6 @@ struct Gates {
     std::optional<double> sqnr_db;  ///< the least that every output must have
 };
 
-/// In order of rank.
-enum class GateStatus : uint8_t { Passed, Undecided, Failed };
-
-struct GateResult {
-    GateStatus status = GateStatus::Passed;
-    std::vector<std::string> reasons;  ///< one for each check that did not pass
-};
-
 /// Throws where the report holds nothing that a gate could judge, since that gate could not fail.
 GateResult check_gates(const Report& report, const Gates& gates);
 

@@ -7,9 +7,11 @@
 #include "common/text.h"
 #include "profiler/analysis/counterparts.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/analysis/machines.h"
 #include "profiler/report/wording.h"
 #include "profiler/statistics/interference.h"
 #include "storage/file/reader.h"
+#include "storage/history/store.h"
 
 namespace opscope::profiler {
 namespace {
@@ -153,7 +155,7 @@ std::vector<std::string> unpaired_warnings(const Comparison& comparison,
         std::ranges::copy(trace_warnings(baseline, candidate), std::back_inserter(warnings));
         return warnings;
     }
-    if (before.machine != after.machine) {
+    if (machine_of(before, *baseline.model_case) != machine_of(after, *candidate.model_case)) {
         warnings.emplace_back("the two recordings come from different machines");
     }
     // Up to format 3 a hash was a CRC with "-" and a length, which says nothing beside a later one.
@@ -209,6 +211,11 @@ OpenProfile open_profile(const fs::path& path, const storage::ImportProgress& pr
     if (storage::is_profile(path)) {
         return {path, storage::read_profile(path)};
     }
+    require(
+        !storage::is_history(path),
+        "{}: is a history, and not a profile; `opscope history show` or `opscope view` opens it "
+        "on its own",
+        path.string());
     const auto folder = std::make_shared<const TemporaryFolder>();
     const fs::path imported = folder->path() / path.filename();
     storage::import_traces({&path, 1}, imported, progress);
@@ -270,6 +277,7 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
                   .measuring = files.size() == 1 ? measuring_of(files[0].profile) : std::nullopt,
                   .by = choice.by};
     for (const OpenProfile& file : files) {
+        report.profiles.push_back(&file.profile);
         report.complete = report.complete && file.profile.complete;
         if (file.profile.recording.contains("no counters")) {
             report.no_counters = file.profile.recording.at("no counters");

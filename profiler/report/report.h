@@ -8,6 +8,7 @@
 
 #include "common/files.h"
 #include "profiler/analysis/breakdown.h"
+#include "profiler/report/gate_result.h"
 #include "profiler/report/study_report.h"
 #include "storage/traces/import.h"
 
@@ -62,6 +63,8 @@ struct Report {
     std::optional<StudyReport> study;    ///< unless builds were chosen
     std::optional<Measuring> measuring;  ///< of a single recording, if it says
     Breakdown by = Breakdown::Node;
+    std::vector<const storage::Profile*> profiles;  ///< one for each side
+    GateResult gates;                               ///< for whoever checks them to fill in
 };
 
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice);

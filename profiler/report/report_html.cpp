@@ -1,8 +1,11 @@
 // Gives resources/report/report.js its data. Every figure is worded here, as it is elsewhere.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "profiler/analysis/breakdown.h"
+#include "profiler/analysis/machines.h"
 #include "profiler/report/export.h"
 #include "profiler/report/report_tables.h"
 #include "profiler/report/wording.h"
@@ -212,7 +215,20 @@ std::string report_html(const Report& report, const std::vector<OpenProfile>& fi
               {"by", name_of(report.by)},   {"cautions", cautions(report)},
               {"machines", json::array()},  {"cases", json::array()}};
     for (const OpenProfile& file : files) {
-        data["machines"].push_back(file.profile.machine);
+        for (const storage::Case& model_case : file.profile.cases) {
+            data["machines"].push_back(machine_of(file.profile, model_case));
+        }
+        for (const char* key : {"commit", "label"}) {
+            if (file.profile.recording.contains(key)) {
+                data["origins"].push_back(
+                    fmt::format("{} {}", key, file.profile.recording.at(key)));
+            }
+        }
+    }
+    if (!report.gates.checks.empty()) {
+        data["gates"] = {{"status", name_of(report.gates.status)},
+                         {"sentence", gates_sentence(report.gates)},
+                         {"table", table_json(gates_table(report.gates, SIZE_MAX))}};
     }
     for (const CaseReport& entry : report.cases) {
         data["cases"].push_back(case_json(entry, files));

@@ -1,8 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include "profiler/analysis/breakdown.h"
+#include "profiler/analysis/machines.h"
 #include "profiler/analysis/modules.h"
 #include "profiler/report/gpu_notes.h"
+#include "profiler/report/json_values.h"
 #include "profiler/report/report.h"
 #include "profiler/statistics/interference.h"
 
@@ -10,18 +10,6 @@ namespace opscope::profiler {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-    return value ? Json(*value) : Json();
-}
-
-Json change_json(const Estimate& change) {
-    return {{"ratio", or_null(change.ratio)},
-            {"low", change.interval ? Json(change.interval->low) : Json()},
-            {"high", change.interval ? Json(change.interval->high) : Json()},
-            {"verdict", name_of(change.verdict)}};
-}
 
 Json errors_json(const std::vector<storage::OutputError>& errors, const storage::Build& build) {
     Json list = Json::array();
@@ -101,10 +89,6 @@ Json tensors_json(const std::vector<storage::TensorInfo>& tensors) {
     return list;
 }
 
-Json text_or_null(const std::string& text) {
-    return text.empty() ? Json() : Json(text);
-}
-
 Json operators_json(const Comparison& own) {
     const storage::Build& build = *own.baseline.build;
     Json list = Json::array();
@@ -149,6 +133,7 @@ Json build_json(int case_id, const Side& side) {
         {"name", side.label},
         {"options", build.options},
         {"versions", build.versions},
+        {"model_hash", text_or_null(build.model_hash)},
         {"failure", text_or_null(build.failure)},
         {"trials", summary.trials},
         {"runs", summary.runs},
@@ -253,6 +238,35 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"scores", scores_json(comparison.scores)}};
 }
 
+Json recordings_json(const Report& report) {
+    Json list = Json::array();
+    for (const storage::Profile* profile : report.profiles) {
+        storage::Properties recording = profile->recording;
+        Json& entry = list.emplace_back();
+        for (std::string key : {"opscope", "opscope commit", "commit", "label", "started",
+                                "data hash", "calibration hash", "labels hash"}) {
+            const std::string& value = recording[key];
+            std::ranges::replace(key, ' ', '_');
+            entry[key] = text_or_null(value);
+        }
+        entry["machine"] = profile->machine;
+    }
+    return list;
+}
+
+Json gates_json(const GateResult& gates) {
+    Json checks = Json::array();
+    for (const GateCheck& check : gates.checks) {
+        checks.push_back({{"gate", check.gate},
+                          {"threshold", check.threshold},
+                          {"subject", check.subject},
+                          {"status", name_of(check.status)},
+                          {"figure", text_or_null(check.figure)},
+                          {"reason", text_or_null(check.reason)}});
+    }
+    return checks.empty() ? Json() : Json{{"status", name_of(gates.status)}, {"checks", checks}};
+}
+
 }  // namespace
 
 std::string report_json(const Report& report) {
@@ -262,6 +276,8 @@ std::string report_json(const Report& report) {
               {"complete", report.complete},
               {"tolerance", report.tolerance},
               {"warnings", warnings},
+              {"recordings", recordings_json(report)},
+              {"gates", gates_json(report.gates)},
               {"no_counters", report.no_counters.empty() ? Json() : Json(report.no_counters)},
               {"study", report.study ? study_json(*report.study) : Json()},
               {"measuring", report.measuring ? Json{{"wall_s", report.measuring->wall_s},
@@ -279,6 +295,8 @@ std::string report_json(const Report& report) {
         root["cases"].push_back({{"id", model_case.id},
                                  {"model", model_case.model},
                                  {"shapes", shapes},
+                                 {"inputs_hash", text_or_null(model_case.inputs_hash)},
+                                 {"machine", machine_of(*report.profiles.at(0), model_case)},
                                  {"train", model_case.train},
                                  {"generated_inputs", model_case.generated},
                                  {"guessed_sizes", model_case.guessed_sizes},
@@ -296,7 +314,7 @@ std::string report_json(const Report& report) {
             root["comparisons"].push_back(comparison_json(model_case.id, comparison));
         }
     }
-    return root.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+    return json_document(root);
 }
 
 }  // namespace opscope::profiler

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "profiler/analysis/breakdown.h"
 #include "profiler/report/export.h"
-#include "profiler/report/report_tables.h"
+#include "profiler/report/markdown.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {
@@ -14,75 +14,8 @@ namespace {
 // GitHub refuses a comment of more than 65,536 characters, and a job may add words of its own.
 constexpr size_t kMostBytes = 60'000;
 
-// A sentence that holds names: none of it may become markup, a link, or a mention of someone.
-std::string prose(std::string_view text) {
-    constexpr std::string_view kWordJoiner = "\u2060";
-    const std::string plain = printable(trim(text));
-    const size_t first_word = plain.find_first_not_of("0123456789");
-    std::string escaped;
-    for (size_t i = 0; i < plain.size(); ++i) {
-        const std::string_view rest = std::string_view(plain).substr(i);
-        const bool starts_list = i == first_word && rest.substr(1).starts_with(' ') &&
-                                 std::string_view("-+.)").find(rest[0]) != std::string_view::npos;
-        if (starts_list || rest.starts_with("://") ||
-            (rest[0] == '.' && escaped.ends_with("www")) ||
-            std::string_view("\\`*_[]<>|~&#$").find(rest[0]) != std::string_view::npos) {
-            escaped += '\\';
-        }
-        escaped += rest[0];
-        if (rest[0] == '@' || rest[0] == '#') {
-            escaped += kWordJoiner;
-        }
-    }
-    return escaped;
-}
-
-// A name in a table's cell, where nothing but a bar has a meaning.
-std::string code(std::string_view name) {
-    constexpr size_t kMostLetters = 80;
-    std::u32string letters = from_utf8(printable(trim(name)));
-    if (letters.size() > kMostLetters) {
-        letters.replace(0, letters.size() - kMostLetters + 1, U"…");
-    }
-    std::string text;
-    for (const char letter : to_utf8(letters)) {
-        text += letter == '|' ? "\\|" : std::string(1, letter);
-    }
-    std::string fence = "`";
-    while (text.find(fence) != std::string::npos) {
-        fence += '`';
-    }
-    const char* space = fence.size() > 1 ? " " : "";
-    return text.empty() ? "" : fence + space + text + space + fence;
-}
-
-std::string markdown(const WordTable& table) {
-    std::string text;
-    for (const Cells& row : table.rows) {
-        const bool header = text.empty();
-        for (size_t i = 0; i < table.alignment.size(); ++i) {
-            const std::string& cell = row[i];
-            text += "| " + (table.alignment[i] == 'n' && !header ? code(cell) : prose(cell)) + " ";
-        }
-        text += "|\n";
-        for (const char alignment : header ? table.alignment : "") {
-            text += alignment == 'r' ? "|--:" : "|:--";
-        }
-        text += header ? "|\n" : "";
-    }
-    return text + "\n";
-}
-
 std::string paragraph(const std::string& text) {
-    return text.empty() ? "" : prose(text) + "\n\n";
-}
-
-std::string list(const std::vector<std::string>& notes) {
-    std::string text;
-    for (const std::string& note : notes) {
-        text += "- " + prose(note) + "\n";
-    }
-    return notes.empty() ? "" : text + "\n";
+    return text.empty() ? "" : markdown_prose(text) + "\n\n";
 }
 
 std::vector<OperatorRow> first_rows(std::span<const OperatorRow> rows, size_t most) {
@@ -95,14 +28,15 @@ std::vector<OperatorRow> first_rows(std::span<const OperatorRow> rows, size_t mo
 }
 
 std::string phases_block(const Comparison& comparison) {
-    return comparison.phases.empty() ? "" : markdown(phases_table(comparison));
+    return comparison.phases.empty() ? "" : markdown_table(phases_table(comparison));
 }
 
-std::string comparison_block(const Comparison& comparison, size_t rows) {
-    std::string text = "**" + prose(verdict_sentence(comparison)) + "**\n\n" +
-                       list(comparison_notes(comparison)) + phases_block(comparison);
+std::string comparison_block(const Comparison& comparison, size_t rows, Breakdown by) {
+    std::string text = "**" + markdown_prose(verdict_sentence(comparison)) + "**\n\n" +
+                       markdown_list(comparison_notes(comparison)) + phases_block(comparison);
     if (rows > 0 && !comparison.rows.empty()) {
-        text += markdown(comparison_table(comparison, first_rows(comparison.rows, rows)));
+        text += markdown_table(
+            comparison_table(comparison, first_rows(pooled_rows(comparison, by), rows)));
         if (comparison.remainder_ms) {
             text += fmt::format("The remainder is {}.\n\n",
                                 time_change_words(*comparison.remainder_ms));
@@ -111,39 +45,45 @@ std::string comparison_block(const Comparison& comparison, size_t rows) {
     return text;
 }
 
-std::string build_block(const Side& side, size_t rows) {
+std::string build_block(const Side& side, size_t rows, Breakdown by) {
     const Comparison own = alone(side, 0);
-    const std::vector<OperatorRow>& all = own.rows;
+    const std::vector<OperatorRow> all = pooled_rows(own, by);
     const double total = *other_rows(all).baseline_ms;
-    return "**" + prose(latency_sentence(side)) + "**\n\n" + phases_block(own) +
-           (rows > 0 && total > 0 ? markdown(build_table(side, first_rows(all, rows), total)) : "");
+    return "**" + markdown_prose(latency_sentence(side)) + "**\n\n" + phases_block(own) +
+           (rows > 0 && total > 0 ? markdown_table(build_table(side, first_rows(all, rows), total))
+                                  : "");
 }
 
 std::vector<std::string> blocks_of(const Report& report, size_t rows) {
     std::vector<std::string> blocks;
+    if (!report.gates.checks.empty()) {
+        constexpr size_t kMostChecks = 30;
+        blocks.push_back("**" + gates_sentence(report.gates) + "**\n\n");
+        blocks.push_back(markdown_table(gates_table(report.gates, kMostChecks)));
+    }
     for (const std::string& caution : cautions(report)) {
-        blocks.push_back("> Warning: " + prose(caution) + "\n\n");
+        blocks.push_back("> Warning: " + markdown_prose(caution) + "\n\n");
     }
     if (report.study) {
-        blocks.push_back("## " + prose(report.study->title) + "\n\n" +
+        blocks.push_back("## " + markdown_prose(report.study->title) + "\n\n" +
                          paragraph(report.study->about));
         for (const StudyTable& table : report.study->tables) {
-            blocks.push_back("### " + prose(table.title) + "\n\n" + paragraph(table.note) +
-                             markdown(study_table(table)) + paragraph(table.conclusion));
+            blocks.push_back("### " + markdown_prose(table.title) + "\n\n" + paragraph(table.note) +
+                             markdown_table(study_table(table)) + paragraph(table.conclusion));
         }
         return blocks;
     }
     for (const CaseReport& entry : report.cases) {
-        std::string text = "### " + prose(case_words(*entry.model_case)) + "\n\n";
+        std::string text = "### " + markdown_prose(case_words(*entry.model_case)) + "\n\n";
         for (const Comparison& comparison : entry.comparisons) {
-            text += comparison_block(comparison, rows);
+            text += comparison_block(comparison, rows, report.by);
         }
         std::vector<std::string> notes;
         for (const Side& side : entry.builds) {
-            text += entry.comparisons.empty() ? build_block(side, rows) : "";
+            text += entry.comparisons.empty() ? build_block(side, rows, report.by) : "";
             std::ranges::copy(build_notes(side), std::back_inserter(notes));
         }
-        blocks.push_back(text + markdown(builds_table(entry)) + list(notes));
+        blocks.push_back(text + markdown_table(builds_table(entry)) + markdown_list(notes));
     }
     return blocks;
 }

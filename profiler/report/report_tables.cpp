@@ -149,6 +149,30 @@ OperatorRow other_rows(std::span<const OperatorRow> rows) {
     return sum;
 }
 
+std::string gates_sentence(const GateResult& gates) {
+    return gates.status == GateStatus::Passed   ? "The gates passed."
+           : gates.status == GateStatus::Failed ? "A gate failed."
+                                                : "A gate is undecided, and none failed.";
+}
+
+WordTable gates_table(const GateResult& gates, size_t most) {
+    std::vector<GateCheck> checks = gates.checks;
+    std::ranges::stable_sort(checks, std::greater{}, &GateCheck::status);
+    WordTable table{{{"gate", "threshold", "result", "measured", "of"}}, "lllll"};
+    for (const GateCheck& check : std::span(checks).first(std::min(most, checks.size()))) {
+        table.rows.push_back(
+            {check.gate, check.threshold, name_of(check.status), check.figure,
+             check.status == GateStatus::Undecided ? check.reason : check.subject});
+    }
+    if (most < checks.size()) {
+        const bool are_alike = checks[most].status == checks.back().status;
+        table.rows.push_back(
+            {fmt::format("{} more", checks.size() - most), "",
+             std::string(name_of(checks[most].status)) + (are_alike ? "" : ", or better"), "", ""});
+    }
+    return table;
+}
+
 std::vector<std::string> cautions(const Report& report) {
     std::vector<std::string> all = report.failures;
     all.insert(all.end(), report.warnings.begin(), report.warnings.end());

@@ -29,6 +29,10 @@ WordTable study_table(const StudyTable& table);
 /// The operator, or for several their FLOPs, and the implementation that they share.
 storage::Operator as_one_operator(const storage::Build& build, const std::vector<int>& ids);
 
+/// "A gate failed.", and the checks from the worst on, of which at most `most` are listed.
+std::string gates_sentence(const GateResult& gates);
+WordTable gates_table(const GateResult& gates, size_t most);
+
 /// The sum of rows that are not shown one by one: "12 others".
 OperatorRow other_rows(std::span<const OperatorRow> rows);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/error.h"
+#include "common/same_file.h"
 #include "profiler/analysis/counterparts.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/analysis/pooling.h"
@@ -20,8 +20,7 @@ std::vector<OpenProfile> without_repeats(std::vector<OpenProfile> files) {
     std::vector<OpenProfile> distinct;
     for (OpenProfile& file : files) {
         if (std::ranges::none_of(distinct, [&](const OpenProfile& other) {
-                std::error_code ignored;
-                return fs::equivalent(file.source, other.source, ignored);
+                return is_same_file(file.source, other.source);
             })) {
             distinct.push_back(std::move(file));
         }

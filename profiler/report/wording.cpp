@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
+#include "profiler/analysis/machines.h"
 #include "profiler/report/change_notes.h"
 #include "profiler/report/time_notes.h"
 
@@ -367,6 +368,9 @@ std::string case_words(const storage::Case& model_case) {
         parts.push_back("training" + (model_case.training.empty()
                                           ? ""
                                           : " with " + options_words(model_case.training)));
+    }
+    if (!model_case.machine.empty()) {
+        parts.push_back("on " + machine_words(model_case.machine));
     }
     const std::string guesses = guess_words(model_case);
     return join(parts, ", ") + (guesses.empty() ? "" : " (" + guesses + ")");

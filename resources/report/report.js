@@ -290,12 +290,18 @@ function footer() {
   const machines = report.machines.map((machine) =>
     ["processor", "memory", "system"].map((key) => machine[key]).filter(Boolean).join(", "));
   const measured = [...new Set(machines.filter(Boolean))].join("; and on ");
-  return element("footer", "", `Made by Opscope ${report.version}. `, measured && `Measured on ${measured}.`);
+  const origin = report.origins ? `Recorded with ${report.origins.join(", ")}. ` : "";
+  return element("footer", "", `Made by Opscope ${report.version}. `, origin, measured && `Measured on ${measured}.`);
 }
 
 function page() {
   const main = document.querySelector("main");
   if (report.cases.length === 1) document.title = `${report.cases[0].title} – Opscope`;
+  if (report.gates) {
+    const { status, sentence, table } = report.gates;
+    const tone = status === "failed" ? "slower" : "same";
+    main.append(element("div", `verdict gates ${tone}`, element("h2", "", sentence), plainTable(table)));
+  }
   main.append(...report.cautions.map((text) => element("p", "caution", `Warning: ${text}`)));
   // Among many cases, each is drawn when it is first opened.
   const cases = report.cases.map((entry, id) => {

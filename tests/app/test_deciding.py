@@ -191,6 +191,7 @@ def test_every_format_pools_by_the_flag(by, name, widened, tmp_path):
     assert re.search(
         rf"^  {re.escape(name)} +\d operators", opscope("compare", widened, "--by", by).stdout, re.M
     )
+    assert f"| `{name}` |" in opscope("compare", widened, "--by", by, "--format", "markdown").stdout
     opscope("export", widened, "--by", by, "-o", tmp_path / "p.html")
     assert f'"by":"{by}"' in (tmp_path / "p.html").read_text()
     lines = list(

@@ -77,7 +77,7 @@ def test_record(arguments, words, output, folder):
         ("worker", "is started by `opscope record`"),
         ("record model.onnx", "--output is required"),
         ("record model.onnx -o old.opscope", "pass --force"),
-        ("record model.onnx -o model.onnx --force", "is an input of this recording"),
+        ("record model.onnx -o model.onnx --force", "is also an input"),
         ("record model.onnx -o nowhere/p.opscope", "cannot be created"),
         ("run model.onnx --save old.opscope", "is not a folder"),
         ("zoo bert_small -o model.onnx", "pass --force"),
@@ -98,7 +98,7 @@ def test_compare(folder):
     assert "cut: is truncated or damaged" in refusal(folder, "compare cut")
     assert "has no build 'fast'; it has: default" in refusal(folder, "compare p --baseline fast")
     assert "pass --force" in refusal(folder, "compare p -o old.opscope")
-    assert "is the profile itself" in refusal(folder, "compare p -o p --force")
+    assert "is also an input" in refusal(folder, "compare p -o p --force")
 
 
 def test_every_missing_operator_is_listed_at_once(folder):

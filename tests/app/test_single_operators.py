@@ -132,6 +132,8 @@ def test_extract_refuses_unknown_nodes_and_its_own_model(model, tmp_path):
     before = model.read_bytes()
     out = tmp_path / "part.onnx"
     assert "did you mean 'relu'" in harness.error_of("extract", model, "--node", "rleu", "-o", out)
-    assert "itself" in harness.error_of("extract", model, "--node", "relu", "-o", model, "--force")
+    assert "also an input" in harness.error_of(
+        "extract", model, "--node", "relu", "-o", model, "--force"
+    )
     assert model.read_bytes() == before
     assert not out.exists()

@@ -146,6 +146,7 @@ def compacted(path):
 
 def main(folder):
     released = sorted((harness.ROOT / "tests/app/released").glob("*.opscope"))
+    histories = sorted((harness.ROOT / "tests/app/histories").glob("*.history"))
     layers = [{"name": "Conv_0 + PWN(Relu_1, Mul_2)", "timeMs": 4}, {"name": "a", "averageMs": 1}]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -162,6 +163,7 @@ def main(folder):
             "trtexec": [as_json([{"count": 2}, *layers])],
             "nsight": [nsight_report(scratch)],
             "profile": [compacted(Path(shutil.copy(path, scratch))) for path in released],
+            "history": [compacted(Path(shutil.copy(path, scratch))) for path in histories],
             "labels": [*map(as_json, LABELS), saved(np.save, [1, 0, 7])],
             "study": map(Path.read_bytes, sorted((harness.ROOT / "resources/studies").iterdir())),
             "build": map(str.encode, BUILDS),

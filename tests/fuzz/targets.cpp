@@ -13,9 +13,11 @@
 #include "engine/load_model.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
+#include "profiler/history/history_report.h"
 #include "profiler/report/export.h"
 #include "profiler/request/labels.h"
 #include "profiler/study/study.h"
+#include "storage/history/store.h"
 #include "storage/timeline/timeline.h"
 
 namespace {
@@ -86,6 +88,20 @@ void report_on(const fs::path& path) {
     }
 }
 
+void show_history(const fs::path& path) {
+    const profiler::HistoryReport report =
+        profiler::analyze_history(storage::read_history(path), {});
+    profiler::history_text(report);
+    profiler::history_markdown(report);
+    profiler::history_json(report);
+    profiler::history_html(report);
+    for (const storage::HistoryEntry& entry : *report.entries) {
+        if (entry.has_profile) {
+            storage::profile_in_history(path, entry);
+        }
+    }
+}
+
 void read_study(const fs::path& path) {
     profiler::load_study(path, {.full = fs::file_size(path) % 2 == 0});
 }
@@ -114,6 +130,7 @@ const std::map<std::string, Target>& targets() {
         {"trtexec", {"layers.json", report_on}},
         {"nsight", {"report.sqlite", report_on}},
         {"profile", {"p.opscope", report_on}},
+        {"history", {"h.history", show_history}},
         {"labels", {"labels.json", [](const fs::path& p) { profiler::Labels(p, ""); }}},
         {"study", {"study.json", read_study}},
         {"build", {"build.txt", read_build}},

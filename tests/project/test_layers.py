@@ -17,9 +17,11 @@ BELOW = {
 # Within a layer, a folder may include only those before it. "." is the layer's own files.
 ORDER = {
     "engine": "core graph cpu ops formats cuda passes runtime zoo .",
-    "storage": ". database timeline file traces sharing",
-    "profiler": ". statistics analysis protocol worker cupti launch request study recording report",
-    "views": "style widgets plot workspace table compare timeline graph pages record window",
+    "storage": ". database timeline file traces sharing history",
+    "profiler": ". statistics analysis protocol worker cupti launch request study recording "
+    "report history bisect remote",
+    "views": "style widgets plot workspace table compare timeline graph pages history record "
+    "window",
 }
 # Who may include a library's headers, directly or through the project's.
 HOMES = {

@@ -32,7 +32,10 @@ def flags():
     listed = opscope("--help").stdout.lower().split("subcommands:")[1].split("exit status")[0]
     commands = re.findall(r"^  ([a-z]+) ", listed, re.M)
     assert {"record", "reference"} <= set(commands)
-    found = {c: set(re.findall(r"--[a-z][a-z-]+", opscope(c, "--help").stdout)) for c in commands}
+    helps = {command: opscope(command, "--help").stdout for command in commands}
+    for action in ("add", "show", "get", "remove"):
+        helps["history"] += opscope("history", action, "--help").stdout
+    found = {command: set(re.findall(r"--[a-z][a-z-]+", text)) for command, text in helps.items()}
     return {command: names - {"--help"} for command, names in found.items()}
 
 
@@ -73,6 +76,7 @@ def test_the_manuals_links_lead_somewhere():
         ("opscope rec", "record"),
         ("opscope compare p --fail-sl", "--fail-slower"),
         ("opscope compare p --format ma", "markdown"),
+        ("opscope history rem", "remove"),
         ("opscope study index", "index-width"),
         ("opscope record zoo:squeezenet1_1", "zoo:squeezenet1_1"),
         ("opscope record m --build quant=sh", "quant=shifted"),

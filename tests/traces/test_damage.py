@@ -148,7 +148,7 @@ def test_other_databases_and_an_output_that_is_the_input(tmp_path):
     assert "not an Opscope profile or an export of Nsight" in harness.error_of("compare", other)
     assert "profile already" in harness.error_of("import", imported(trace)[0], "-o", tmp_path / "o")
     for command in ("import", "export"):
-        assert "also the input" in harness.error_of(command, trace, "-o", trace, "--force")
+        assert "also an input" in harness.error_of(command, trace, "-o", trace, "--force")
 
 
 def test_opening_a_trace_leaves_no_file(tmp_path):

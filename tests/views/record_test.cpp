@@ -1,4 +1,5 @@
 // Recording from the window, with real workers, and exporting from it.
+#include <QFileDialog>
 #include <QFileInfo>
 #include <QLineEdit>
 #include <QMenu>
@@ -97,6 +98,30 @@ TEST_F(Recording, MistakesAreExplainedAndLeaveNoFile) {
     EXPECT_EQ(read_file(folder.path() / "p.opscope"), before);
 }
 
+TEST_F(Recording, ThePlaceIsCheckedAndReachesTheCommand) {
+    type("place", "board");
+    EXPECT_TRUE(label("status").contains("give ssh://HOST"));
+    EXPECT_FALSE(child<QPushButton>("record")->isEnabled());
+    type("place", "ssh://ann@board");
+    click("allTheTime", {6, 9});
+    click("latencyOnly", {6, 9});
+    EXPECT_TRUE(command().contains("--no-early-stop --latency-only --on ssh://ann@board"));
+    type("model", path("net.py:make"));
+    EXPECT_TRUE(eventually([&] { return label("declaredInputs") == "The model brings its own."; }));
+}
+
+// `./dev test remote` starts a server, and names it.
+TEST_F(Recording, RecordsOnAnotherMachine) {
+    if (environment("OPSCOPE_TEST_HOST").empty()) {
+        GTEST_SKIP() << "needs the SSH server of ./dev test remote";
+    }
+    type("place", QString::fromStdString(environment("OPSCOPE_TEST_HOST")));
+    type("seconds", "0.1");
+    click("record");
+    ASSERT_TRUE(opens_the_recording());
+    EXPECT_EQ(column("operators", 0), QStringList{"dense"});
+}
+
 TEST_F(Recording, RecordsAndOpensEveryView) {
     type("build1", "plain:threads=1");
     type("build2", "small:quant=signed,threads=1");
@@ -187,6 +212,26 @@ TEST_F(Window, ExportsThePairThatShows) {
     open({"small.opscope"});
     EXPECT_EQ(column("operators", 4)[0], "2.00 ms more");
     EXPECT_FALSE(column("operators", 0)[0].contains("heavy"));
+}
+
+TEST_F(Window, AnExportReplacesNoFileOfAPooledSide) {
+    const QStringList names{"a1.opscope", "a2.opscope", "b1.opscope", "b2.opscope"};
+    QStringList paths;
+    for (const QString& name : names) {
+        write(name.toUtf8(), {.complete = true, .cases = {known_case(1, 1)}});
+        paths << path(name.toUtf8());
+    }
+    window->open(paths, {.baseline_files = 2});
+    settle();
+    const std::string before = read_file(folder.path() / "b2.opscope");
+    trigger("Small copy");
+    // As if the user had agreed to replace it.
+    auto* dialog = child<QFileDialog>();
+    Q_EMIT dialog->fileSelected(paths.back());
+    dialog->close();
+    settle();
+    EXPECT_TRUE(child<QMessageBox>()->text().contains("b2.opscope: is also an input"));
+    EXPECT_EQ(read_file(folder.path() / "b2.opscope"), before);
 }
 
 TEST_F(Window, ADroppedTraceIsImported) {

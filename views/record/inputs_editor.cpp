@@ -4,6 +4,7 @@
 #include <QLabel>
 #include <QLineEdit>
 
+#include "profiler/request/runtimes.h"
 #include "views/style/text.h"
 #include "views/widgets/notes.h"
 
@@ -37,6 +38,10 @@ void InputsEditor::inspect(const QString& model) {
     job_.drop();
     if (model.isEmpty()) {
         return show_inputs({}, tr("Choose a model to see them."));
+    }
+    // Reading such a model would run its author's code, and choosing a file must not.
+    if (profiler::is_program(model.toStdString())) {
+        return show_inputs({}, tr("The model brings its own."));
     }
     show_inputs({}, tr("Reading the model…"));
     job_.start(

@@ -138,6 +138,7 @@ void RecordDialog::check_form() {
     QStringList mistakes;
     try {
         std::ignore = form_->request();
+        std::ignore = form_->place();
     } catch (const InputError& error) {
         mistakes << "⚠ " + qs(error.what());
     }
@@ -147,6 +148,8 @@ void RecordDialog::check_form() {
 
 void RecordDialog::confirm_and_start() {
     profiler::RecordRequest request = form_->request();
+    // What a lost connection left on the host is taken up.
+    request.resume = command_->toPlainText() == cut_short_;
     std::error_code ignored;
     if (!fs::exists(request.output, ignored)) {
         return start(std::move(request));
@@ -162,7 +165,8 @@ void RecordDialog::start(profiler::RecordRequest request) {
     set_running(true);
     show_progress({.stage = "starting"}, request.tolerance);
     job_.start(
-        [this, request = std::move(request)](const auto&) -> Job::Show {
+        [this, request = std::move(request),
+         place = form_ == nullptr ? profiler::Place{} : form_->place()](const auto&) -> Job::Show {
             const auto post = [&](const profiler::Progress& progress) {
                 QMetaObject::invokeMethod(
                     &jobs_,
@@ -171,12 +175,20 @@ void RecordDialog::start(profiler::RecordRequest request) {
                     },
                     Qt::QueuedConnection);
             };
-            return
-                [this, outcome = profiler::record(request, cancel_, post)] { conclude(outcome); };
+            return [this, outcome = profiler::record_on(place, request, cancel_, post)] {
+                conclude(outcome);
+            };
         },
         [this](const std::exception_ptr& failure) {
             set_running(false);
-            status_->set_lines({tr("⚠ Not recorded: %1").arg(message_of(failure))});
+            QStringList lines{tr("⚠ Not recorded: %1").arg(message_of(failure))};
+            const bool can_resume = form_ != nullptr && lines[0].contains("--resume") &&
+                                    form_->place().kind != profiler::Place::Kind::Here;
+            cut_short_ = can_resume ? command_->toPlainText() : QString();
+            if (can_resume) {
+                lines << tr("Record goes on with it, as --resume does.");
+            }
+            status_->set_lines(lines);
         });
 }
 
@@ -194,8 +206,11 @@ void RecordDialog::set_running(bool running) {
 }
 
 void RecordDialog::show_progress(const profiler::Progress& progress, double tolerance) {
+    if (!progress.warning.empty()) {
+        return status_->set_lines({"⚠ " + qs(progress.warning)});
+    }
     bar_->setValue(static_cast<int>(progress.fraction * kBarSteps));
-    status_->set_lines({qs(progress.stage)});
+    status_->set_lines({qs(profiler::stage_words(progress.stage, progress.seconds_left))});
     intervals_->set_drawing(intervals_drawing(progress, tolerance));
 }
 

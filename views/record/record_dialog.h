@@ -51,6 +51,7 @@ private:
     Jobs jobs_;  ///< its own, so that no busy bar animates while it measures
     Job job_{jobs_};
     RecordForm* form_;
+    QString cut_short_;  ///< the command of a recording elsewhere that can be resumed
     QPlainTextEdit* command_;
     QProgressBar* bar_;
     Plot* intervals_;

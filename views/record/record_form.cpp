@@ -1,5 +1,6 @@
 #include "views/record/record_form.h"
 
+#include <QCheckBox>
 #include <QComboBox>
 #include <QDir>
 #include <QDoubleSpinBox>
@@ -61,6 +62,9 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
       calibration_(named<QLineEdit>("calibration")),
       labels_(named<QLineEdit>("labels")),
       seconds_(named<QDoubleSpinBox>("seconds")),
+      all_the_time_(named<QCheckBox>("allTheTime")),
+      latency_only_(named<QCheckBox>("latencyOnly")),
+      place_(named<QLineEdit>("place")),
       output_(named<QLineEdit>("output")) {
     model_->setEditable(true);
     model_->setCompleter(nullptr);
@@ -79,6 +83,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     seconds_->setToolTip(
         tr("For each size. A longer time gives narrower intervals; eight trials always run."));
     seconds_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
+    place_->setPlaceholderText(tr("This machine; or ssh://HOST, or slurm"));
     output_->setText(free_name());
 
     const QString arrays = tr("NumPy files (*.npy *.npz)");
@@ -93,7 +98,8 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     add_path_row(*form, tr("Input data"), data_, data_, arrays);
     add_path_row(*form, tr("Calibration data"), calibration_, calibration_, arrays);
     add_path_row(*form, tr("Labels"), labels_, labels_, arrays);
-    form->addRow(tr("Measuring time"), seconds_);
+    form->addRow(tr("Measuring time"), time_row());
+    form->addRow(tr("Record on"), place_);
     add_path_row(*form, tr("Save as"), output_, output_, {});
 
     auto* pause = new QTimer(this);
@@ -105,6 +111,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
             inputs_->inspect(model());
         }
     });
+    connect(place_, &QLineEdit::textChanged, this, &RecordForm::changed);
     connect(inputs_, &InputsEditor::changed, this, &RecordForm::changed);
     connect(builds_, &BuildEditor::changed, this, &RecordForm::changed);
     connect(training_, &TrainingEditor::changed, this, &RecordForm::changed);
@@ -133,6 +140,22 @@ void RecordForm::add_path_row(QFormLayout& form, const QString& title, QWidget* 
     form.addRow(title, row);
 }
 
+QLayout* RecordForm::time_row() {
+    all_the_time_->setText(tr("Use all the time"));
+    all_the_time_->setToolTip(tr("Go on even once the verdict is clear"));
+    latency_only_->setText(tr("Latency only"));
+    latency_only_->setToolTip(tr("Leave out operators and accuracy"));
+    auto* row = new QHBoxLayout;
+    row->setSpacing(14);
+    row->addWidget(seconds_);
+    for (QCheckBox* box : {all_the_time_, latency_only_}) {
+        row->addWidget(box);
+        connect(box, &QCheckBox::toggled, this, &RecordForm::changed);
+    }
+    row->addStretch();
+    return row;
+}
+
 QString RecordForm::model() const {
     return path_in(*model_->lineEdit());
 }
@@ -155,7 +178,16 @@ profiler::RecordRequest RecordForm::request() const {
         .seconds = seconds_->value(),
         .training = training_->settings()};
     experiment.check();
-    return {.experiments = {experiment}, .output = path_in(*output_).toStdString()};
+    require(experiment.labels.empty() || !latency_only_->isChecked(),
+            "labels score the accuracy, which \"Latency only\" leaves out");
+    return {.experiments = {experiment},
+            .latency_only = latency_only_->isChecked(),
+            .stops_early = !all_the_time_->isChecked(),
+            .output = path_in(*output_).toStdString()};
+}
+
+profiler::Place RecordForm::place() const {
+    return profiler::parse_place(place_->text().toStdString());
 }
 
 QStringList RecordForm::command() const {
@@ -182,6 +214,13 @@ QStringList RecordForm::command() const {
     if (seconds_->value() != profiler::Experiment{}.seconds) {
         add("--seconds", {QString::number(seconds_->value())});
     }
+    if (all_the_time_->isChecked()) {
+        words << "--no-early-stop";
+    }
+    if (latency_only_->isChecked()) {
+        words << "--latency-only";
+    }
+    add("--on", {place_->text().trimmed()});
     add("-o", {path_in(*output_)});
     return words;
 }

@@ -1,9 +1,10 @@
 // Asks what `opscope record` asks, and can say it as a request or as a command line.
 #pragma once
 
-#include "profiler/request/request.h"
+#include "profiler/remote/place.h"
 #include "views/record/build_editor.h"
 
+class QCheckBox;
 class QDoubleSpinBox;
 class QFormLayout;
 
@@ -28,8 +29,9 @@ public:
     /// A second of the `models` becomes the candidate's own.
     RecordForm(RecordOffers offers, const QStringList& models);
 
-    /// Throws if a field is not valid.
+    /// These two throw if a field is not valid.
     [[nodiscard]] profiler::RecordRequest request() const;
+    [[nodiscard]] profiler::Place place() const;
     [[nodiscard]] QStringList command() const;
     void stop_reading();
 
@@ -39,6 +41,7 @@ Q_SIGNALS:
 private:
     void add_path_row(QFormLayout& form, const QString& title, QWidget* widget, QLineEdit* field,
                       const QString& filter);
+    QLayout* time_row();
     [[nodiscard]] QString model() const;
 
     QComboBox* model_;
@@ -49,6 +52,9 @@ private:
     QLineEdit* calibration_;
     QLineEdit* labels_;
     QDoubleSpinBox* seconds_;
+    QCheckBox* all_the_time_;
+    QCheckBox* latency_only_;
+    QLineEdit* place_;
     QLineEdit* output_;
 };
 

@@ -55,7 +55,7 @@ void ask_where_to_save(QWidget* parent, const QString& title, const QString& nam
 }
 
 QString model_filter() {
-    return QObject::tr("Models (*.onnx *-symbol.json *.params)");
+    return QObject::tr("Models (*.onnx *-symbol.json *.params *.py *.pt2)");
 }
 
 void ask_what_to_open(QWidget* parent, const QString& title, const QString& filter, bool several,

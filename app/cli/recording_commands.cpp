@@ -1,18 +1,19 @@
-// The commands that make and read profiles.
+// The commands that record.
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <iostream>
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "app/cli/sides.h"
 #include "common/environment.h"
-#include "common/error.h"
+#include "common/same_file.h"
 #include "common/text.h"
-#include "profiler/report/export.h"
-#include "profiler/report/gates.h"
+#include "profiler/bisect/bisect.h"
+#include "profiler/remote/agent.h"
+#include "profiler/remote/job.h"
+#include "profiler/remote/place.h"
 #include "profiler/request/cache_output.h"
 #include "profiler/request/demo.h"
 #include "profiler/study/study.h"
@@ -71,41 +72,19 @@ void require_consent(const profiler::Study& study, const Flags& flags) {
             commands);
 }
 
-std::string formatted(const profiler::Report& report,
-                      const std::vector<profiler::OpenProfile>& files, const Flags& flags) {
-    if (flags.format == "html") {
-        return profiler::report_html(report, files);
-    }
-    if (flags.format == "markdown") {
-        return profiler::report_markdown(report, flags.rows);
-    }
-    if (flags.format == "csv") {
-        return profiler::report_csv(report);
-    }
-    return flags.format == "json" ? profiler::report_json(report)
-                                  : profiler::report_text(report, flags.rows);
-}
-
-int status_of(const profiler::GateResult& gates) {
-    const bool failed = gates.status == profiler::GateStatus::Failed;
-    for (const std::string& reason : gates.reasons) {
-        std::cerr << "opscope: gate: " << printable(reason) << '\n';
-    }
-    if (gates.status == profiler::GateStatus::Passed) {
-        return kDone;
-    }
-    return failed ? kGateFailed : kGateUndecided;
-}
-
 profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, const Flags& flags) {
     if (!flags.tolerance.empty()) {
         request.tolerance = profiler::parse_tolerance(flags.tolerance);
     }
     request.stops_early = !flags.no_early_stop;
+    request.commit = trim(flags.commit);
+    request.label = trim(flags.label);
+    profiler::Place place = profiler::parse_place(flags.on);
+    place.package = flags.package;
     const InterruptGuard guard;
     ProgressBar bar;
-    return profiler::record(request, InterruptGuard::flag(),
-                            [&](const profiler::Progress& progress) { bar.show(progress); });
+    return profiler::record_on(place, request, InterruptGuard::flag(),
+                               [&](const profiler::Progress& progress) { bar.show(progress); });
 }
 
 // A lost build or model is told once, as the error that ends the command.
@@ -144,9 +123,7 @@ int study(const Flags& flags) {
         flags.files[0],
         {flags.full, flags.builds, flags.backend, flags.threads, flags.seconds, flags.dims});
     require_consent(chosen, flags);
-    std::error_code ignored;
-    require(!fs::equivalent(flags.files[0], flags.output, ignored),
-            "{}: is the study itself; choose another name for the profile", flags.output);
+    require_not_an_input(flags.output, flags.files);
     choose_output(chosen.request, flags, "study-" + chosen.name);
     return record_and_report(chosen.request, flags);
 }
@@ -170,31 +147,44 @@ int demo(const Flags& flags) {
     return view({.files = {outcome.path.string()}});
 }
 
-int compare(const Flags& flags) {
-    for (const std::string& path : all_files(flags)) {
-        std::error_code ignored;
-        require(!fs::equivalent(path, flags.output, ignored),
-                "{}: is the profile itself; choose another name for the report", path);
+int bisect(const Flags& flags) {
+    profiler::BisectRequest request{
+        request_of(flags), flags.good, flags.bad, flags.command,
+        profiler::parse_allowance(flags.slower, "--slower").value_or(0)};
+    require(request.slower > 0 && request.slower < 1,
+            "--slower {} is not valid; give a share above 0% and below 100%", flags.slower);
+    request.recording.experiments[0].seconds = flags.seconds.value_or(profiler::kStepSeconds);
+    request.recording.tolerance = std::min(request.recording.tolerance, request.slower / 2);
+    if (!flags.output.empty()) {
+        const OutputFile rehearsal(flags.output, flags.force);
     }
-    const std::vector<profiler::OpenProfile> files = open_sides(flags);
-    const profiler::Report report = profiler::make_report(files, choice_of(flags));
-    require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
-    const profiler::GateResult gates = profiler::check_gates(
-        report,
-        {.slower = profiler::parse_allowance(flags.fail_slower, "--fail-slower"),
-         .p99 = profiler::parse_allowance(flags.fail_p99, "--fail-p99"),
-         .cold_start = profiler::parse_allowance(flags.fail_cold_start, "--fail-cold-start"),
-         .memory = profiler::parse_allowance(flags.fail_memory, "--fail-memory"),
-         .sqnr_db = flags.fail_sqnr});
-    const std::string text = formatted(report, files, flags);
-    if (flags.output.empty()) {
-        print_result(text);
-    } else {
-        write_file(flags.output, text, flags.force);
+    const profiler::BisectResult result = [&] {
+        const InterruptGuard guard;
+        ProgressBar bar;
+        return profiler::bisect(request, InterruptGuard::flag(),
+                                [&](const profiler::Progress& progress) { bar.show(progress); });
+    }();
+    print_result(flags.format == "json" ? profiler::bisect_json(result)
+                                        : profiler::bisect_text(result, flags.rows));
+    using Kind = profiler::Slowdown::Kind;
+    const profiler::Slowdown* found = result.first(Kind::Regression);
+    if (found = found != nullptr ? found : result.first(Kind::Spread); found != nullptr) {
+        const fs::path profile = result.profile_of(found->step);
+        if (!flags.output.empty()) {
+            write_file(flags.output, read_file(profile), flags.force);
+        }
+        std::cerr << "Saved " << printable(flags.output.empty() ? profile.string() : flags.output)
+                  << '\n';
     }
-    print_warnings(report.failures);
-    print_warnings(report.warnings);
-    return status_of(gates);
+    return found == nullptr && result.first(Kind::Undecided) != nullptr ? kGateUndecided : kDone;
+}
+
+int agent(const Flags& flags) {
+    if (flags.files.empty()) {
+        profiler::serve_connection();
+        return kDone;
+    }
+    return profiler::JobFolder(flags.files[0]).run() ? kDone : kRunFailed;
 }
 
 }  // namespace opscope::cli
