@@ -31,7 +31,7 @@ def is_change(verdict: str | None) -> bool:
 
 def same(recordings: int) -> None:
     results = [
-        recorded("mlp", [opscope.Build(), opscope.Build()], 2) for _ in range(recordings or 40)
+        recorded("mlp", [opscope.Build(), opscope.Build()], 6) for _ in range(recordings or 40)
     ]
     totals = sum(is_change(result.total.verdict) for result in results)
     missed = sum(not (r.total.low or 1) <= 1 <= (r.total.high or 1) for r in results)
@@ -42,7 +42,7 @@ def same(recordings: int) -> None:
 
 def planted(recordings: int) -> None:
     builds = [opscope.Build(), opscope.Build(args={"change": "copy"})]
-    results = [recorded("mlp", builds, 2) for _ in range(recordings or 10)]
+    results = [recorded("mlp", builds, 6) for _ in range(recordings or 10)]
     told = [
         [(row.module, row.type) for row in r.operators if row.verdict in ("added", "slower")]
         for r in results
@@ -60,7 +60,7 @@ def attention(_: int) -> None:
 
 
 def compiled(_: int) -> None:
-    result = recorded("bert", [opscope.Build(), opscope.Build(compile=True)], 8)
+    result = recorded("bert", [opscope.Build(), opscope.Build(compile=True)], 5)
     print(f"Compiled against eager: {result.total}")
     print(f"  compiling took {result.builds[1]['figures']['compile_ns'] / 1e9:.1f} s")
     for side in ("baseline_ms", "candidate_ms"):
@@ -83,7 +83,7 @@ def timer(recordings: int) -> None:
         ratios = []
         for _ in range(recordings or 3):
             before = theirs.blocked_autorange(min_run_time=1).median
-            build: dict[str, Any] = recorded(function, [opscope.Build()], 3).builds[0]
+            build: dict[str, Any] = recorded(function, [opscope.Build()], 10).builds[0]
             after = theirs.blocked_autorange(min_run_time=1).median
             ratios.append(build["latency_ms"]["typical"] / (500 * (before + after)))
         ratio, hook_ns = statistics.median(ratios), build["figures"]["hook_ns"]

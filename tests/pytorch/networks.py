@@ -50,13 +50,14 @@ def convolutional() -> Made:
 
 
 def bert(attention: str = "sdpa") -> Made:
+    """BERT-tiny, on 512 tokens."""
     import transformers
 
     settings = transformers.BertConfig(
-        hidden_size=256,
-        num_hidden_layers=4,
-        num_attention_heads=4,
-        intermediate_size=1024,
+        hidden_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=512,
         attn_implementation=attention,
     )
     return transformers.BertModel(settings), {"input_ids": torch.randint(1000, 30000, (1, 512))}

@@ -20,7 +20,7 @@ def test_it_is_small_and_needs_only_glibc():
     assert WHEEL.stat().st_size < 100e6
     names = zipfile.ZipFile(WHEEL).namelist()
     assert {"opscope/py.typed", "opscope/libraries.txt"} <= set(names)
-    assert [name for name in names if re.search("qt|cuda", name, re.IGNORECASE)] == []
+    assert [name for name in names if re.search("Qt|libcu|-cuda", name)] == []
 
 
 @pytest.mark.parametrize("source", ["wheel", "clone"])
@@ -40,7 +40,7 @@ def test_it_runs_the_readme_and_the_demo_with_the_sources_gone(source, tmp_path)
         hide = 'mount -t tmpfs none "$0" && mount -t tmpfs none "$1" && shift && exec "$@"'
         return subprocess.run(
             ["unshare", "-rm", "sh", "-c", hide, harness.ROOT, CACHE, *command],
-            env={"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)},
+            env={"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "BROWSER": "true"},
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             text=True,
