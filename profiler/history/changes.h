@@ -60,7 +60,7 @@ public:
         size_t size = 0;
         std::vector<double> information;  ///< size × size
         std::vector<double> score;
-        double unit = 1;  ///< of the values, which are scaled to keep the sums small
+        double unit = 1;               ///< of the values, which are scaled to keep the sums small
         double least_information = 0;  ///< anything less is rounding
     };
 

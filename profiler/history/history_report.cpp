@@ -56,11 +56,12 @@ OrderedJson series_json(const Trend& trend) {
              {"label", text_or_null(point.entry->label)},
              {"added", point.entry->added},
              {"machine", point.measurement->machine},
-             {"against", series.is_paired ? OrderedJson(is_pinned ? "reference" : "parent")
-                                          : OrderedJson()},
+             {"against",
+              series.is_paired ? OrderedJson(is_pinned ? "reference" : "parent") : OrderedJson()},
              {"trials", point.measurement->trials},
              {"ms", time.candidate},
-             {"ratio", time.baseline ? OrderedJson(time.candidate / *time.baseline) : OrderedJson()},
+             {"ratio",
+              time.baseline ? OrderedJson(time.candidate / *time.baseline) : OrderedJson()},
              {"has_profile", point.entry->has_profile}});
     }
     OrderedJson courses = OrderedJson::array();
@@ -74,9 +75,12 @@ OrderedJson series_json(const Trend& trend) {
                            {"name", text_or_null(course.name)},
                            {"levels", levels}});
     }
-    return {{"title", series.title},          {"paired", series.is_paired},
-            {"machines", series.machines},    {"missing_links", series.missing_links},
-            {"notes", series_notes(series)},  {"points", points},
+    return {{"title", series.title},
+            {"paired", series.is_paired},
+            {"machines", series.machines},
+            {"missing_links", series.missing_links},
+            {"notes", series_notes(series)},
+            {"points", points},
             {"courses", courses}};
 }
 

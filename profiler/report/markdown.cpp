@@ -54,7 +54,9 @@ std::string markdown_table(const WordTable& table) {
         const bool header = text.empty();
         for (size_t i = 0; i < table.alignment.size(); ++i) {
             const std::string& cell = row[i];
-            text += "| " + (table.alignment[i] == 'n' && !header ? code(cell) : markdown_prose(cell)) + " ";
+            text += "| " +
+                    (table.alignment[i] == 'n' && !header ? code(cell) : markdown_prose(cell)) +
+                    " ";
         }
         text += "|\n";
         for (const char alignment : header ? table.alignment : "") {

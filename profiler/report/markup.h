@@ -15,7 +15,8 @@ inline std::string markup_text(std::string_view text) {
         if (std::u32string_view(U"<>&\"'").find(letter) != std::u32string_view::npos) {
             escaped += from_utf8("&#" + std::to_string(letter) + ";");
         } else {
-            const bool is_allowed = (letter < 0xD800 || letter >= 0xE000) && (letter | 1U) != 0xFFFF;
+            const bool is_allowed =
+                (letter < 0xD800 || letter >= 0xE000) && (letter | 1U) != 0xFFFF;
             escaped += is_allowed ? letter : U'\uFFFD';
         }
     }

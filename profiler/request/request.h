@@ -45,8 +45,8 @@ struct RecordRequest {
     std::string study;  ///< the outline of a study's tables, which is saved with the profile
     bool latency_only = false;  ///< whether to leave out operators and accuracy
     bool stops_early = true;    ///< whether a pair that is decided gets no more trials
-    std::string commit;  ///< of the user's project, which is saved with the profile
-    std::string label;   ///< likewise
+    std::string commit;         ///< of the user's project, which is saved with the profile
+    std::string label;          ///< likewise
     fs::path output;
     bool force = false;
     bool resume = false;  ///< whether to go on with the output, if this request began it

@@ -32,8 +32,8 @@ struct MeasuredBuild {
 struct Measurement {
     int case_id = 0;
     std::string model;
-    std::string inputs;   ///< in words, with the case's label and training
-    std::string variant;  ///< what tells it from the other builds of its case, and of other jobs
+    std::string inputs;      ///< in words, with the case's label and training
+    std::string variant;     ///< what tells it from the other builds of its case, and of other jobs
     MeasuredBuild baseline;  ///< without a name if the times are unpaired
     MeasuredBuild candidate;
     std::string machine;  ///< in words

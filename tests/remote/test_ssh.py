@@ -47,6 +47,8 @@ def test_a_recording_comes_back_as_if_it_were_made_here(host, desk):
 
     there, here = (harness.report(desk / f"{name}.opscope") for name in (ODD, "here"))
     assert there["complete"]
+    for case in there["cases"] + here["cases"]:
+        del case["disturbed_share"]  # which is measured
     assert there["cases"] == here["cases"]
     assert there["recordings"][0] | {"started": 0} == here["recordings"][0] | {"started": 0}
     for field, part in (("model_hash", "builds"), ("outputs", "comparisons")):
