@@ -34,12 +34,17 @@ std::string commit_meant(const std::vector<storage::HistoryEntry>& entries, cons
     return fitting[0];
 }
 
-std::string history_format(const Flags& flags) {
-    const std::string ending = to_lower(fs::path(flags.output).extension().string());
-    if (!flags.history_format.empty() || ending.empty()) {
-        return flags.history_format;
+std::string history_in_form(const profiler::HistoryReport& report, const Flags& flags) {
+    const std::string form = flags.history_format.empty()
+                                 ? to_lower(fs::path(flags.output).extension().string())
+                                 : "." + flags.history_format;
+    if (form == ".html" || form == ".htm") {
+        return profiler::history_html(report);
     }
-    return ending == ".md" ? "markdown" : ending.substr(1);
+    if (form == ".markdown" || form == ".md") {
+        return profiler::history_markdown(report);
+    }
+    return form == ".json" ? profiler::history_json(report) : profiler::history_text(report);
 }
 
 }  // namespace
@@ -74,11 +79,7 @@ int history_show(const Flags& flags) {
     choice.last = flags.last.value_or(choice.last);
     const profiler::HistoryReport report =
         profiler::analyze_history(storage::read_history(flags.store), choice);
-    const std::string format = history_format(flags);
-    const std::string text = format == "html"       ? profiler::history_html(report)
-                             : format == "json"     ? profiler::history_json(report)
-                             : format == "markdown" ? profiler::history_markdown(report)
-                                                    : profiler::history_text(report);
+    const std::string text = history_in_form(report, flags);
     flags.output.empty() ? print_result(text) : write_file(flags.output, text, flags.force);
     if (!profiler::has_recent_regression(report, flags.fail_recent)) {
         return kDone;

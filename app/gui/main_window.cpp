@@ -314,7 +314,8 @@ void MainWindow::show_files() {
         names << QFileInfo(path).fileName();
     }
     setWindowTitle(names.isEmpty() ? "Opscope" : names.join(", ") + " — Opscope");
-    pages_->setCurrentIndex(has_profile ? 1 : has_history ? 2 : 0);
+    const int without_profile = has_history ? 2 : 0;
+    pages_->setCurrentIndex(has_profile ? 1 : without_profile);
     back_->setVisible(has_history);
     history_action_->setEnabled(has_history);
     for (QAction* action : profile_actions_) {

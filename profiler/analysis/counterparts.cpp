@@ -22,10 +22,9 @@ CaseKey key_of(const Case& model_case, PairingRule rule) {
     const std::string& model = model_case.model;
     const std::string& hash = model_case.builds.front().model_hash;
     const bool is_nameless = rule.naming == Naming::None && !hash.empty();
-    CaseKey key{is_nameless                       ? ""
-                : rule.naming == Naming::BaseName ? model.substr(model.rfind('/') + 1)
-                                                  : model,
-                rule.by_content ? hash : "", model_case.label, model_case.train ? "training" : ""};
+    const size_t start = rule.naming == Naming::BaseName ? model.rfind('/') + 1 : 0;
+    CaseKey key{is_nameless ? "" : model.substr(start), rule.by_content ? hash : "",
+                model_case.label, model_case.train ? "training" : ""};
     for (const storage::TensorInfo& input : model_case.inputs) {
         key.insert(key.end(), {input.name, input.dtype, shape_text(input.shape)});
     }

@@ -299,11 +299,10 @@ private:
 }  // namespace
 
 fs::path BisectResult::profile_of(const BisectStep& step) const {
-    const std::string between = step.confirms ? "confirm-"
-                                : step.middle ? fmt::format("{}-", *step.middle)
-                                              : "";
+    const std::string between = step.middle ? fmt::format("{}-", *step.middle) : "";
     return folder / "steps" /
-           fmt::format("{}-{}{}.{}.opscope", step.before, between, step.after, step.attempt + 1);
+           fmt::format("{}-{}{}{}.{}.opscope", step.before, between, step.after,
+                       step.confirms ? "-final" : "", step.attempt + 1);
 }
 
 const Slowdown* BisectResult::first(Slowdown::Kind kind) const {

@@ -43,9 +43,8 @@ std::string slowdown_sentence(const BisectResult& result, const Slowdown& found)
                            before.name, after.name, change_words(found.change),
                            100 * result.slower);
     }
-    const char* lead = found.kind == Kind::Smaller                ? "Below the threshold"
-                       : &found == result.first(Kind::Regression) ? "First slower"
-                                                                  : "Also slower";
+    const char* rank = &found == result.first(Kind::Regression) ? "First slower" : "Also slower";
+    const char* lead = found.kind == Kind::Smaller ? "Below the threshold" : rank;
     std::string text = fmt::format("{}: {} is {} against {}.", lead, revision_words(after),
                                    change_words(found.change), before.name);
     if (const auto others = unmeasured_in(result, found, &Revision::name); !others.empty()) {

@@ -37,8 +37,8 @@ constexpr double kPlotTop = 28;
 constexpr double kPlotBottom = 176;
 constexpr size_t kMostOperatorPlots = 12;
 
-const char* tone_of(const Finding& finding) {
-    return finding.is_worse ? "slower" : finding.quantity == Quantity::Operator ? "same" : "faster";
+std::string_view tone_of(const Finding& finding) {
+    return name_of(finding.verdict());
 }
 
 class CoursePicture {
@@ -82,7 +82,10 @@ private:
         std::string text;
         const double power = std::pow(10, std::floor(std::log10(high_ - low_)));
         const double powers = (high_ - low_) / power;
-        const double step = power * (powers < 1.5 ? 0.2 : powers < 3 ? 0.5 : powers < 7 ? 1 : 2);
+        double step = 2 * power;
+        for (const double factor : {1.0, 0.5, 0.2}) {
+            step = powers < 7 * factor ? factor * power : step;
+        }
         for (int i = 0; (std::ceil(low_ / step) + i) * step <= high_; ++i) {
             const double value = (std::ceil(low_ / step) + i) * step;
             text +=

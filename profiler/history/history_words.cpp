@@ -39,10 +39,9 @@ double hundredfold(double value) {
 std::string moved_words(const std::string& name, double before_ms, double change_ms) {
     const double ratio = (before_ms + change_ms) / before_ms;
     constexpr double kNothingLeft = 0.02;
+    const std::string factor = ratio < kNothingLeft ? "removed" : fmt::format("{:.2f}×", ratio);
     return fmt::format("{} ({}, {})", shortened(name), time_change_words(change_ms),
-                       !(before_ms > 0)       ? "added"
-                       : ratio < kNothingLeft ? "removed"
-                                              : fmt::format("{:.2f}×", ratio));
+                       before_ms > 0 ? factor : "added");
 }
 
 }  // namespace
@@ -98,11 +97,10 @@ std::vector<std::string> series_notes(const Series& series) {
     }
     const auto pinned = static_cast<size_t>(std::ranges::count_if(
         series.points, [](const HistoryPoint& point) { return point.anchor >= 0; }));
+    const char* others =
+        pinned == series.points.size() ? "a pinned reference" : "its parent or a pinned reference";
     std::vector<std::string> notes{
-        fmt::format("{}, each paired with {}, on {}.", commits,
-                    pinned == 0                      ? "its parent"
-                    : pinned == series.points.size() ? "a pinned reference"
-                                                     : "its parent or a pinned reference",
+        fmt::format("{}, each paired with {}, on {}.", commits, pinned == 0 ? "its parent" : others,
                     series.machines.size() == 1 ? series.machines[0]
                                                 : several(series.machines.size(), "machine"))};
     if (series.missing_links > 0) {

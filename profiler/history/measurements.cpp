@@ -44,6 +44,7 @@ Reading time_alone(const Build& build, const Measure& measure) {
 std::vector<Reading> other_readings(const Build& build) {
     std::vector<Reading> readings;
     std::vector<double> peaks;
+    peaks.reserve(build.trials.size());
     for (const storage::Trial& trial : build.trials) {
         peaks.push_back(static_cast<double>(trial.peak_bytes));
     }
@@ -228,8 +229,8 @@ std::optional<storage::Measurement> measure_builds(const storage::Profile& profi
     }
     measurement.variant = options_words(shared);
     const Reading& time = measurement.readings[0];
-    if (measurement.trials < (is_imported(candidate) ? 1 : kLeastTrials) ||
-        !(time.candidate > 0 && time.baseline.value_or(1) > 0)) {
+    const bool has_time = time.candidate > 0 && time.baseline.value_or(1) > 0;
+    if (measurement.trials < (is_imported(candidate) ? 1 : kLeastTrials) || !has_time) {
         warnings.push_back(
             fmt::format("build '{}' of {} is left out: it has {} trials, and a history takes {}",
                         candidate.name, case_words(model_case), measurement.trials, kLeastTrials));

@@ -144,6 +144,7 @@ std::string series_title(const HistoryPoint& last) {
 // series.
 void add_entry(std::vector<Series>& all, const HistoryEntry& entry) {
     std::vector<const Measurement*> waiting;
+    waiting.reserve(entry.measurements.size());
     for (const Measurement& next : entry.measurements) {
         waiting.push_back(&next);
     }

@@ -116,6 +116,7 @@ private:
         }
         // 60 dB, or 1 dB more than a quantized build's usual distance from its reference.
         std::vector<double> distances;
+        distances.reserve(track.readings.size());
         for (const Reading* reading : track.readings) {
             distances.push_back(reading == nullptr ? 0 : reading->candidate);
         }
@@ -191,10 +192,10 @@ private:
             }
             if (point.anchor >= 0 && !of_anchors.contains(point.anchor)) {
                 const int commit = trend_.series.anchors[point.anchor].commit;
-                of_anchors[point.anchor] = commit >= 0 ? of_commits[commit]
-                                           : point.commit > 1 && trend_.series.is_paired
-                                               ? of_commits[point.base] - value->first
-                                               : 0;
+                // One that comes later and is no commit goes on from where the course stands.
+                const bool joins = point.commit > 1 && trend_.series.is_paired;
+                const double unknown = joins ? of_commits[point.base] - value->first : 0;
+                of_anchors[point.anchor] = commit >= 0 ? of_commits[commit] : unknown;
             }
             of_commits[point.commit] = value->first + (point.anchor < 0 ? of_commits[point.base]
                                                                         : of_anchors[point.anchor]);
@@ -210,11 +211,12 @@ private:
         const bool has_own_baseline = points()[first].anchor < 0 || first == 0;
         const size_t source = has_own_baseline ? first : first - 1;
         const Reading* reading = track.readings[source];
-        const double before = reading == nullptr ? 0
-                              : has_own_baseline ? reading->baseline.value_or(0)
-                                                 : reading->candidate;
-        const Reading* any = *std::find_if(track.readings.rbegin(), track.readings.rend(),
-                                           [](const Reading* other) { return other != nullptr; });
+        double before = 0;
+        if (reading != nullptr) {
+            before = has_own_baseline ? reading->baseline.value_or(0) : reading->candidate;
+        }
+        const Reading* any = *std::ranges::find_if(
+            track.readings, [](const Reading* other) { return other != nullptr; });
         return {track.name, any->type, change.size, before / run_ms(source) * run_ms(first),
                 change.size * run_ms(first)};
     }

@@ -5,6 +5,7 @@
 
 #include "profiler/history/changes.h"
 #include "profiler/history/series.h"
+#include "profiler/statistics/statistics.h"
 
 namespace opscope::profiler {
 
@@ -46,6 +47,12 @@ struct Finding {
     Change change;  ///< in the units of its `Course`
     bool is_worse = false;
     std::vector<OperatorChange> operators;  ///< the largest first
+
+    /// For its colour. Operators that only trade time are neither worse nor better.
+    [[nodiscard]] Verdict verdict() const {
+        const Verdict otherwise = quantity == Quantity::Operator ? Verdict::Same : Verdict::Faster;
+        return is_worse ? Verdict::Slower : otherwise;
+    }
 };
 
 struct Trend {

@@ -104,7 +104,7 @@ std::optional<std::string> SshConnection::reach_agent() {
                                 errors_.emplace().descriptor()});
     }
     size_t shown = 0;
-    for (int waits = 1; !*cancel_; ++waits)
+    for (int waits = 1; !*cancel_; ++waits) {
         try {
             const std::string line = link_->line_within(250).value_or("");
             if (line == kAgentGreeting) {
@@ -126,6 +126,7 @@ std::optional<std::string> SshConnection::reach_agent() {
                     : fmt::format("the Opscope on {} does not start{}; --package sends another",
                                   place_->host, complaint()));
         }
+    }
     throw Stopped();
 }
 

@@ -1,6 +1,7 @@
 // What the gates found, check by check.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -11,9 +12,7 @@ namespace opscope::profiler {
 enum class GateStatus : uint8_t { Passed, Undecided, Failed };
 
 inline const char* name_of(GateStatus status) {
-    return status == GateStatus::Passed   ? "passed"
-           : status == GateStatus::Failed ? "failed"
-                                          : "undecided";
+    return std::array{"passed", "undecided", "failed"}[static_cast<size_t>(status)];
 }
 
 /// One gate on one pair of builds, in words.

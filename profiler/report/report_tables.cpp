@@ -150,15 +150,14 @@ OperatorRow other_rows(std::span<const OperatorRow> rows) {
 }
 
 std::string gates_sentence(const GateResult& gates) {
-    return gates.status == GateStatus::Passed   ? "The gates passed."
-           : gates.status == GateStatus::Failed ? "A gate failed."
-                                                : "A gate is undecided, and none failed.";
+    return std::array{"The gates passed.", "A gate is undecided, and none failed.",
+                      "A gate failed."}[static_cast<size_t>(gates.status)];
 }
 
 WordTable gates_table(const GateResult& gates, size_t most) {
     std::vector<GateCheck> checks = gates.checks;
     std::ranges::stable_sort(checks, std::greater{}, &GateCheck::status);
-    WordTable table{{{"gate", "threshold", "result", "measured", "of"}}, "lllll"};
+    WordTable table{{{"Gate", "Threshold", "Result", "Measured", "Of"}}, "lllll"};
     for (const GateCheck& check : std::span(checks).first(std::min(most, checks.size()))) {
         table.rows.push_back(
             {check.gate, check.threshold, name_of(check.status), check.figure,

@@ -60,8 +60,7 @@ auto naming_failures(const fs::path& path, const Work& work) try {
         case SQLITE_IOERR:
             throw std::runtime_error(
                 fmt::format("{}: {}; the history is as it was", path.string(), error.what()));
-        default:
-            reject("{}: is truncated or damaged ({})", path.string(), error.what());
+        default: reject("{}: is truncated or damaged ({})", path.string(), error.what());
     }
 }
 
@@ -79,9 +78,10 @@ bool has_history_tables(Database& database, const fs::path& path) {
     require(version <= kHistoryVersion,
             "{}: has format version {}, and this Opscope reads up to {}; upgrade Opscope",
             path.string(), version, kHistoryVersion);
-    expect(database.execAndGet("SELECT count(*) FROM sqlite_master WHERE type = 'trigger'")
-                   .getInt() == 0,
-           "it has a trigger");
+    expect(
+        database.execAndGet("SELECT count(*) FROM sqlite_master WHERE type = 'trigger'").getInt() ==
+            0,
+        "it has a trigger");
     return true;
 }
 
@@ -104,9 +104,10 @@ void change_history(const fs::path& path, const Work& work) {
         database->exec("PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE");
         if (!has_history_tables(*database, path)) {
             // On its own, so that the file starts with its header however the rest ends.
-            database->exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}"
-                                       "COMMIT; BEGIN IMMEDIATE",
-                                       kHistoryId, kHistoryVersion, kHistorySchema));
+            database->exec(
+                fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}"
+                            "COMMIT; BEGIN IMMEDIATE",
+                            kHistoryId, kHistoryVersion, kHistorySchema));
         }
         work(*database);
         database->exec("COMMIT");
@@ -211,8 +212,8 @@ void add_to_history(const fs::path& path, const HistoryEntry& entry, const fs::p
             SQLite::Statement keep(database, "INSERT INTO profile VALUES(?, ?, ?)");
             keep.bind(1, id);
             keep.bind(2, static_cast<int64_t>(bytes.size()));
-            require(packed.size() < INT32_MAX / 4, "the profile is too large to keep; pass {}",
-                    "--no-profile");
+            require(packed.size() < INT32_MAX / 4,
+                    "the profile is too large to keep; pass --no-profile");
             keep.bindNoCopy(3, packed.data(), static_cast<int>(packed.size()));
             keep.exec();
         }

@@ -78,7 +78,8 @@ TEST(History, NoFindingIsLargerThanAllThatHappened) {
         std::vector<double> levels{0};
         double all = 0;
         while (levels.size() <= 30) {
-            const double step = dice.chance(0.1) ? dice.normal(0.05) : dice.chance(0.7) ? 0.005 : 0;
+            const double creep = dice.chance(0.7) ? 0.005 : 0;
+            const double step = dice.chance(0.1) ? dice.normal(0.05) : creep;
             levels.push_back(levels.back() + step);
             all += std::abs(step);
         }
@@ -133,9 +134,8 @@ TEST(History, FindsWhatTheTotalHides) {
     }
     const HistoryReport report = analyze_history(entries, {});
     std::vector<std::string> lines;
-    for (const Cells& row : findings_table(report.trends.at(0)).rows) {
-        lines.push_back(row[0] + " " + row[2]);
-    }
+    std::ranges::transform(findings_table(report.trends.at(0)).rows, std::back_inserter(lines),
+                           [](const Cells& row) { return row[0] + " " + row[2]; });
     EXPECT_THAT(lines, ElementsAre("commit of", "c5 peak memory", "c10 operators", "c15 top-1",
                                    "c20 SQNR against f32", "c25 outputs"));
     EXPECT_THAT(culprit_words(report.trends[0].findings[1]),

@@ -26,13 +26,6 @@ using profiler::Finding;
 using profiler::HistoryPoint;
 using profiler::Trend;
 
-profiler::Verdict verdict_of(const Finding& finding) {
-    using profiler::Verdict;
-    return finding.is_worse                                   ? Verdict::Slower
-           : finding.quantity == profiler::Quantity::Operator ? Verdict::Same
-                                                              : Verdict::Faster;
-}
-
 // A row's selection is the place of its finding, which sorting the table does not change.
 TableData findings_data(const Trend& trend) {
     TableData table{{{QObject::tr("Commit"), Column::Kind::Name},
@@ -47,7 +40,7 @@ TableData findings_data(const Trend& trend) {
         table.rows.push_back({{{qs(cells[0]), finding.change.first},
                                {qs(cells[1])},
                                {qs(cells[2])},
-                               {qs(cells[3]), finding.change.size, verdict_of(finding)},
+                               {qs(cells[3]), finding.change.size, finding.verdict()},
                                {qs(cells[4])}},
                               {{i}}});
     }
@@ -85,7 +78,7 @@ void draw_history(QPainter& painter, const QRectF& bounds, Plot& plot, const Tre
     std::vector<QColor> colors(series.commits.size(), theme().muted);
     for (const Finding& finding : trend.findings) {
         if (profiler::concerns(finding, course)) {
-            const QColor color = verdict_color(verdict_of(finding));
+            const QColor color = verdict_color(finding.verdict());
             painter.fillRect(QRectF(frame.at(finding.change.first - 0.5, y.extent.high),
                                     frame.at(finding.change.last + 0.5, y.extent.low)),
                              translucent(color, 0.18));

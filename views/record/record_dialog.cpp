@@ -155,6 +155,9 @@ void RecordDialog::confirm_and_start() {
         return start(std::move(request));
     }
     request.force = true;
+    if (request.resume) {  // the file is its own, or the user has already agreed to replace it
+        return start(std::move(request));
+    }
     ask_whether(this, windowTitle(), tr("%1 exists. Replace it?").arg(qs(request.output.string())),
                 [this, request] { start(request); });
 }
