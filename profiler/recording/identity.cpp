@@ -18,7 +18,7 @@ constexpr const char* kAskedKey = "builds";
 // One hash stays as it is, so that it can be checked against its file.
 std::string hash_of_all(std::vector<std::string> hashes) {
     std::erase(hashes, "");
-    hashes.erase(std::unique(hashes.begin(), hashes.end()), hashes.end());
+    hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
     return hashes.size() > 1 ? text_hash(join(hashes, " ")) : join(hashes, "");
 }
 

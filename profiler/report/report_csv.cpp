@@ -40,11 +40,6 @@ public:
         add_line("total", total,
                  total.candidate_ms ? std::optional(total.change_ms()) : std::nullopt,
                  name_of(total.change.verdict));
-        for (const auto& [kind, change] : {std::pair("mean", comparison.mean),
-                                           {"p99", comparison.p99},
-                                           {"cold_start", comparison.cold_start}}) {
-            add_line(kind, {.change = change}, std::nullopt, name_of(change.verdict));
-        }
         for (const OperatorRow& row : comparison.phases) {
             add_line("phase", row, row.change_ms(), name_of(row.change.verdict));
         }

@@ -31,6 +31,8 @@ class Settings(TypedDict, total=False):
     seconds: float
     threads: int
     tolerance: Share
+    early_stop: bool
+    latency_only: bool
     seed: int
     timeout: float
     output: str | os.PathLike[str]
@@ -53,11 +55,12 @@ def setting_flags(settings: Settings, files: Files, *, has_inputs: bool) -> list
         dim=pairs(settings.get("dims")),
         attr=pairs(settings.get("attributes")),
         tolerance=share_text(settings.get("tolerance")),
+        no_early_stop=not settings.get("early_stop", True),
         train=train is not False,
         **{key: text_of(value) for key, value in training.items()},
         **{
             key: settings.get(key)
-            for key in ("metric", "seconds", "threads", "seed", "timeout", "force")
+            for key in ("metric", "seconds", "threads", "seed", "timeout", "force", "latency_only")
         },
     )
 

@@ -74,7 +74,7 @@ def test_when_every_build_crashes_no_file_is_left(model, tmp_path):
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
 def test_stopping_keeps_the_finished_trials_and_no_worker(how, status, model, tmp_path):
     builds = ["--build", "index=32", "--build", "index=64", "--threads", "1"]
-    endless = ["--seconds", "600", "--tolerance", "0.001%"]
+    endless = ["--seconds", "600", "--no-early-stop"]
     command = [harness.OPSCOPE, "record", model, *builds, *endless, "-o", tmp_path / "p"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as recorder:

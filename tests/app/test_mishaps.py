@@ -15,7 +15,7 @@ from processes import children_of, finished_trials, members_of, wait_until
 
 KILLS = int(os.environ.get("OPSCOPE_KILLS", "6"))
 BUILDS = ("--build", "a:index=32", "--build", "b:index=64", "--threads", "1")
-ENDLESS = ("--seconds", "600", "--tolerance", "0.001%")
+ENDLESS = ("--seconds", "600", "--no-early-stop")
 
 
 @contextlib.contextmanager
@@ -57,7 +57,7 @@ def trials_of(profile):
 def test_a_killed_recorder_keeps_its_trials_and_can_be_resumed(seed, model, tmp_path):
     old, partial = tmp_path / "p", tmp_path / "p.partial"
     old.write_text("precious")
-    flags = ("--seconds", "2", "--tolerance", "0.001%", "--force")
+    flags = ("--seconds", "2", "--no-early-stop", "--force")
     with recording(model, old, *flags) as recorder:
         wait_for_a_random_moment(partial, seed)
         seen = finished_trials(partial)
@@ -88,7 +88,7 @@ def test_a_file_that_was_left_empty_is_begun_again(left, model, tmp_path):
 def test_a_killed_worker_costs_at_most_its_build(seed, model, tmp_path):
     old, partial = tmp_path / "p", tmp_path / "p.partial"
     old.write_text("precious")
-    with recording(model, old, "--seconds", "2", "--tolerance", "0.001%", "--force") as recorder:
+    with recording(model, old, "--seconds", "2", "--no-early-stop", "--force") as recorder:
         wait_for_a_random_moment(partial, seed)
         seen = finished_trials(partial)
         with contextlib.suppress(ProcessLookupError):

@@ -1,6 +1,7 @@
 """Recording with the real engine, and the reports, views and files that come of it."""
 
 import getpass
+import platform
 import socket
 import sqlite3
 import struct
@@ -32,6 +33,8 @@ def test_the_report_has_the_promised_fields(profile):
     result = report(profile)
     assert (result["version"], result["complete"], result["tolerance"]) == (1, True, 0.01)
     assert 0 <= result["cases"][0].pop("disturbed_share") <= 1
+    assert len(result["cases"][0].pop("inputs_hash")) == 32
+    assert result["cases"][0].pop("machine")["architecture"] == platform.machine()
     assert result["cases"] == [
         {
             "id": 1,

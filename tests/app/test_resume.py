@@ -124,7 +124,7 @@ def test_other_external_weights_are_refused(of_a_build, model, tmp_path):
 
 def test_the_weights_cannot_be_the_output(tmp_path):
     split = model_with_a_file_for_each_weight(tmp_path / "split.onnx")
-    assert "is an input" in error_of("record", split, "-o", tmp_path / "w1", "--force")
+    assert "also an input" in error_of("record", split, "-o", tmp_path / "w1", "--force")
 
 
 def save_samples(folder, count):

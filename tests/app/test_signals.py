@@ -16,7 +16,7 @@ import pytest
 from processes import finished_trials, wait_until
 
 ENDLESS = ("--build", "a:index=32", "--build", "b:index=64", "--threads", "1")
-ENDLESS += ("--seconds", "600", "--tolerance", "0.001%")
+ENDLESS += ("--seconds", "600", "--no-early-stop")
 STOPPING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE]
 
 

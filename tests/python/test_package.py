@@ -129,10 +129,11 @@ def test_errors_have_the_commands_message(model, scratch, tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_it_shows_progress_and_leaves_no_process(ending, model, scratch):
     script = f"""if True:
-        import opscope, sys
+        import opscope, signal, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         sys.modules["ipykernel"] = sys
         builds = {{"a": opscope.Build(), "b": opscope.Build(runtime="onnxruntime")}}
-        opscope.record({str(model)!r}, builds, seconds=600, tolerance="0.0001%")"""
+        opscope.record({str(model)!r}, builds, seconds=600, early_stop=False)"""
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as caller:
         shown = b""
         while b"trial" not in shown:

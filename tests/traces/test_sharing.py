@@ -105,7 +105,9 @@ def test_no_name_ends_the_data_of_the_html(tmp_path):
     page = Page(exported(tmp_path, "html", *hostile_traces(tmp_path)).read_text())
     assert page.tags["script"] == 2
     data = json.loads(next(text for text in page.texts if text.startswith('{"')))
-    assert [row["name"] for row in data["cases"][0]["sections"][0]["rows"]] == HOSTILE
+    assert [
+        row["name"] for row in data["cases"][0]["sections"][0]["groupings"]["node"]["rows"]
+    ] == HOSTILE
 
 
 def chrome_events(path):
