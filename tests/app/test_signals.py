@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from processes import finished_trials, wait_until
 
-ENDLESS = ("--build", "a:index=32", "--build", "b:index=64", "--threads", "1")
-ENDLESS += ("--seconds", "600", "--no-early-stop")
+LONG = ("--threads", "1", "--seconds", "600", "--no-early-stop")
+ENDLESS = ("--build", "a:index=32", "--build", "b:index=64", *LONG)
 STOPPING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE]
 
 
@@ -70,7 +70,7 @@ def test_nor_does_a_study_in_the_cache(model, tmp_path):
     old = tmp_path / "opscope/study-s.opscope"
     old.parent.mkdir()
     old.write_text("precious")
-    with started(tmp_path, "study", "s.json", *ENDLESS[-4:]) as recorder:
+    with started(tmp_path, "study", "s.json", *LONG) as recorder:
         wait_until(lambda: finished_trials(f"{old}.partial"))
         recorder.send_signal(signal.SIGINT)
     assert (recorder.returncode, old.read_text()) == (4, "precious")
