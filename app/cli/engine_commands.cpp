@@ -98,7 +98,7 @@ int run_once(engine::Graph graph, const engine::Inputs& inputs, const engine::Op
              const Flags& flags) {
     std::vector<std::string> warnings = inputs.warnings;
     engine::Ranges ranges;
-    if (options.quant != engine::Quantization::None) {
+    if (options.anywhere(engine::needs_calibration)) {
         const auto batches = calibration_batches(graph, inputs.tensors, flags);
         ranges = engine::calibrate(graph, options, batches);
         if (engine::share_a_sample(batches, std::span(&inputs.tensors, 1))) {

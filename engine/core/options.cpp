@@ -69,6 +69,16 @@ void set_kept_nodes(Options& options, std::string_view value) {
 
 constexpr auto kCalibrations = std::to_array<std::string_view>({"minmax", "entropy", "percentile"});
 
+constexpr auto kQuantizations = std::to_array<std::string_view>(
+    {"none", "signed", "shifted", "dynamic", "int8-weights", "int4"});
+
+void set_smoothing(Options& options, std::string_view value) {
+    const double strength = value == "off" ? 0 : parse_number(value).value_or(-1);
+    require(strength >= 0 && strength <= 1,
+            "smooth={} is not valid; give a strength from 0 to 1, such as 0.5, or off", value);
+    options.smooth = static_cast<float>(strength);
+}
+
 Variant variant_named(std::string_view name) {
     return name == "naive" ? Variant::Naive : Variant::Tuned;
 }
@@ -82,12 +92,12 @@ constexpr auto kKeys = std::to_array<OptionKey>({
      [](Options& options, std::string_view value) {
          options.index = value == "32" ? IndexWidth::Bits32 : IndexWidth::Bits64;
      }},
-    {"quant", "none signed shifted",
+    {"quant", "none signed shifted dynamic int8-weights int4",
      [](Options& options, std::string_view value) {
-         if (value != "none") {
-             options.quant = value == "signed" ? Quantization::Signed : Quantization::Shifted;
-         }
+         options.quant = static_cast<Quantization>(std::ranges::find(kQuantizations, value) -
+                                                   kQuantizations.begin());
      }},
+    {"smooth", "", set_smoothing},
     {"calibration", "minmax entropy percentile",
      [](Options& options, std::string_view value) {
          options.calibration = static_cast<Calibration>(std::ranges::find(kCalibrations, value) -
@@ -103,18 +113,16 @@ constexpr auto kKeys = std::to_array<OptionKey>({
      }},
     {"precision", "f32 f16 bf16",
      [](Options& options, std::string_view value) {
-         if (value != "f32") {
-             options.precision = value == "f16" ? DType::F16 : DType::BF16;
-         }
+         const DType narrow = value == "f16" ? DType::F16 : DType::BF16;
+         options.precision = value == "f32" ? DType::F32 : narrow;
      }},
     {"backend", "onednn openblas cuda", set_backend},
     {"tf32", "off on",
      [](Options& options, std::string_view value) { options.tf32 = value == "on"; }},
     {"kernels", "auto own library",
      [](Options& options, std::string_view value) {
-         if (value != "auto") {
-             options.kernels = value == "own" ? Kernels::Own : Kernels::Library;
-         }
+         const Kernels named = value == "own" ? Kernels::Own : Kernels::Library;
+         options.kernels = value == "auto" ? Kernels::Auto : named;
      }},
     {"broadcast", "tuned naive",
      [](Options& options, std::string_view value) { options.broadcast = variant_named(value); }},
@@ -138,6 +146,27 @@ std::span<const OptionKey> option_keys() {
     return kKeys;
 }
 
+void set_option(Options& options, std::string_view name, const std::string& given) {
+    const OptionKey& key = *std::ranges::find(kKeys, name, &OptionKey::name);
+    const std::string value = key.keeps_case ? given : to_lower(given);
+    const std::vector<std::string> choices = split(key.choices, " ");
+    require(key.choices.empty() || std::ranges::count(choices, value) > 0,
+            "{}={} is not valid; choose one of: {}", key.name, given, join(choices, ", "));
+    key.apply(options, value);
+}
+
+bool is_quantized(const Options& options) {
+    return options.quant != Quantization::None;
+}
+
+bool has_static_ranges(const Options& options) {
+    return options.quant == Quantization::Signed || options.quant == Quantization::Shifted;
+}
+
+bool needs_calibration(const Options& options) {
+    return has_static_ranges(options) || options.smooth > 0;
+}
+
 Options parse_options(const OptionMap& values) {
     Options options;
     for (const OptionKey& key : kKeys) {
@@ -145,12 +174,17 @@ Options parse_options(const OptionMap& values) {
         if (given == values.end()) {
             continue;
         }
-        const std::string value = key.keeps_case ? given->second : to_lower(given->second);
-        const std::vector<std::string> choices = split(key.choices, " ");
-        require(key.choices.empty() || std::ranges::count(choices, value) > 0,
-                "{}={} is not valid; choose one of: {}", key.name, given->second,
-                join(choices, ", "));
-        key.apply(options, value);
+        set_option(options, key.name, given->second);
+    }
+    if (const auto rules = values.find(kRulesKey); rules != values.end()) {
+        options.rules = parse_rules(rules->second);
+    }
+    for (const NodeRule& rule : options.rules) {
+        require(options.backend != BackendKind::Cuda ||
+                    (rule.key != "backend" && rule.key != "kernels"),
+                "{}@ chooses among the CPU's kernels, and this build has backend=cuda", rule.key);
+        require(!options.eager || rule.key != "fusion" || rule.value == "off",
+                "fusion=on needs mode=graph, since mode=eager runs one operator at a time");
     }
     require(!options.tf32 || options.backend == BackendKind::Cuda, "tf32=on needs backend=cuda");
     require(!options.eager || !options.fusion || !values.contains("fusion"),
@@ -175,7 +209,7 @@ bool uses_own_kernels(const Options& options) {
 OptionMap describe(const Options& options) {
     OptionMap values{
         {"index", options.index == IndexWidth::Bits32 ? "32" : "64"},
-        {"quant", "none"},
+        {"quant", std::string(kQuantizations[static_cast<size_t>(options.quant)])},
         {"precision", std::string(name_of(options.precision))},
         {"backend", std::string(kBackends[static_cast<size_t>(options.backend)])},
         {"kernels", uses_own_kernels(options) ? "own" : "library"},
@@ -187,8 +221,10 @@ OptionMap describe(const Options& options) {
         {"mode", options.eager ? "eager" : "graph"},
         {"threads", std::to_string(thread_count())},
     };
-    if (options.quant != Quantization::None) {
-        values["quant"] = options.quant == Quantization::Signed ? "signed" : "shifted";
+    if (options.smooth > 0) {
+        values["smooth"] = fmt::format("{}", options.smooth);
+    }
+    if (has_static_ranges(options)) {
         values["weight-bits"] = std::to_string(options.weight_bits);
         values["calibration"] = kCalibrations[static_cast<size_t>(options.calibration)];
         values["scales"] = options.channel_scales ? "channel" : "tensor";

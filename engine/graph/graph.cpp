@@ -1,7 +1,5 @@
 #include "engine/graph/graph.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -36,21 +34,6 @@ std::string Node::label() const {
         return fmt::format("node #{} ({})", sources.front(), type());
     }
     return fmt::format("node '{}' ({})", name, type());
-}
-
-bool is_named_by(std::string_view pattern, std::string_view name, int position) {
-    if (pattern == name || pattern == fmt::format("#{}", position)) {
-        return true;
-    }
-    std::vector<std::string> pieces = split(pattern, "*");
-    if (pieces.size() == 1) {
-        return false;
-    }
-    for (std::string& piece : pieces) {
-        piece = RE2::QuoteMeta(piece);
-    }
-    // As bytes, since a name need not be UTF-8.
-    return RE2::FullMatch(std::string(name), RE2("(?s)" + join(pieces, ".*"), RE2::Latin1));
 }
 
 ValueId Graph::add_value(std::string name, TensorType type) {

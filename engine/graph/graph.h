@@ -181,10 +181,6 @@ struct Graph {
     }
 };
 
-/// Whether a user's word means this node: its name, in which `*` stands for any text, or `#` and
-/// its position, as reports name a node that has no name.
-bool is_named_by(std::string_view pattern, std::string_view name, int position);
-
 /// An input error that already names its node.
 class NodeError : public InputError {
 public:

@@ -43,10 +43,11 @@ public:
 
     [[nodiscard]] const Node& node() const { return *node_; }
     [[nodiscard]] const Attributes& attributes() const { return node_->attributes; }
-    [[nodiscard]] const Options& options() const { return *options_; }
+    /// The node's own.
+    [[nodiscard]] const Options& options() const { return options_->of(node_->sources); }
     /// Where packed weights are shared with other plans. May be null.
     [[nodiscard]] DerivedConstants* derived() const { return derived_; }
-    [[nodiscard]] IndexWidth index() const { return options_->index; }
+    [[nodiscard]] IndexWidth index() const { return options().index; }
     [[nodiscard]] int64_t opset() const { return node_->opset; }
 
     [[nodiscard]] int input_count() const { return static_cast<int>(node_->inputs.size()); }

@@ -14,6 +14,9 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
     Rewriter rewriter(graph, options, derived);
     bool changed = false;
     for (Node& node : graph.nodes) {
+        if (!options.of(node.sources).fusion) {
+            continue;
+        }
         // A fused node takes the place of its last part, and may fuse again from there.
         while (std::ranges::any_of(kRules, [&](auto rule) { return rule(rewriter, node); })) {
             changed = true;

@@ -183,7 +183,7 @@ bool is_plain_product(const Graph& graph, const Node& product) {
 
 bool fuse_attention(Rewriter& rewriter, Node& last) {
     const Graph& graph = rewriter.graph();
-    const Options& options = rewriter.options();
+    const Options& options = rewriter.options().of(last.sources);
     if (last.op != "MatMul" || !uses_own_kernels(options) || options.precision != DType::F32 ||
         !is_plain_product(graph, last)) {
         return false;

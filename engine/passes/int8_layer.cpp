@@ -54,7 +54,7 @@ WeightScale weight_scale(float extent, float bias, float input_scale, int bits) 
 
 }  // namespace
 
-Levels activation_levels(Range range, Quantization mode) {
+Levels activation_levels(const Range& range, Quantization mode) {
     const double low = std::min(range.low, 0.0F);
     const double high = std::max(range.high, 0.0F);
     if (mode == Quantization::Signed) {

@@ -13,7 +13,7 @@ inline constexpr int64_t kHalfOfInt32 = int64_t{1} << 30;
 inline constexpr int64_t kLongestInt8Sum = kHalfOfInt32 / (int64_t{255} * 127);
 
 /// The range is widened to hold zero, so that zero is exact.
-Levels activation_levels(Range range, Quantization mode);
+Levels activation_levels(const Range& range, Quantization mode);
 
 struct Int8Layer {
     Tensor weights;

@@ -21,6 +21,7 @@ bool is_convolution(const Node& node) {
 // Weights that other nodes read too, as in the turns of a loop, stay with kernels that share them.
 own::Method method_of(const Rewriter& rewriter, const Node* node) {
     const bool fits = node != nullptr && is_convolution(*node) &&
+                      uses_own_kernels(rewriter.options().of(node->sources)) &&
                       rewriter.uses(node->inputs[kWeights]) == 1 &&
                       rewriter.graph().type(node->outputs[0]).count() > 0;
     return fits ? own::method_for(problem_of(rewriter, *node)) : own::Method::Library;
@@ -79,8 +80,7 @@ void join_side_by_side(Rewriter& rewriter, Node& last) {
 }  // namespace
 
 void join_layers(Graph& graph, const Options& options, DerivedConstants& derived) {
-    if (!options.fusion || !uses_own_kernels(options) ||
-        std::ranges::none_of(graph.nodes, is_convolution)) {
+    if (!options.anywhere(uses_own_kernels) || std::ranges::none_of(graph.nodes, is_convolution)) {
         return;
     }
     Rewriter rewriter(graph, options, derived);

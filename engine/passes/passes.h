@@ -18,17 +18,26 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived);
 struct Range {
     float low = 0;
     float high = 0;
+    /// For each position along the last axis, where a layer with `smooth` reads the tensor.
+    std::vector<float> lows;
+    std::vector<float> highs;
 };
 
 /// By tensor name. A tensor that held a value that is not finite has no entry.
 using Ranges = std::map<std::string, Range>;
 
-/// Puts Dense nodes, and convolutions with constant weights, on int8, unless `options.keep_f32`
-/// names one of their `sources`. `options.weight_bits` is 7 or 8.
-void quantize(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
-              std::span<const SourceNode> sources);
+/// An attribute of the layers that `quant` has changed without calibration.
+inline constexpr const char* kQuantizedByBuild = "quantized_by_build";
 
-/// Gives the f32 products and convolutions operands of the type `options.precision`.
+/// 7 or 8. `auto` takes 7 where the back end's int8 product would saturate.
+int weight_bits_of(const Options& options);
+
+/// Puts Dense nodes, and convolutions with constant weights, on int8, where their options say
+/// `quant=signed` or `shifted`.
+void quantize(Graph& graph, const Options& options, const Ranges& ranges,
+              DerivedConstants& derived);
+
+/// Gives the f32 products and convolutions operands of the type that their `precision` names.
 void narrow_products(Graph& graph, const Options& options, DerivedConstants& derived);
 
 /// Keeps images channels-last between the operators that like them so, and adds the conversions.

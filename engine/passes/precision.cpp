@@ -18,44 +18,50 @@ public:
         static const std::set<std::string> products{kDense, "Gemm",     "MatMul",
                                                     "Conv", kFusedConv, kMatMulTransposed};
         for (Node& node : graph_->nodes) {
+            const Options& options = options_->of(node.sources);
             // The product of an AffineGrid makes coordinates, which 16 bits would move by pixels.
-            if (products.contains(node.op) && node.type() != "AffineGrid" &&
+            if (options.precision != DType::F32 && products.contains(node.op) &&
+                node.type() != "AffineGrid" &&
                 graph_->type(node.inputs[kData]).dtype == DType::F32) {
-                node.inputs[kData] = narrowed(node.inputs[kData], node);
-                node.inputs[kWeights] = narrowed(node.inputs[kWeights], node);
+                node.inputs[kData] = narrowed(node.inputs[kData], node, options.precision);
+                node.inputs[kWeights] = narrowed(node.inputs[kWeights], node, options.precision);
+                warn_if_emulated(options);
             }
             nodes_.push_back(std::move(node));
         }
         graph_->nodes = std::move(nodes_);
         prune(*graph_);
-        if (!narrowed_.empty() && options_->backend != BackendKind::Cuda &&
-            !backend_of(options_->backend).has_type(options_->precision)) {
+    }
+
+private:
+    void warn_if_emulated(const Options& options) {
+        if (options.backend != BackendKind::Cuda &&
+            !backend_of(options.backend).has_type(options.precision)) {
             graph_->warn(fmt::format(
                 "precision={} is emulated in every product and convolution, since the back end has "
                 "no such arithmetic on this processor: operands are rounded and then multiplied in "
                 "f32, so the accuracy holds for real hardware and the time does not",
-                name_of(options_->precision)));
+                name_of(options.precision)));
         }
     }
 
-private:
     // Readers of one tensor share one Cast node, which counts with the first of them.
-    ValueId narrowed(ValueId id, const Node& reader) {
-        const auto [entry, is_new] = narrowed_.try_emplace(id);
-        const std::string name =
-            fmt::format("{}:{}", graph_->values[id].name, name_of(options_->precision));
+    ValueId narrowed(ValueId id, const Node& reader, DType type) {
+        const auto [entry, is_new] = narrowed_.try_emplace({id, type});
+        const std::string name = fmt::format("{}:{}", graph_->values[id].name, name_of(type));
         if (is_new && graph_->is_constant(id)) {
             const Tensor wide = graph_->values[id].constant;
-            const auto narrow = [&] { return std::vector{cast(wide, options_->precision)}; };
-            entry->second =
-                graph_->add_constant(name, derived_->get(reader, "narrow", {wide}, narrow)[0]);
+            const auto narrow = [&] { return std::vector{cast(wide, type)}; };
+            entry->second = graph_->add_constant(
+                name,
+                derived_->get(reader, fmt::format("narrow {}", name_of(type)), {wide}, narrow)[0]);
         } else if (is_new) {
-            entry->second = graph_->add_value(name, {options_->precision, graph_->type(id).shape});
+            entry->second = graph_->add_value(name, {type, graph_->type(id).shape});
             nodes_.push_back({.op = "Cast",
                               .name = reader.name,
                               .inputs = {id},
                               .outputs = {entry->second},
-                              .attributes = {{{"to", code_of(options_->precision)}}},
+                              .attributes = {{{"to", code_of(type)}}},
                               .sources = reader.sources,
                               .conversion = true});
         }
@@ -70,7 +76,7 @@ private:
     DerivedConstants* derived_;
     std::vector<int> uses_;
     std::vector<Node> nodes_;
-    std::map<ValueId, ValueId> narrowed_;
+    std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };
 
 }  // namespace

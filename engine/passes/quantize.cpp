@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/core/conversion.h"
+#include "engine/cpu/backend.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/int8_layer.h"
@@ -57,6 +58,12 @@ std::vector<Tensor> integer_parts(const Node& layer, const Tensor& stored, const
             Tensor::scalar(made->rescaled ? 1 : 0), Tensor::scalar(made->long_sums ? 1 : 0)};
 }
 
+bool saturates(const Options& options) {
+    return options.backend != BackendKind::Cuda &&
+           integer_product_saturates(
+               options.backend, options.quant == Quantization::Shifted ? DType::U8 : DType::I8);
+}
+
 bool is_quantizable(const Graph& graph, const Node& node) {
     const bool is_conv = node.op == "Conv" || node.op == kFusedConv;
     return node.op == kDense ||
@@ -66,17 +73,19 @@ bool is_quantizable(const Graph& graph, const Node& node) {
 
 class Quantizer {
 public:
-    Quantizer(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
-              std::span<const SourceNode> sources)
+    Quantizer(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived)
         : graph_(&graph),
           options_(&options),
           ranges_(&ranges),
           derived_(&derived),
-          sources_(sources),
           uses_(count_uses(graph)) {}
 
     void run() {
         for (Node& node : graph_->nodes) {
+            if (!has_static_ranges(options_->of(node.sources))) {
+                nodes_.push_back(std::move(node));
+                continue;
+            }
             if (is_quantizable(*graph_, node)) {
                 convert(node);
             } else if ((node.op == "MatMul" || node.op == "Gemm") &&
@@ -101,17 +110,14 @@ public:
     }
 
 private:
-    [[nodiscard]] bool is_kept(const Node& node) const {
-        return std::ranges::any_of(node.sources, [&](int source) {
-            return std::ranges::any_of(options_->keep_f32, [&](const std::string& pattern) {
-                return is_named_by(pattern, sources_[source].name, source);
-            });
-        });
-    }
-
     void convert(Node& node) {
-        if (is_kept(node)) {
-            return;
+        Options options = options_->of(node.sources);
+        options.weight_bits = weight_bits_of(options);
+        if (options.weight_bits == 8 && saturates(options)) {
+            graph_->warn(
+                "this processor's int8 product can saturate with weight-bits=8; weight-bits=auto "
+                "is "
+                "exact");
         }
         const auto range = ranges_->find(graph_->values[node.inputs[kData]].name);
         const Value stored = graph_->values[node.inputs[kWeights]];
@@ -124,13 +130,16 @@ private:
         Levels input;
         std::vector<Tensor> parts;
         if (range != ranges_->end()) {
-            input = activation_levels(range->second, options_->quant);
+            input = activation_levels(range->second, options.quant);
             const Tensor bias = node.input(kBias) == kAbsent
                                     ? Tensor()
                                     : graph_->values[node.inputs[kBias]].constant;
             parts = derived_->get(
-                node, fmt::format("int8 {} {}", input.scale, input.shift), {stored.constant, bias},
-                [&] { return integer_parts(node, stored.constant, bias, input, *options_); });
+                node,
+                fmt::format("int8 {} {} {} {}", input.scale, input.shift, options.weight_bits,
+                            options.channel_scales),
+                {stored.constant, bias},
+                [&] { return integer_parts(node, stored.constant, bias, input, options); });
         }
         if (parts.empty()) {
             return warn(node,
@@ -148,7 +157,7 @@ private:
         };
         const bool dense = node.op == kDense;
         node.inputs = {
-            quantized_input(node, input),
+            quantized_input(node, input, options.quant),
             add("", parts[kLevels]),
             kAbsent,
             node.input(kResidual),
@@ -165,11 +174,11 @@ private:
     }
 
     // Layers that read one tensor share one Quantize node, which counts with the first of them.
-    ValueId quantized_input(const Node& layer, Levels levels) {
+    ValueId quantized_input(const Node& layer, Levels levels, Quantization mode) {
         const ValueId input = layer.inputs[kData];
-        const auto [entry, is_new] = quantized_.try_emplace(input);
+        const auto [entry, is_new] = quantized_.try_emplace({input, mode});
         if (is_new) {
-            const DType dtype = options_->quant == Quantization::Signed ? DType::I8 : DType::U8;
+            const DType dtype = mode == Quantization::Signed ? DType::I8 : DType::U8;
             entry->second = graph_->add_value(graph_->values[input].name + ":int8",
                                               {dtype, graph_->type(input).shape});
             graph_->values[entry->second].levels = levels;
@@ -194,18 +203,20 @@ private:
     const Options* options_;
     const Ranges* ranges_;
     DerivedConstants* derived_;
-    std::span<const SourceNode> sources_;
     std::vector<int> uses_;
     std::vector<Node> nodes_;
-    std::map<ValueId, ValueId> quantized_;
+    std::map<std::pair<ValueId, Quantization>, ValueId> quantized_;
     std::map<std::string, std::vector<std::string>> concerned_;  // nodes, by the warning
 };
 
 // A layer whose result only other int8 layers read writes their levels itself.
-void keep_levels_between_layers(Graph& graph) {
+void keep_levels_between_layers(Graph& graph, const Options& options) {
     const std::vector<int> uses = count_uses(graph);
     std::map<ValueId, Node*> layers;  // by their results
     for (Node& node : graph.nodes) {
+        if (!options.of(node.sources).fusion) {
+            continue;
+        }
         if (node.attributes.has(kCalibrated)) {
             layers[node.outputs[0]] = &node;
         }
@@ -222,12 +233,17 @@ void keep_levels_between_layers(Graph& graph) {
 
 }  // namespace
 
-void quantize(Graph& graph, const Options& options, const Ranges& ranges, DerivedConstants& derived,
-              std::span<const SourceNode> sources) {
-    Quantizer(graph, options, ranges, derived, sources).run();
-    if (options.fusion) {
-        keep_levels_between_layers(graph);
+int weight_bits_of(const Options& options) {
+    if (options.weight_bits != 0 || !has_static_ranges(options)) {
+        return options.weight_bits;
     }
+    return saturates(options) ? 7 : 8;
+}
+
+void quantize(Graph& graph, const Options& options, const Ranges& ranges,
+              DerivedConstants& derived) {
+    Quantizer(graph, options, ranges, derived).run();
+    keep_levels_between_layers(graph, options);
 }
 
 }  // namespace opscope::engine

@@ -59,7 +59,9 @@ bool Rewriter::replace(const std::vector<Node*>& group, Node replacement) {
             return id != kAbsent && std::ranges::count(replacement.inputs, id) > 0;
         });
     };
-    if (!is_private(group) || std::ranges::any_of(group, is_still_read)) {
+    const auto stays_apart = [&](const Node* node) { return !options_->of(node->sources).fusion; };
+    if (!is_private(group) || std::ranges::any_of(group, is_still_read) ||
+        std::ranges::any_of(group, stays_apart)) {
         return false;
     }
     Node& last = *group.back();

@@ -31,7 +31,8 @@ public:
     [[nodiscard]] bool is_private(const std::vector<Node*>& group) const;
 
     /// Puts `replacement` in the place of the group's last node, with the sources of them all.
-    /// Does nothing, and returns false, if the group is not private or the result's type differs.
+    /// Does nothing, and returns false, if the group is not private, the result's type differs, or
+    /// a node has `fusion=off`.
     bool replace(const std::vector<Node*>& group, Node replacement);
 
 private:

@@ -296,7 +296,7 @@ private:
         node.inputs.clear();
         for (const Symbol& input : inputs) {
             node.inputs.push_back(input ? input.id() : kAbsent);
-            require_addressable(node.inputs.back());
+            require_addressable(node.inputs.back(), node.sources);
         }
         for (size_t i = 0; i < node.outputs.size(); ++i) {
             if (i == 0 || node.outputs[i] != kAbsent) {
@@ -309,7 +309,7 @@ private:
         }
         Symbols results;
         for (const ValueId output : node.outputs) {
-            require_addressable(output);
+            require_addressable(output, node.sources);
             results.push_back(output == kAbsent ? Symbol() : Symbol(*this, output));
         }
         if (!try_to_fold(*graph_, node, *options_, *derived_, quantized_bytes_)) {
@@ -351,10 +351,10 @@ private:
         first_uncut_ = static_cast<ValueId>(graph_->values.size());
     }
 
-    void require_addressable(ValueId id) const {
+    void require_addressable(ValueId id, std::span<const int> sources = {}) const {
         constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
-        if (id != kAbsent && options_->index == IndexWidth::Bits32 &&
-            graph_->type(id).count() > kMost) {
+        if (id != kAbsent && graph_->type(id).count() > kMost &&
+            options_->of(sources).index == IndexWidth::Bits32) {
             reject(
                 "tensor '{}' ({}) has {} elements, and index=32 addresses at most {}; use "
                 "index=64",

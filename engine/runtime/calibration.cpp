@@ -101,8 +101,8 @@ private:
 
 }  // namespace
 
-Histogram::Histogram(Range range)
-    : range_(range),
+Histogram::Histogram(const Range& range)
+    : range_{range.low, range.high},
       width_(std::max({-double{range.low}, double{range.high}, 1e-300}) / (kHalf + 0.5)),
       counts_(kBins) {}
 
@@ -165,6 +165,7 @@ Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> b
     options.static_batch = false;
     options.kernels = Kernels::Library;  // which join no layers, and so write every input of one
     options.keep_f32.clear();
+    options.rules.clear();
     if (options.calibration_batches > 0) {
         require(options.calibration_batches <= std::ssize(batches),
                 "calibration-batches={}, and there are only {}; give more with --calibrate",

@@ -12,7 +12,7 @@ Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> b
 class Histogram {
 public:
     /// `range` holds every value that will be added.
-    explicit Histogram(Range range);
+    explicit Histogram(const Range& range);
 
     void add(std::span<const float> values);
 

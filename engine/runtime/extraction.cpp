@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "engine/graph/node_options.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
 

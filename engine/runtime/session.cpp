@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/text.h"
 #include "engine/core/parallel.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
@@ -11,60 +10,11 @@
 namespace opscope::engine {
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): readers bound the depth of subgraphs
-void list_sources(const Graph& graph, const std::vector<Node>& nodes,
-                  std::vector<SourceNode>& sources) {
-    for (const Node& node : nodes) {
-        SourceNode source{.name = node.name, .type = node.type()};
-        for (const ValueId id : node.outputs) {
-            if (id != kAbsent) {
-                source.tensors.push_back(graph.values[id].name);
-            }
-        }
-        for (const ValueId id : node.inputs) {
-            if (graph.is_constant(id)) {
-                source.tensors.push_back(graph.values[id].name);
-            }
-        }
-        const size_t number = node.sources.front();
-        sources.resize(std::max(sources.size(), number + 1));
-        sources[number] = std::move(source);
-        for (const auto& [name, attribute] : node.attributes.values) {
-            if (const auto* body = std::get_if<BodyPointer>(&attribute)) {
-                list_sources(graph, (*body)->nodes, sources);
-            }
-        }
-    }
-}
-
-void require_known_nodes(const std::vector<std::string>& patterns,
-                         const std::vector<SourceNode>& sources) {
-    for (const std::string& pattern : patterns) {
-        bool found = false;
-        std::vector<std::string> names;
-        for (int i = 0; i < std::ssize(sources) && !found; ++i) {
-            found = is_named_by(pattern, sources[i].name, i);
-            names.push_back(sources[i].name.empty() ? fmt::format("#{}", i) : sources[i].name);
-        }
-        if (!found) {
-            reject(
-                "keep-f32: no node is named '{}'{}", pattern,
-                names.empty() ? "" : fmt::format("; did you mean '{}'?", nearest(pattern, names)));
-        }
-    }
-}
-
 std::string bytes_of(const Tensor& tensor) {
     return {tensor.data<char>(), tensor.type().bytes()};
 }
 
 }  // namespace
-
-std::vector<SourceNode> source_nodes(const Graph& graph) {
-    std::vector<SourceNode> sources;
-    list_sources(graph, graph.nodes, sources);
-    return sources;
-}
 
 Session::Session(Graph graph, Options options, const Tensors& inputs, const Ranges& ranges,
                  DerivedConstants* derived)
@@ -80,8 +30,7 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
         the_gpu();  // so that a missing one is told first, and of no node
     }
     sources_ = source_nodes(graph);
-    require_known_nodes(options_.keep_f32, sources_);
-    resolve_weight_bits(graph);
+    bind_rules(options_, sources_);
     StepList steps;
     DerivedConstants own;
     DerivedConstants& derived = shared == nullptr ? own : *shared;
@@ -98,12 +47,14 @@ Plan Session::planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
     rewrite(graph, ranges, derived);
     make_outputs_plain(graph, steps.nodes());
     steps.take(graph, options_, derived);
-    if (options_.quant != Quantization::None &&
-        std::ranges::none_of(steps.nodes(),
-                             [](const Node& node) { return node.attributes.has(kCalibrated); })) {
+    if (options_.anywhere(is_quantized) &&
+        std::ranges::none_of(steps.nodes(), [](const Node& node) {
+            return node.attributes.has(kCalibrated) || node.attributes.has(kQuantizedByBuild);
+        })) {
         graph.warn(
             "nothing was quantized: quant applies to MatMul, Gemm and Conv with constant weights");
     }
+    options_.weight_bits = weight_bits_of(options_);
     std::vector<Step> all = steps.finish(graph);
     return {std::move(graph), std::move(all), options_};
 }
@@ -112,33 +63,13 @@ int64_t Session::entries(int source) const {
     return entries_.contains(source) ? entries_.at(source) : 0;
 }
 
-void Session::resolve_weight_bits(Graph& graph) {
-    if (options_.quant == Quantization::None) {
-        return;
-    }
-    const bool saturates =
-        options_.backend != BackendKind::Cuda &&
-        integer_product_saturates(options_.backend,
-                                  options_.quant == Quantization::Signed ? DType::I8 : DType::U8);
-    if (options_.weight_bits == 0) {
-        options_.weight_bits = saturates ? 7 : 8;
-    }
-    if (saturates && options_.weight_bits == 8) {
-        graph.warn(
-            "this processor's int8 product can saturate with weight-bits=8; weight-bits=auto is "
-            "exact");
-    }
-}
-
 void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const {
     lower_dense(graph, derived);
-    if (options_.fusion) {
-        fuse(graph, options_, derived);
+    fuse(graph, options_, derived);
+    if (options_.anywhere(has_static_ranges)) {
+        quantize(graph, options_, ranges, derived);
     }
-    if (options_.quant != Quantization::None) {
-        quantize(graph, options_, ranges, derived, sources_);
-    }
-    if (options_.precision != DType::F32) {
+    if (options_.anywhere([](const Options& own) { return own.precision != DType::F32; })) {
         narrow_products(graph, options_, derived);
     }
     choose_layouts(graph);

@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/node_options.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/plan.h"
 
 namespace opscope::engine {
-
-/// By the positions that `Node::sources` holds. Their shapes are not known yet.
-std::vector<SourceNode> source_nodes(const Graph& graph);
 
 /// What a run has computed where that decides a size or a branch, in running order.
 using Outcomes = std::vector<std::string>;
@@ -51,7 +49,6 @@ private:
 
     Plan planned(Graph graph, const Tensors& inputs, const Ranges& ranges,
                  DerivedConstants* shared);
-    void resolve_weight_bits(Graph& graph);
     void rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const;
     void list_checks();
 

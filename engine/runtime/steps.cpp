@@ -43,7 +43,8 @@ Kernel StepList::kernel_for(Graph& graph, const Node& node, const Options& optio
                             DerivedConstants& derived) {
     const Memory weights = constant_memory(graph, node.input(kWeights));
     for (auto [entry, end] = packers_.equal_range(weights.get()); entry != end; ++entry) {
-        if (is_same(graph, node, entry->second)) {
+        if (is_same(graph, node, entry->second) &&
+            &options.of(node.sources) == &options.of(nodes_[entry->second.step].sources)) {
             return steps_[entry->second.step].kernel;
         }
     }

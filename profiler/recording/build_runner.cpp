@@ -75,6 +75,9 @@ Json BuildRunner::source_nodes() const {
 BuildRunner BuildRunner::without_quantization() const {
     BuildRunner twin(*request_, *workload_, spec_, *cancel_);
     twin.load_["options"]["quant"] = "none";
+    if (spec_.options.contains(engine::kRulesKey)) {
+        twin.load_["options"]["keep-f32"] = "*";
+    }
     // A GPU may take one process at a time, and the twin lives beside this one.
     if (spec_.uses_gpu()) {
         twin.load_["options"].erase("backend");

@@ -53,7 +53,7 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
     for_each([&](BuildRunner& runner, Rehearsal& rehearsal) {
         on_stage_("preparing " + runner.spec().name);
         rehearsal.run(/*saves_tensors=*/with_tensors > 1);
-        if (runner.spec().is_quantized() && builds.workload().calibrated_on_judged) {
+        if (runner.spec().needs_calibration() && builds.workload().calibrated_on_judged) {
             runner.build().figures["calibrated_on_judged"] = 1;
         }
     });

@@ -22,7 +22,7 @@ std::optional<double> number_at(const Json& object, const char* key) {
 void Rehearsal::run(bool saves_tensors) {
     BuildRunner& own = *runner_;
     const bool quantized = own.spec().is_quantized();
-    if (quantized) {
+    if (own.spec().needs_calibration()) {
         own.calibrate();
     }
     const bool audits = quantized && !own.is_latency_only();

@@ -139,7 +139,7 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
         question["operator"] = {{"shapes", experiment.shapes},
                                 {"attributes", experiment.attributes}};
     }
-    if (std::ranges::any_of(experiment.builds, &BuildSpec::is_quantized)) {
+    if (std::ranges::any_of(experiment.builds, &BuildSpec::needs_calibration)) {
         question["calibrate"] = experiment.calibration_data;
     }
     const Json reply = make_inputs(request, workload, question, cancel);

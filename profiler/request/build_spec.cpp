@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/core/options.h"
+#include "profiler/request/recipe.h"
 #include "profiler/request/runtimes.h"
 
 namespace opscope::profiler {
@@ -30,13 +31,14 @@ bool starts_with_word(std::string_view text, char mark) {
     return length > 0 && trim(text.substr(length)).starts_with(mark);
 }
 
-// A comma ends a value only before "word=", and "\," is a comma in any place.
+// A comma ends a value only before "word=" or "word@", and "\," is a comma in any place.
 std::vector<std::string> split_pairs(std::string_view text) {
     std::vector<std::string> pairs(1);
     for (size_t i = 0; i < text.size(); ++i) {
         if (text.substr(i).starts_with("\\,")) {
             pairs.back() += text[++i];
-        } else if (text[i] == ',' && starts_with_word(text.substr(i + 1), '=')) {
+        } else if (text[i] == ',' && (starts_with_word(text.substr(i + 1), '=') ||
+                                      starts_with_word(text.substr(i + 1), '@'))) {
             pairs.emplace_back();
         } else {
             pairs.back() += text[i];
@@ -71,6 +73,9 @@ std::vector<std::string> split_command(std::string_view text) {
 }
 
 void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& seen) {
+    if (starts_with_word(pair, '@')) {
+        return spec.add_rules({engine::parse_rule(pair)});
+    }
     const size_t equals = pair.find('=');
     const std::string_view written = trim(pair.substr(0, equals));
     std::string key = to_lower(written);
@@ -89,6 +94,8 @@ void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& see
         spec.model = value;
     } else if (key == "python") {
         spec.python = value;
+    } else if (key == "recipe") {
+        spec.add_rules(read_recipe(value));
     } else if (key == "worker") {
         spec.worker = split_command(value);
     } else {
@@ -135,7 +142,22 @@ std::string BuildSpec::other_runtime() const {
 }
 
 bool BuildSpec::is_quantized() const {
-    return options.contains("quant") && options.at("quant") != "none";
+    return engine::parse_options(options).anywhere(engine::is_quantized);
+}
+
+bool BuildSpec::needs_calibration() const {
+    return engine::parse_options(options).anywhere(engine::needs_calibration);
+}
+
+std::vector<engine::NodeRule> BuildSpec::rules() const {
+    return engine::parse_options(options).rules;
+}
+
+void BuildSpec::add_rules(const std::vector<engine::NodeRule>& more) {
+    if (!more.empty()) {
+        std::string& text = options[engine::kRulesKey];
+        text += (text.empty() ? "" : ",") + engine::rules_text(more);
+    }
 }
 
 bool BuildSpec::uses_gpu() const {
@@ -147,7 +169,7 @@ std::vector<std::string> build_keys() {
     for (const engine::OptionKey& key : engine::option_keys()) {
         keys.emplace_back(key.name);
     }
-    keys.insert(keys.end(), {"model", "worker"});
+    keys.insert(keys.end(), {"recipe", "model", "worker"});
     for (const RuntimeKey& key : runtime_keys()) {
         keys.emplace_back(key.name);
     }
@@ -168,11 +190,13 @@ BuildSpec parse_build(std::string_view text) try {
     }
     engine::parse_options(spec.options);
     check_runtime(spec);
-    if (spec.name.empty() && (pairs.find('/') == kNone || spec.public_options() == spec.options)) {
+    if (spec.name.empty() && (pairs.find('/') == kNone || (spec.public_options() == spec.options &&
+                                                           !seen.contains("recipe")))) {
         spec.name = is_default ? "default" : pairs;
     } else if (spec.name.empty()) {  // the name is saved, so it must hold no path
         for (const auto& [key, value] : spec.public_options()) {
-            spec.name += fmt::format("{}{}={}", spec.name.empty() ? "" : ",", key, value);
+            spec.name += (spec.name.empty() ? "" : ",") +
+                         (key == engine::kRulesKey ? value : fmt::format("{}={}", key, value));
         }
     }
     return spec;

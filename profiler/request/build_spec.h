@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/core/options.h"
 #include "storage/profile.h"
 
 namespace opscope::profiler {
@@ -22,7 +23,12 @@ struct BuildSpec {
     /// All keys, with each path cut to its base name, as they may be saved.
     [[nodiscard]] storage::Properties public_options() const;
     [[nodiscard]] bool is_quantized() const;
+    [[nodiscard]] bool needs_calibration() const;
     [[nodiscard]] bool uses_gpu() const;
+
+    /// The keys for single nodes. Later ones win.
+    [[nodiscard]] std::vector<engine::NodeRule> rules() const;
+    void add_rules(const std::vector<engine::NodeRule>& more);
 };
 
 /// Checks every key and value. An unknown key's error suggests the nearest.

@@ -118,7 +118,7 @@ Json answer_figures(engine::Session& session, bool kept_weights) {
                                 [&](size_t step) { plan.run_step(step); });
     }
     reply["build"].update(control_flow_of(session));
-    if (kept_weights && session.options().quant != engine::Quantization::None) {
+    if (kept_weights && session.options().anywhere(engine::has_static_ranges)) {
         std::vector<std::string> saturated;
         double values = 0;
         double clipped = 0;

@@ -19,7 +19,7 @@ constexpr auto kPlainKeys = std::to_array<std::string_view>({
     // clang-format off
     "backend", "batch", "batchnorm", "broadcast", "calibration", "calibration-batches", "compile", "cpus",
     "device", "fusion", "index", "kernels", "mode", "optimization", "precision", "quant", "reshape",
-    "runtime", "scales", "tf32", "threads", "time", "trace", "weight-bits",
+    "runtime", "scales", "smooth", "tf32", "threads", "time", "trace", "weight-bits",
     "input-gradients", "learning-rate", "loss", "momentum", "optimizer", "statistics", "weight-decay",
     // clang-format on
 });

@@ -32,7 +32,7 @@ Tape::Tape(Emitter& emitter, const Options& options, Enter enter)
       options_(&options),
       enter_(std::move(enter)),
       settings_(emitter.graph().training) {
-    require(options.quant == Quantization::None,
+    require(!options.anywhere(is_quantized),
             "int8 layers cannot be trained; drop --train, or the key quant");
 }
 
