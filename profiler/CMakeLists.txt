@@ -5,7 +5,8 @@ target_compile_definitions(opscope_profiler PUBLIC OPSCOPE_VERSION="${PROJECT_VE
 
 include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 opscope_embed(opscope_profiler studies index-width.json shifted-quantization.json
-              frozen-batchnorm.json dynamic-batch.json inplace-reshape.json operators.json)
+              frozen-batchnorm.json dynamic-batch.json inplace-reshape.json operators.json
+              decoding.json)
 file(GLOB torch_parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/resources/workers
      ${PROJECT_SOURCE_DIR}/resources/workers/opscope_torch/*.py)
 opscope_embed(opscope_profiler workers opscope_worker.py opscope_fork.py source_map.py

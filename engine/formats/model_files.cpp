@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/formats/language_files.h"
 #include "engine/formats/mxnet/params_file.h"
 #include "engine/formats/onnx_survey.h"
 
@@ -35,7 +36,19 @@ bool is_mxnet(const fs::path& model) {
     return extension == ".json" || extension == ".params";
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): from a folder to its files
 std::vector<fs::path> model_files(const fs::path& model) {
+    if (fs::is_directory(model)) {
+        const LanguageFiles found = find_language_files(model);
+        std::vector<fs::path> files;
+        for (const fs::path& part : {found.decoder, found.first_decoder, found.encoder}) {
+            if (fs::is_regular_file(part)) {
+                std::ranges::copy(model_files(part), std::back_inserter(files));
+            }
+        }
+        files.insert(files.end(), found.settings.begin(), found.settings.end());
+        return files;
+    }
     std::set<std::string> names;
     if (!is_mxnet(model)) {
         names = survey_onnx(model);

@@ -14,6 +14,26 @@ bool counts_by_content(const Tensor& tensor) {
     return is_small(tensor) || (tensor.type().rank() == 1 && tensor.type().bytes() <= 1U << 18U);
 }
 
+// Drops each entry with a source that only such entries still hold: nobody can ask for it again.
+// So a model's own weights go as soon as their last reader has packed them.
+template <typename Entries>
+void forget_unreachable(Entries& entries) {
+    std::map<Memory, int64_t, std::owner_less<>> holds;
+    for (const auto& [key, entry] : entries) {
+        for (const Tensor& source : entry.sources) {
+            if (!counts_by_content(source)) {
+                ++holds[source.memory()];
+            }
+        }
+    }
+    std::erase_if(holds, [](const auto& held) { return held.first.use_count() > held.second + 1; });
+    std::erase_if(entries, [&](const auto& pair) {
+        return std::ranges::any_of(pair.second.sources, [&](const Tensor& source) {
+            return holds.contains(source.memory());
+        });
+    });
+}
+
 }  // namespace
 
 const DerivedConstants::Entry* DerivedConstants::find(const std::string& key,
@@ -29,7 +49,8 @@ const DerivedConstants::Entry* DerivedConstants::find(const std::string& key,
 std::vector<Tensor> DerivedConstants::get(const Node& node, std::string recipe,
                                           const std::vector<Tensor>& sources,
                                           const Compute& compute) {
-    if (!keeps_all_ && (node.sources.empty() || !repeated_.contains(node.sources.front()))) {
+    if (!keeps_all_ &&
+        (node.sources.empty() ? repeated_.empty() : !repeated_.contains(node.sources.front()))) {
         return compute();
     }
     recipe += node.op;
@@ -48,6 +69,12 @@ std::vector<Tensor> DerivedConstants::get(const Node& node, std::string recipe,
         if (const Entry* earlier = other->find(recipe, node)) {
             return entries_.emplace(std::move(recipe), *earlier)->second.results;
         }
+    }
+    constexpr size_t kWeighty = size_t{256} << 10;
+    if (!keeps_all_ && std::ranges::any_of(sources, [](const Tensor& source) {
+            return source.exists() && source.type().bytes() >= kWeighty;
+        })) {
+        forget_unreachable(entries_);
     }
     std::vector<Tensor> results = compute();
     if (!std::ranges::all_of(results, is_small)) {

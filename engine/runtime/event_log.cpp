@@ -6,10 +6,7 @@
 #include "common/clock.h"
 
 namespace opscope::engine {
-namespace {
 
-// The counter behind the clock. It takes half the time to read, since it is neither scaled nor
-// ordered against the instructions around it, which moves a step's end by some tens of nanoseconds.
 uint64_t read_ticks() {
 #ifdef __x86_64__
     return __builtin_ia32_rdtsc();
@@ -17,8 +14,6 @@ uint64_t read_ticks() {
     return static_cast<uint64_t>(now_ns());
 #endif
 }
-
-}  // namespace
 
 int64_t EventLog::run() {
     const int64_t start = now_ns();

@@ -5,6 +5,11 @@
 
 namespace opscope::engine {
 
+/// The counter behind the clock. It takes half the time to read, since it is neither scaled nor
+/// ordered against the instructions around it, which moves a step's end by some tens of
+/// nanoseconds.
+uint64_t read_ticks();
+
 class EventLog {
 public:
     explicit EventLog(Plan& plan) : plan_(&plan), ticks_(plan.steps().size() + 1) {}

@@ -27,6 +27,7 @@ private:
     void note_table(ValueId id, const Tensor& tensor) {
         if (tensor.exists() && !tensor.shape().empty()) {
             rows_[id] = tensor.shape()[0];
+            last_sizes_[id] = tensor.shape().back();
         }
     }
 
@@ -41,6 +42,7 @@ private:
             (node.op == "com.microsoft.GatherBlockQuantized" &&
              node.attributes.integer("gather_axis", 0) == 0)) {
             look_up(node.input(0), node.input(1));
+            look_up(node.input(2), node.input(1));  // the scales, where the codes are reshaped
         } else if (node.op == "GroupedMatMul") {
             look_up(node.input(1), node.input(2));
         } else if (node.op.ends_with("EmbedLayerNormalization")) {
@@ -64,6 +66,10 @@ private:
             } else if (output != kAbsent && keep_tables.contains(node.op) &&
                        rows_.contains(node.input(0))) {
                 rows_[output] = rows_[node.input(0)];
+            } else if (output != kAbsent && node.op == "Transpose" &&
+                       last_sizes_.contains(node.input(0)) &&
+                       node.attributes.get("perm", Shape{1, 0}) == Shape{1, 0}) {
+                rows_[output] = last_sizes_[node.input(0)];
             } else {
                 note_look_ups(node);
             }
@@ -79,6 +85,7 @@ private:
 
     std::set<ValueId> same_;           // the values that hold the input's elements
     std::map<ValueId, int64_t> rows_;  // of the values that are constant
+    std::map<ValueId, int64_t> last_sizes_;
     int64_t least_ = 0;
 };
 

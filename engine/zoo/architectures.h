@@ -48,6 +48,8 @@ Graph rcnn(Builder& net, bool masks);
 Graph bert(Builder& net, int layers, int64_t width);
 /// Two layers of LSTM over the words of the Penn Treebank.
 Graph language_model(Builder& net, int64_t width, float dropped);
+/// Of Llama's kind, with a cache, and heads of 64 elements of which four share their keys.
+Graph decoder(Builder& net, int layers, int64_t width, int64_t vocabulary);
 Graph gnmt(Builder& net);
 Graph drmm(Builder& net);
 Graph wavernn(Builder& net);

@@ -4,12 +4,45 @@
 #include <set>
 
 #include "profiler/analysis/breakdown.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
+namespace {
+
+// A generation's phases are timed in every run, profiled or not, and with or without operators.
+void time_by_tokens(const Comparison& comparison, std::vector<OperatorRow>& phases) {
+    const storage::Build& baseline = *comparison.baseline.build;
+    const storage::Build* candidate = comparison.candidate.build;
+    for (const auto& [phase, name] :
+         {std::pair(kPrefillPhase, kFirstTokenFigure), {kDecodePhase, kPerTokenFigure}}) {
+        const std::optional<double> ms = typical_figure_ms(baseline, name);
+        if (!ms) {
+            continue;
+        }
+        const auto known = std::ranges::find(phases, phase, &OperatorRow::phase);
+        OperatorRow& row = known != phases.end()
+                               ? *known
+                               : phases.emplace_back(OperatorRow{.name = phase, .phase = phase});
+        const int64_t tokens =
+            row.phase == kDecodePhase ? summarize_generation(baseline).new_tokens - 1 : 1;
+        row.baseline_ms = *ms * static_cast<double>(tokens);
+        if (candidate != nullptr && candidate != &baseline) {
+            row.change =
+                figure_change(baseline, *candidate, name,
+                              comparison.paired ? std::nullopt : std::optional(comparison.drift));
+            row.candidate_ms = row.change.ratio
+                                   ? std::optional(*row.baseline_ms * *row.change.ratio)
+                                   : std::nullopt;
+        }
+    }
+}
+
+}  // namespace
 
 std::vector<std::vector<int>> rows_by_phase(const Comparison& comparison) {
     std::vector<std::vector<int>> groups;
-    for (const char* phase : {"forward", "loss", "backward", "update"}) {
+    for (const char* phase :
+         {"forward", "loss", "backward", "update", kPrefillPhase, kDecodePhase}) {
         std::vector<int> rows;
         for (int position = 0; position < std::ssize(comparison.rows); ++position) {
             if (comparison.rows[position].phase == phase) {
@@ -30,6 +63,7 @@ std::vector<OperatorRow> phase_rows(const Comparison& comparison) {
         phases.push_back(merge_rows(comparison, rows, name));
         phases.back().phase = name;
     }
+    time_by_tokens(comparison, phases);
     std::vector<OperatorRow*> all(phases.size());
     std::ranges::transform(phases, all.begin(), [](OperatorRow& row) { return &row; });
     judge_rows(comparison, all, kLevel);

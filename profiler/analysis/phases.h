@@ -1,4 +1,5 @@
-// The phases of a training step, and the links between its forward and backward operators.
+// The phases of a training step or a generation, and the links between forward and backward
+// operators.
 #pragma once
 
 #include <vector>

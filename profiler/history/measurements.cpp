@@ -10,6 +10,7 @@
 #include "profiler/analysis/machines.h"
 #include "profiler/recording/identity.h"
 #include "profiler/report/wording.h"
+#include "profiler/statistics/text_scores.h"
 #include "storage/history/store.h"
 #include "storage/sharing/sharing.h"
 
@@ -52,8 +53,9 @@ std::vector<Reading> other_readings(const Build& build) {
         readings.push_back({.kind = "memory", .candidate = peak.mean, .error = peak.error});
     }
     for (const auto& [metric, scores] : build.scores) {
-        const Average score = average_of(scores);
-        readings.push_back({"score", metric, "", {}, score.mean, score.error});
+        if (const Average score = average_of(scores); !is_text_score(metric)) {
+            readings.push_back({"score", metric, "", {}, score.mean, score.error});
+        }
     }
     std::vector<double> decibels;
     if (build.errors.contains(storage::kFloatReference)) {

@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "engine/runtime/open_axes.h"
+#include "profiler/recording/generation_case.h"
 #include "profiler/statistics/timings.h"
 
 namespace opscope::profiler {
@@ -13,6 +14,9 @@ CaseBuilds::CaseBuilds(RecordingState& shared, const Workload& workload)
             runners_.emplace_back(*shared.request, workload, spec, *shared.cancel);
         runner.build().model_hash = shared.hashes.of_model(runner.model());
         runner.build().figures[kSequentialFigure] = 1;
+        if (workload.experiment->generation) {
+            make_generating(runner);
+        }
     }
 }
 

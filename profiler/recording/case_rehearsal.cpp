@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "profiler/recording/generation_case.h"
 
 namespace opscope::profiler {
 namespace {
@@ -51,6 +52,9 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
     starting_seconds_ =
         std::max(static_cast<double>(now_ns() - start) / 1e9 - parent_seconds, 0.01);
     for_each([&](BuildRunner& runner, Rehearsal& rehearsal) {
+        if (builds.workload().experiment->generation) {
+            prepare_to_generate(runner, builds.shared(), nodes_);
+        }
         on_stage_("preparing " + runner.spec().name);
         rehearsal.run(/*saves_tensors=*/with_tensors > 1);
         if (runner.spec().needs_calibration() && builds.workload().calibrated_on_judged) {
@@ -88,6 +92,9 @@ void CaseRehearsal::compare_results() {
 }
 
 void CaseRehearsal::score_labels() {
+    if (builds_->workload().experiment->generation) {
+        scoring_warnings_ = score_passages(*builds_, on_stage_);
+    }
     if (const auto labels = builds_->workload().labels) {
         for_each([&](BuildRunner& runner, Rehearsal& own) {
             own.score([&](int64_t done) {
@@ -109,6 +116,7 @@ void CaseRehearsal::add_ceilings() {
 
 std::vector<std::string> CaseRehearsal::warnings() const {
     std::vector<std::string> warnings = builds_->workload().warnings;
+    warnings.insert(warnings.end(), scoring_warnings_.begin(), scoring_warnings_.end());
     for (size_t i = 0; i < rehearsals_.size(); ++i) {
         for (const std::string& warning : rehearsals_[i].warnings()) {
             warnings.push_back(

@@ -32,6 +32,7 @@ private:
     OnStage on_stage_;
     Rehearsal::SourceNodes nodes_;
     std::deque<Rehearsal> rehearsals_;
+    std::vector<std::string> scoring_warnings_;
     double starting_seconds_ = 0;  ///< of the processes, unless they are parents
 };
 

@@ -32,14 +32,17 @@ const fs::path& checked_output(const RecordRequest& request) {
     std::vector<std::string> read;
     for (const Experiment& experiment : request.experiments) {
         experiment.check();
-        read.insert(read.end(), {experiment.data, experiment.calibration_data, experiment.labels});
+        read.insert(read.end(),
+                    {experiment.data, experiment.calibration_data, experiment.labels,
+                     experiment.generation.prompt_file, experiment.generation.tokenizer});
         std::vector<std::string> models = experiment.models;
         std::ranges::transform(experiment.builds, std::back_inserter(models), &BuildSpec::model);
         for (const std::string& named : models) {
             const std::string model = model_file(named);
             read.push_back(model);
             if (std::error_code ignored;
-                fs::is_regular_file(model, ignored) && fs::exists(request.output, ignored)) {
+                (fs::is_regular_file(model, ignored) || fs::is_directory(model, ignored)) &&
+                fs::exists(request.output, ignored)) {
                 std::ranges::copy(files_of_model(model), std::back_inserter(read));
             }
         }

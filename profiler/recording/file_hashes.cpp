@@ -64,7 +64,9 @@ std::string FileHashes::of_model(const std::string& model) {
     if (model.starts_with(engine::kZooPrefix)) {
         return to_lower(model);
     }
-    open_for_reading(model);
+    if (!fs::is_directory(model)) {
+        open_for_reading(model);
+    }
     const auto [files, is_new] = model_files_.try_emplace({model, of_file(model)});
     if (is_new) {
         files->second = files_of_model(model);

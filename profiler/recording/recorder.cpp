@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/recording/case_recorder.h"
+#include "profiler/recording/generation_case.h"
 #include "profiler/request/model_names.h"
 #include "profiler/request/runtimes.h"
 #include "storage/traces/privacy.h"
@@ -17,8 +18,12 @@ namespace {
 // An error's words as a profile may hold them: with base names for paths.
 std::string public_words(std::string text, const Workload& workload) {
     const Experiment& experiment = *workload.experiment;
-    std::vector<std::string> paths{workload.model, experiment.data, experiment.calibration_data,
-                                   experiment.labels};
+    std::vector<std::string> paths{workload.model,
+                                   experiment.data,
+                                   experiment.calibration_data,
+                                   experiment.labels,
+                                   experiment.generation.prompt_file,
+                                   experiment.generation.tokenizer};
     for (const BuildSpec& build : experiment.builds) {
         paths.insert(paths.end(), {build.model, build.python});
         paths.insert(paths.end(), build.worker.begin(), build.worker.end());
@@ -154,8 +159,9 @@ private:
                                          .label = experiment.label}};
             const int64_t start = now_ns();
             const auto refusal = refusal_of(workload, [&] {
-                workload = prepare_workload(*state_.request, experiment, model, dims,
-                                            scratch_.path(), *state_.cancel);
+                const auto prepare = experiment.generation ? prepare_generation : prepare_workload;
+                workload = prepare(*state_.request, experiment, model, dims, scratch_.path(),
+                                   *state_.cancel);
                 workload.header.id = id;
                 workload.header.model = names_.at(model);
             });

@@ -6,6 +6,7 @@
 #include "engine/formats/npy.h"
 #include "profiler/analysis/modules_exported.h"
 #include "profiler/statistics/timings.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -25,7 +26,7 @@ void Rehearsal::run(bool saves_tensors) {
     if (own.spec().needs_calibration()) {
         own.calibrate();
     }
-    const bool audits = quantized && !own.is_latency_only();
+    const bool audits = quantized && !own.is_latency_only() && !generates(own.build());
     const int64_t start = now_ns();
     own.begin_trial(0, /*keep_weights=*/audits);
     costs_.startup_seconds = static_cast<double>(now_ns() - start) / kNsPerSecond;
@@ -38,7 +39,7 @@ void Rehearsal::run(bool saves_tensors) {
         costs_.profiling_seconds = costs_.startup_seconds;
     }
     if (!own.is_latency_only()) {
-        results_ = save_results(quantized || saves_tensors);
+        results_ = save_results(audits || saves_tensors);
     }
     read_figures();
     if (const int64_t resolution = own.worker().resolution_ns(); resolution > 0) {
@@ -62,7 +63,8 @@ void Rehearsal::describe() {
     } else if (runner_->worker().needs_nodes()) {
         Json& nodes = (*nodes_)[runner_->model()];
         nodes = nodes.is_null() ? runner_->source_nodes() : nodes;
-        build.nodes = request["nodes"] = nodes;
+        request["nodes"] = nodes;
+        build.nodes = generates(build) ? Json::array() : nodes;
     }
     const Json reply = runner_->worker().ask(request);
     for (const auto& [key, value] : reply.value("options", storage::Properties{})) {

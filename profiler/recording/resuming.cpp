@@ -72,6 +72,10 @@ storage::Properties fingerprint(const RecordRequest& request) {
         parts["labels"].push_back(
             Json::array({hashes.of_file(experiment.labels), experiment.metric}));
         parts["seconds"].push_back(experiment.seconds);
+        if (const Generation& generation = experiment.generation) {
+            parts["--generate"].push_back(
+                Json::array({generation.new_tokens, hashes.of_file(generation.prompt_file)}));
+        }
         parts["training"].push_back(experiment.training ? Json(*experiment.training) : Json());
     }
     storage::Properties short_hashes;

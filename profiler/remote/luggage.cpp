@@ -80,7 +80,8 @@ void for_each_path(RecordRequest& request,
     }
     for (Experiment& experiment : request.experiments) {
         for (std::string* path :
-             {&experiment.data, &experiment.calibration_data, &experiment.labels}) {
+             {&experiment.data, &experiment.calibration_data, &experiment.labels,
+              &experiment.generation.prompt_file, &experiment.generation.tokenizer}) {
             visit(*path, PathKind::Data);
         }
         for (BuildSpec& build : experiment.builds) {
@@ -98,6 +99,13 @@ std::vector<fs::path> files_at(const std::string& path, PathKind kind) {
     if (kind == PathKind::Data && fs::is_directory(file, ignored)) {
         const std::set<fs::path> arrays = arrays_in(file);
         return {arrays.begin(), arrays.end()};
+    }
+    if (kind == PathKind::Model && is_path(path) && fs::is_directory(file, ignored)) {
+        std::vector<fs::path> files = files_of_model(file);
+        files.push_back(file / "tokenizer.json");
+        std::erase_if(files,
+                      [&](const fs::path& part) { return !fs::is_regular_file(part, ignored); });
+        return files;
     }
     if (!is_path(path) || !fs::is_regular_file(file, ignored) || fs::is_empty(file, ignored)) {
         return {};

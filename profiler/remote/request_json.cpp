@@ -13,11 +13,16 @@ auto travelling(BuildSpec& spec) {
     return std::tie(name, options, model, worker, python);
 }
 
+auto travelling(Generation& generation) {
+    auto& [new_tokens, prompt_file, tokenizer] = generation;
+    return std::tie(new_tokens, prompt_file, tokenizer);
+}
+
 auto travelling(Experiment& experiment) {
     auto& [models, builds, shapes, attributes, sweep, data, calibration_data, labels, metric,
-           seconds, label, training] = experiment;
+           seconds, label, training, generation] = experiment;
     return std::tie(models, builds, shapes, attributes, sweep, data, calibration_data, labels,
-                    metric, seconds, label, training);
+                    metric, seconds, label, training, generation);
 }
 
 auto travelling(RecordRequest& request) {

@@ -112,14 +112,15 @@ bool is_named(std::string_view text) {
 }  // namespace
 
 std::string public_name(const std::string& model) {
-    return model.substr(model.rfind('/') + 1);
+    const std::string whole = model.substr(0, model.find_last_not_of('/') + 1);  // of a folder too
+    return whole.substr(whole.rfind('/') + 1);
 }
 
 storage::Properties BuildSpec::public_options() const {
     storage::Properties all = options;
     for (auto& [key, value] : all) {
         if (key.starts_with(kArgumentPrefix)) {
-            value = public_name(value.substr(0, value.find_last_not_of('/') + 1));
+            value = public_name(value);
         }
     }
     if (!model.empty()) {

@@ -76,6 +76,7 @@ void Experiment::check() const {
             for_model(build, model, training.has_value());
         }
     }
+    check_generation(*this);
     if (training) {
         check_training(*this, *training);
     }

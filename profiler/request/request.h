@@ -9,6 +9,7 @@
 
 #include "common/files.h"
 #include "profiler/request/build_spec.h"
+#include "profiler/request/generation.h"
 
 namespace opscope::profiler {
 
@@ -30,6 +31,7 @@ struct Experiment {
     std::string label;    ///< for its cases
     /// If set, a run is a training step, with these settings: `loss`, `optimizer` and so on.
     std::optional<std::map<std::string, std::string>> training;
+    Generation generation;
 
     /// Whether preparing a plan is part of what is compared: whether a build names the key `batch`.
     [[nodiscard]] bool times_preparing() const;

@@ -22,7 +22,8 @@ constexpr size_t kMostCases = 10'000;
 
 // A table has the study's settings unless it gives its own, and a case has its table's.
 constexpr std::string_view kCaseKeys =
-    "attributes calibrate data dims epoch for full label labels metric models seconds shapes train";
+    "attributes calibrate data dims epoch for full generate label labels metric models prompt-file "
+    "seconds shapes train";
 constexpr std::string_view kTableKeys = " builds cases note operator pairs rank title";
 constexpr std::string_view kStudyKeys = " about tables";
 
@@ -309,7 +310,12 @@ private:
             .metric = text("metric"),
             .seconds = choice_->seconds.value_or(settings.value("seconds", Experiment{}.seconds)),
             .label = text("label"),
-            .training = training_of(settings, values)};
+            .training = training_of(settings, values),
+            .generation = {.prompt_file = located(text("prompt-file"))}};
+        if (settings.contains("generate")) {
+            experiment.generation.new_tokens = parse_integer(text("generate")).value_or(0);
+            require(experiment.generation.new_tokens > 0, "'generate' must be a number of tokens");
+        }
         const Json epoch = settings.value("epoch", Json(0));
         require(epoch.is_number() && epoch >= 0, "'epoch' must be a number of samples");
         if (experiment.label.empty() &&

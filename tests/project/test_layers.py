@@ -16,7 +16,7 @@ BELOW = {
 }
 # Within a layer, a folder may include only those before it. "." is the layer's own files.
 ORDER = {
-    "engine": "core graph cpu ops formats cuda passes runtime zoo .",
+    "engine": "core graph cpu ops formats cuda passes runtime generation zoo .",
     "storage": ". database timeline file traces sharing history",
     "profiler": ". statistics analysis protocol worker cupti launch request study recording "
     "report history bisect remote",

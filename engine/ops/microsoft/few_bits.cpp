@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "engine/core/parallel.h"
+#include "engine/cpu/decoding/block_product.h"
 #include "engine/cpu/libraries.h"
 #include "engine/cpu/simd/simd.h"
+#include "engine/ops/decoding/decoding.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
 
@@ -57,29 +59,69 @@ template <int Bits>
 void widen_blocks(const Buffers& io, int64_t first, int64_t count, int64_t block, uint8_t* levels,
                   float* out) {
     constexpr int kPerByte = 8 / Bits;
-    const uint8_t* bytes = io.in<uint8_t>(1) + first * block / kPerByte;
+    const uint8_t* bytes = io.in<uint8_t>(kWeights) + first * block / kPerByte;
     for (int64_t i = 0; i < count * block / kPerByte; ++i) {
         for (int field = 0; field < kPerByte; ++field) {
             levels[i * kPerByte + field] = bytes[i] >> (field * Bits) & ((1 << Bits) - 1);
         }
     }
+    const auto* zeros = io.in<float>(kBlockZeros);
     for (int64_t i = 0; i < count; ++i) {
-        simd::from_levels(levels + i * block, io.in<float>(3)[first + i],
-                          io.in<float>(2)[first + i], out + i * block, block);
+        simd::from_levels(levels + i * block, zeros == nullptr ? 1 << (Bits - 1) : zeros[first + i],
+                          io.in<float>(kBlockScales)[first + i], out + i * block, block);
     }
 }
 
-// The weights are (columns, blocks, bytes), with a scale and a zero for each block.
+Kernel library_blocks(const Context& context, const own::BlockProduct& problem) {
+    const int64_t blocks = context.in(kWeights).shape[1];
+    const auto widen =
+        std::array{widen_blocks<2>, widen_blocks<4>, widen_blocks<8>}[problem.bits / 4];
+    Kernel kernel = widening_product(
+        context, fmt::format("openblas:int{}_weights", problem.bits), blocks * problem.block,
+        [=](const Buffers& io, int64_t first, int64_t count, uint8_t* levels, float* out) {
+            widen(io, first * blocks, count * blocks, problem.block, levels, out);
+        });
+    kernel.run = [problem, product = kernel.run](const Buffers& io) {
+        product(io);
+        problem.epilogue.apply(io, 0, problem.rows, problem.columns);
+    };
+    return kernel;
+}
+
+Kernel own_blocks(const Context& context, const own::BlockProduct& problem) {
+    const BlockWeights weights{context.constant(kWeights), context.constant(kBlockScales),
+                               context.constant(kBlockZeros)};
+    const auto pack = [&] { return std::vector{own::pack_blocks(problem, weights)}; };
+    const std::vector<Tensor> packed =
+        context.derived() == nullptr
+            ? pack()
+            : context.derived()->get(context.node(), "panels",
+                                     {weights.codes, weights.scales, weights.zeros}, pack);
+    Kernel kernel = own::block_product(problem, packed[0]);
+    kernel.packed_inputs = {kWeights, kBlockScales, kBlockZeros};
+    return kernel;
+}
+
 Kernel prepare_packed(const Context& context) {
     const int64_t bits = context.attributes().get<int64_t>("bits");
-    const int64_t blocks = context.in(1).shape[1];
-    const int64_t block = context.in(1).shape[2] * 8 / bits;
-    const auto widen = std::array{widen_blocks<2>, widen_blocks<4>, widen_blocks<8>}[bits / 4];
-    return widening_product(
-        context, fmt::format("openblas:int{}_weights", bits), blocks * block,
-        [=](const Buffers& io, int64_t first, int64_t count, uint8_t* levels, float* out) {
-            widen(io, first * blocks, count * blocks, block, levels, out);
-        });
+    const int64_t columns = context.out().shape.back();
+    const own::BlockProduct problem{
+        .rows = context.out().count() / columns,
+        .depth = context.in(kData).shape.back(),
+        .columns = columns,
+        .bits = bits,
+        .block = context.in(kWeights).shape[2] * 8 / bits,
+        .has_zeros = context.has(kBlockZeros),
+        .rounds_data = context.attributes().integer("accuracy_level", 0) == 4,
+        .epilogue = epilogue_of(context.node())};
+    const bool is_stored = std::ranges::all_of(
+        std::to_array<int>({kWeights, kBlockScales, kBlockZeros}),
+        [&](int input) { return !context.has(input) || context.constant(input).exists(); });
+    Kernel kernel = uses_own_kernels(context.options()) && problem.is_covered() && is_stored
+                        ? own_blocks(context, problem)
+                        : library_blocks(context, problem);
+    kernel.keys = {"backend", "kernels", "quant"};
+    return kernel;
 }
 
 Symbols expand_few_bits(const Expansion& node) {
@@ -95,19 +137,25 @@ Symbols expand_few_bits(const Expansion& node) {
                 columns > 0 && node.in(1).dtype() == DType::U8,
             "cannot multiply {} by these weights", x.type().text());
     const int64_t blocks = (x.size(-1) + block - 1) / block;
-    Symbol zeros = x.scalar(1 << (bits - 1)).expand({columns, blocks});
+    Symbol zeros;
     if (node.has(3) && node.in(3).dtype() == DType::U8) {
         zeros = codes_of(node.in(3).reshape({columns, -1}), bits, blocks);
     } else if (node.has(3)) {
         zeros = node.in(3);
     }
     const auto table = [&](const Symbol& values) {
-        return values.cast(DType::F32).reshape({columns, blocks});
+        return values ? values.cast(DType::F32).reshape({columns, blocks}) : values;
     };
-    return {make("PackedDense",
-                 {x, node.in(1).reshape({columns, blocks, block * bits / 8}), table(node.in(2)),
+    return {make(kPackedDense,
+                 {x,
+                  node.in(1).reshape({columns, blocks, block * bits / 8}),
+                  {},
+                  {},
+                  table(node.in(2)),
                   table(zeros)},
-                 {{"bits", bits}, {"N", columns}}) +
+                 {{"bits", bits},
+                  {"N", columns},
+                  {"accuracy_level", given.integer("accuracy_level", 0)}}) +
             node.optional(5)};
 }
 
@@ -213,7 +261,7 @@ constexpr auto kMicrosoftFewBitOperators = std::to_array<Operator>({
               expand_coded, Takes::WideTypes),
     composite("com.microsoft.MatMulNBits", 3, 6, "K N accuracy_level bits block_size",
               expand_few_bits, Takes::WideTypes),
-    Operator{"PackedDense", 4, 4, "", infer_packed, prepare_packed, dense_cost}.hidden(),
+    Operator{kPackedDense, 5, 6, "", infer_packed, prepare_packed, dense_cost}.hidden(),
 });
 
 }  // namespace

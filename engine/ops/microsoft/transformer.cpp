@@ -87,6 +87,93 @@ Symbols expand_multi_head(const Expansion& node) {
     return {attend(node, heads, node.optional(4), node.optional(5)), heads[1], heads[2]};
 }
 
+// For one item of the batch, whose past has `before` rows. Gives its result, and its keys and
+// values in as many rows as the whole batch's have.
+Symbols attend_in_groups(const Expansion& node, Symbols heads, int64_t item, int64_t before,
+                         int64_t seen, int64_t rows) {
+    const Attributes& given = node.attributes();
+    const auto own = [&](size_t input) {
+        return node.in(input).size(0) == 1 ? node.in(input)
+                                           : node.in(input).slice(0, item, item + 1);
+    };
+    const int64_t count = heads[0].size(2);
+    const Symbol positions = node.list(counting(before, before + count));
+    for (size_t i = 0; i < 2 && given.flag("do_rotary"); ++i) {
+        const Symbol at = node.has(9) && before > 0 ? own(9).reshape({-1}) : positions;
+        heads[i] = rotated(heads[i], node.in(7).gather(0, at), node.in(8).gather(0, at),
+                           given.flag("rotary_interleaved"));
+    }
+    for (size_t i = 1; i < 3 && before > 0; ++i) {
+        heads[i] = concat({own(i + 2).slice(2, 0, before), heads[i]}, 2);
+    }
+    const float chosen = given.get("scale", 0.0F);
+    const double scale =
+        chosen != 0 ? chosen : 1 / std::sqrt(static_cast<double>(heads[0].size(3)));
+    Symbol scores = grouped_product(heads[0] * scale, heads[1].transpose({0, 1, 3, 2}));
+    if (const double cap = given.get("softcap", 0.0F); cap > 0) {
+        scores = (scores / cap).map("Tanh") * cap;
+    }
+    const int64_t keys = before + count;
+    Symbol visible = causal_mask(scores, count, keys, before);
+    if (const int64_t window = given.integer("local_window_size", -1);
+        window > 0 && window < keys) {
+        visible =
+            make("And", {visible, causal_mask(scores, count, keys, before - window).map("Not")});
+    }
+    scores = where(visible, scores + (node.has(10) ? own(10).slice(3, 0, keys) : Symbol()),
+                   scores.scalar(-INFINITY));
+    if (node.has(11) || given.flag("smooth_softmax")) {
+        const Symbol sinks = node.has(11) ? node.in(11).along(1, 4) : scores.scalar(0);
+        scores = concat({scores, sinks.expand({1, scores.size(1), count, 1})}, 3);
+    }
+    // The rows of a first prompt's padding stay zeros.
+    const Symbol mixed = grouped_product(scores.map("Softmax").slice(3, 0, keys), heads[2]);
+    const auto padded = [&](const Symbol& x, int64_t kept, int64_t length) {
+        return kept == length ? x
+                              : make("Pad", {x.slice(2, 0, kept), node.list({0, length - kept}),
+                                             x.scalar(0), node.list({2})});
+    };
+    return {join_heads(padded(mixed, seen - before, count)), padded(heads[1], keys, rows),
+            padded(heads[2], keys, rows)};
+}
+
+// Under --generate, engine/generation gives this operator caches, and it does not come here.
+Symbols expand_grouped(const Expansion& node) {
+    const int64_t heads = node.attributes().get<int64_t>("num_heads");
+    const int64_t groups = node.attributes().get<int64_t>("kv_num_heads");
+    require(heads > 0 && heads < 1 << 24 && groups > 0 && groups <= heads,
+            "{} query heads do not make {} groups", heads, groups);
+    for (size_t i = 12; i < node.inputs().size(); ++i) {
+        require(!node.has(i), "its input {} is not supported", i);
+    }
+    const Symbol all = split_heads(node.in(0), node.has(1) ? heads : heads + 2 * groups);
+    const Symbols parts =
+        node.has(1)
+            ? Symbols{all, split_heads(node.in(1), groups), split_heads(node.in(2), groups)}
+            : make_all("Split", {all}, {{"axis", 1}, {"split", Shape{heads, groups, groups}}}, 3);
+    const int64_t count = all.size(2);
+    const int64_t total = node.in(6).integer();
+    const int64_t stored = node.has(3) ? node.in(3).size(2) : 0;
+    const Shape lasts = node.in(5).integers();
+    require(std::ssize(lasts) == all.size(0) && !lasts.empty(), "it needs a length for each item");
+    std::array<Symbols, 3> results;
+    for (int64_t item = 0; item < std::ssize(lasts); ++item) {
+        const int64_t seen = lasts[item] + 1;
+        const int64_t before = total == count ? 0 : seen - count;
+        require(
+            seen > 0 && seen <= total && before >= 0 && before <= stored && total <= stored + count,
+            "a length of {} in {} does not fit {} new tokens and a past of {}", seen, total, count,
+            stored);
+        const auto own = [&](size_t i) { return parts[i].slice(0, item, item + 1); };
+        const Symbols found = attend_in_groups(node, {own(0), own(1), own(2)}, item, before, seen,
+                                               std::max(total, stored));
+        for (size_t i = 0; i < 3; ++i) {
+            results[i].push_back(found[i]);
+        }
+    }
+    return {concat(results[0], 0), concat(results[1], 0), concat(results[2], 0)};
+}
+
 AttributeMap epsilon_of(const Expansion& node) {
     return {{"epsilon", node.attributes().get("epsilon", 1e-12F)}};
 }
@@ -184,6 +271,10 @@ constexpr auto kMicrosoftTransformerOperators = std::to_array<Operator>({
     row("com.microsoft.FusedMatMul", 2, 2, "alpha transA transB transBatchA transBatchB",
         expand_fused_matmul),
     row("com.microsoft.Gelu", 1, 1, "", expand_gelu),
+    row("com.microsoft.GroupQueryAttention", 7, 16,
+        "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale "
+        "smooth_softmax softcap",
+        expand_grouped),
     row("com.microsoft.MultiHeadAttention", 3, 8,
         "mask_filter_value num_heads scale unidirectional", expand_multi_head),
     row("com.microsoft.QAttention", 5, 9,
