@@ -22,15 +22,23 @@ double best_rate(double amount, int runs, const Work& work) {
     return amount * 1e9 / static_cast<double>(std::max<int64_t>(least, 1));
 }
 
-double product_rate(const Options& options) {
+double product_rate(DType operands, const Options& options) {
     constexpr int64_t kSide = 512;
+    const bool is_int8 = operands == DType::U8;
     const int64_t rows = 192 * int64_t{thread_count()};
-    const Tensor data({DType::F32, {std::max(rows, kSide), kSide}});
-    const Tensor out(data.type());
-    std::ranges::fill(data.span<float>(), 1.0F);
-    const Tensor weights({DType::F32, {kSide, kSide}}, data.memory());
-    const Kernel kernel = product_kernel(
-        {.rows = rows, .depth = kSide, .columns = kSide, .weights = weights}, options);
+    const Tensor data({operands, {std::max(rows, kSide), kSide}});
+    const Tensor out({is_int8 ? DType::I32 : DType::F32, data.type().shape});
+    // In each of the types, these bytes make a small number that is not subnormal.
+    std::ranges::fill(data.span<std::byte>(), std::byte{0x3C});
+    const Tensor weights({is_int8 ? DType::I8 : operands, {kSide, kSide}}, data.memory());
+    const Kernel kernel =
+        is_int8 ? backend_of(options.backend).integer_product({.rows = rows, .weights = weights})
+                : product_kernel({.rows = rows,
+                                  .depth = kSide,
+                                  .columns = kSide,
+                                  .weights = weights,
+                                  .operands = operands},
+                                 options);
     const Memory scratch = allocate(kernel.scratch_bytes);
     const Buffers buffers{{data.data(), weights.data()}, {out.data()}, scratch.get()};
     return best_rate(2.0 * static_cast<double>(rows * kSide * kSide), 16,
@@ -56,9 +64,17 @@ double copy_rate() {
 
 }  // namespace
 
-Ceilings measure_ceilings(const Options& options) {
+std::map<std::string, double> measure_ceilings(const Options& options) {
     configure_threads(options.threads, options.cpus);
-    return {product_rate(options), copy_rate()};
+    std::map<std::string, double> figures{{"peak_flops", product_rate(DType::F32, options)},
+                                          {"peak_flops_int8", product_rate(DType::U8, options)},
+                                          {"peak_bytes_per_s", copy_rate()}};
+    for (const DType narrow : {DType::BF16, DType::F16}) {
+        if (backend_of(options.backend).has_type(narrow)) {
+            figures["peak_flops_" + std::string(name_of(narrow))] = product_rate(narrow, options);
+        }
+    }
+    return figures;
 }
 
 }  // namespace opscope::engine

@@ -1,16 +1,16 @@
 // What this machine can do at best, for the roofline.
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "engine/core/options.h"
 
 namespace opscope::engine {
 
-struct Ceilings {
-    double flops = 0;        ///< of a large f32 product
-    double bytes_per_s = 0;  ///< read and written by a copy that is larger than the caches
-};
-
-/// The best of a few runs on the build's threads. It takes about a tenth of a second.
-Ceilings measure_ceilings(const Options& options);
+/// The best of a few runs on the build's threads, in about a tenth of a second: `peak_bytes_per_s`
+/// of a copy that is larger than the caches, `peak_flops` of a large f32 matrix multiplication, and
+/// `peak_flops_int8` and so on for each other type that the processor multiplies in.
+std::map<std::string, double> measure_ceilings(const Options& options);
 
 }  // namespace opscope::engine

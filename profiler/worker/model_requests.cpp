@@ -218,7 +218,8 @@ Json answer_calibrate(const Json& request) {
     Json ranges = Json::array();
     for (const auto& [name, range] : engine::calibrate(graph, options_of(request), batches)) {
         // As bytes, because a name that is not UTF-8 would not come back as it went.
-        ranges.push_back({std::vector<uint8_t>(name.begin(), name.end()), range.low, range.high});
+        ranges.push_back({std::vector<uint8_t>(name.begin(), name.end()), range.low, range.high,
+                          range.lows, range.highs});
     }
     return {{"calibration", ranges}};
 }
@@ -227,7 +228,7 @@ engine::Ranges ranges_of(const Json& request) {
     engine::Ranges ranges;
     for (const Json& entry : request.value("calibration", Json())) {
         const std::vector<uint8_t> name = entry.at(0);
-        ranges[{name.begin(), name.end()}] = {entry.at(1), entry.at(2)};
+        ranges[{name.begin(), name.end()}] = {entry.at(1), entry.at(2), entry.at(3), entry.at(4)};
     }
     return ranges;
 }
@@ -237,9 +238,7 @@ Json answer_ceilings(const Json& request) {
     if (options.backend == engine::BackendKind::Cuda) {
         return {{"figures", engine::measure_gpu_ceilings()}};
     }
-    const engine::Ceilings ceilings = engine::measure_ceilings(options);
-    return {
-        {"figures", {{"peak_flops", ceilings.flops}, {"peak_bytes_per_s", ceilings.bytes_per_s}}}};
+    return {{"figures", engine::measure_ceilings(options)}};
 }
 
 }  // namespace opscope::profiler
