@@ -43,7 +43,7 @@ struct Flags {
     std::string tolerance;
     std::string drift;
     std::string format = "text";
-    std::string by = "node";
+    std::string by;
     std::string view;
     std::string theme;
     std::string size;
@@ -71,7 +71,8 @@ struct Flags {
     std::optional<double> seconds;
     std::optional<double> timeout;
     int threads = 0;
-    size_t rows = 10;
+    std::optional<size_t> rows;
+    bool verbose = false;
     bool force = false;
     bool resume = false;
     bool anonymize = false;

@@ -15,11 +15,12 @@ namespace {
 
 std::string formatted(const profiler::Report& report,
                       const std::vector<profiler::OpenProfile>& files, const Flags& flags) {
+    const profiler::ReportStyle style = style_of(flags, flags.output.empty());
     if (flags.format == "html") {
-        return profiler::report_html(report, files);
+        return profiler::report_html(report, files, style);
     }
     if (flags.format == "markdown") {
-        return profiler::report_markdown(report, flags.rows);
+        return profiler::report_markdown(report, style);
     }
     if (flags.format == "junit") {
         return profiler::report_junit(report);
@@ -28,7 +29,7 @@ std::string formatted(const profiler::Report& report,
         return profiler::report_csv(report);
     }
     return flags.format == "json" ? profiler::report_json(report)
-                                  : profiler::report_text(report, flags.rows);
+                                  : profiler::report_text(report, style);
 }
 
 int status_of(const profiler::GateResult& gates) {
@@ -50,6 +51,9 @@ int compare(const Flags& flags) {
     require_not_an_input(flags.output, all_files(flags));
     const std::vector<profiler::OpenProfile> files = open_sides(flags);
     profiler::Report report = profiler::make_report(files, choice_of(flags));
+    if (flags.format == "text") {  // the other forms travel, and so hold no paths
+        report.invocation = {.files = side_words(flags)};
+    }
     require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
     report.gates = profiler::check_gates(
         report,

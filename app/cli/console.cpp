@@ -1,6 +1,7 @@
 #include "app/cli/console.h"
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "common/clock.h"
+#include "common/environment.h"
 #include "common/text.h"
 #include "profiler/report/wording.h"
 
@@ -27,6 +29,25 @@ void print_result(const std::string& text) {
     if (!(std::cout << text << std::flush)) {
         throw std::runtime_error("standard output cannot be written: " + system_error_text());
     }
+}
+
+profiler::ReportStyle style_of(const Flags& flags, bool to_standard_output) {
+    constexpr int64_t kNarrowest = 20;
+    profiler::ReportStyle style{flags.rows, flags.verbose};
+    style.width = flags.verbose ? SIZE_MAX : style.width;
+    if (!to_standard_output) {
+        return style;
+    }
+    winsize size{};
+    const bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+    const int64_t columns = parse_integer(environment("COLUMNS")).value_or(size.ws_col);
+    style.width = columns > 0 ? static_cast<size_t>(std::max(columns, kNarrowest)) : style.width;
+    style.colour = is_terminal && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+    return style;
+}
+
+void print_report(const profiler::Report& report, const Flags& flags) {
+    print_result(profiler::report_text(report, style_of(flags)));
 }
 
 void ProgressBar::show(const profiler::Progress& progress) {

@@ -21,6 +21,13 @@ void print_json(const nlohmann::ordered_json& value) {
     print_result(value.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
 }
 
+std::string fact_words(const nlohmann::ordered_json& value) {
+    if (value.is_array()) {
+        return value.empty() ? "none" : join(value.get<std::vector<std::string>>(), ", ");
+    }
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
 storage::Properties gpu_facts() try {
     return engine::the_card().facts;
 } catch (const std::runtime_error& error) {
@@ -97,19 +104,20 @@ int info(const Flags& flags) {
         print_json(facts);
         return kDone;
     }
+    const size_t width = style_of(flags).width;
     for (const auto& [key, value] : facts.items()) {
-        std::string text = join(split(key, "_"), " ") + ":";
+        const std::string title = join(split(key, "_"), " ") + ":";
         if (value.is_object()) {
+            print_result(title + '\n');
             for (const auto& [name, entry] : value.items()) {
-                text += fmt::format("\n  {}: {}", name, entry.get<std::string>());
+                print_result(
+                    profiler::wrapped_text(name + ": " + entry.get<std::string>(), width, 2));
             }
-        } else if (value.is_array()) {
-            text +=
-                " " + (value.empty() ? "none" : join(value.get<std::vector<std::string>>(), ", "));
+        } else if (key == "operators" && !flags.verbose) {
+            print_result(fmt::format("{} {} (--operators lists them)\n", title, value.size()));
         } else {
-            text += " " + (value.is_string() ? value.get<std::string>() : value.dump());
+            print_result(profiler::wrapped_text(title + " " + fact_words(value), width, 0));
         }
-        print_result(text + '\n');
     }
     return kDone;
 }

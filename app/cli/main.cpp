@@ -163,10 +163,15 @@ private:
                            "The smallest change that matters (1%)");
     }
 
+    void add_detail_flags(CLI::App& command) {
+        command.add_flag("-v,--verbose", flags_.verbose, "Show every comparison and every figure");
+        command.add_option("--rows", flags_.rows, "Operators in a table (a few; 10 if verbose)");
+    }
+
     void add_report_flags(CLI::App& command) {
         add_tolerance(command);
-        command.add_option("--rows", flags_.rows, "Operators in each table (10)");
-        command.add_option("--by", flags_.by, "How tables pool operators (node)")
+        add_detail_flags(command);
+        command.add_option("--by", flags_.by, "How tables group operators (default: as suits)")
             ->transform(CLI::IsMember({"node", "type", "module", "repeat"}, CLI::ignore_case));
     }
 
@@ -189,6 +194,7 @@ private:
         tour.add_option("-o,--output", flags_.output,
                         "The profile (default: in your cache folder)");
         add_time_flags(tour, " (14)");
+        add_detail_flags(tour);
         add_force(tour);
 
         CLI::App& recording = command("record", "Measure builds of a model side by side", record);
@@ -248,7 +254,7 @@ private:
             ->expected(1)
             ->allow_extra_args(false);
         seeking.add_option("--seconds", flags_.seconds, "The most time for a step's first try (5)");
-        seeking.add_option("--rows", flags_.rows, "Operators in each table (10)");
+        add_detail_flags(seeking);
         seeking.add_option("-o,--output", flags_.output, "A file for the guilty step's profile");
         add_format(seeking, {"text", "json"});
         seeking.add_flag("--resume", flags_.resume, "Keep the steps that this command finished");
@@ -403,6 +409,7 @@ private:
 
         CLI::App& describing = command("info", "Describe this installation and this machine", info);
         add_format(describing, {"text", "json"});
+        describing.add_flag("-v,--verbose", flags_.verbose, "Name every operator");
         describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
         describing.add_flag("--check-gpu", flags_.check_gpu,
                             "Test the GPU and its libraries, in under a minute");

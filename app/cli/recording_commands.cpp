@@ -6,6 +6,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/invocation.h"
 #include "app/cli/sides.h"
 #include "common/environment.h"
 #include "common/same_file.h"
@@ -88,8 +89,9 @@ profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, co
 }
 
 // A lost build or model is told once, as the error that ends the command.
-int conclude(const profiler::Report& report, const profiler::RecordOutcome& outcome, size_t rows) {
-    print_result(profiler::report_text(report, rows));
+int conclude(profiler::Report report, const profiler::RecordOutcome& outcome, const Flags& flags) {
+    report.invocation = invocation_of(flags, outcome.path, report.cases.size());
+    print_report(report, flags);
     print_warnings(report.warnings);
     if (!outcome.failures.empty()) {
         print_error(fmt::format("{}; what was finished is in {}", join(outcome.failures, "; "),
@@ -103,7 +105,7 @@ int conclude(const profiler::Report& report, const profiler::RecordOutcome& outc
 int record_and_report(const profiler::RecordRequest& request, const Flags& flags) {
     const profiler::RecordOutcome outcome = record_with_progress(request, flags);
     const std::vector files{profiler::open_profile(outcome.path)};
-    return conclude(profiler::make_report(files, {.by = choice_of(flags).by}), outcome, flags.rows);
+    return conclude(profiler::make_report(files, {.by = choice_of(flags).by}), outcome, flags);
 }
 
 }  // namespace
@@ -140,7 +142,7 @@ int demo(const Flags& flags) {
     profiler::Report report = profiler::make_report(files, {});
     const profiler::Report quantized = profiler::make_report(files, {"signed", "shifted"});
     report.cases.front().comparisons.push_back(quantized.cases.front().comparisons.front());
-    const int status = conclude(report, outcome, 5);
+    const int status = conclude(report, outcome, wanted);
     if (status != kDone || !report.complete || !has_display()) {
         return status;
     }
@@ -165,7 +167,7 @@ int bisect(const Flags& flags) {
                                 [&](const profiler::Progress& progress) { bar.show(progress); });
     }();
     print_result(flags.format == "json" ? profiler::bisect_json(result)
-                                        : profiler::bisect_text(result, flags.rows));
+                                        : profiler::bisect_text(result, style_of(flags)));
     using Kind = profiler::Slowdown::Kind;
     const profiler::Slowdown* found = result.first(Kind::Regression);
     if (found = found != nullptr ? found : result.first(Kind::Spread); found != nullptr) {

@@ -12,8 +12,8 @@ profiler::ReportChoice choice_of(const Flags& flags) {
                                   .candidate = flags.candidate,
                                   .drift = profiler::parse_allowance(flags.drift, "--drift"),
                                   .baseline_files = flags.against.empty() ? 0 : flags.files.size()};
-    for (const auto by :
-         {profiler::Breakdown::Type, profiler::Breakdown::Module, profiler::Breakdown::Repeat}) {
+    using profiler::Breakdown;
+    for (const auto by : {Breakdown::Node, Breakdown::Type, Breakdown::Module, Breakdown::Repeat}) {
         choice.by = flags.by == name_of(by) ? by : choice.by;
     }
     if (!flags.tolerance.empty()) {
@@ -26,6 +26,21 @@ std::vector<std::string> all_files(const Flags& flags) {
     std::vector<std::string> paths = flags.files;
     paths.insert(paths.end(), flags.against.begin(), flags.against.end());
     return paths;
+}
+
+std::vector<std::string> side_words(const Flags& flags) {
+    std::vector<std::string> words = all_files(flags);
+    if (!flags.against.empty()) {
+        words.insert(words.begin() + std::ssize(flags.files), "--against");
+    }
+    for (const auto& [flag, value] :
+         {std::pair("--baseline", flags.baseline), std::pair("--candidate", flags.candidate),
+          std::pair("--drift", flags.drift)}) {
+        if (!value.empty()) {
+            words.insert(words.end(), {flag, value});
+        }
+    }
+    return words;
 }
 
 std::vector<profiler::OpenProfile> open_sides(const Flags& flags) {

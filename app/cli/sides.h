@@ -11,6 +11,9 @@ profiler::ReportChoice choice_of(const Flags& flags);
 /// The files of both sides, in order.
 std::vector<std::string> all_files(const Flags& flags);
 
+/// The files and the choice of sides, as another command would take them.
+std::vector<std::string> side_words(const Flags& flags);
+
 /// One profile, or one for each side.
 std::vector<profiler::OpenProfile> open_sides(const Flags& flags);
 

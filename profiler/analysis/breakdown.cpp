@@ -201,7 +201,10 @@ OperatorRow under_its_path(const RowGroup& group) {
 }  // namespace
 
 Comparison alone(const Side& side, double tolerance) {
-    Comparison result{.baseline = side, .tolerance = tolerance, .rows = operator_rows(*side.build)};
+    Comparison result{.baseline = side,
+                      .tolerance = tolerance,
+                      .baseline_ms = summarize(*side.model_case, *side.build).typical_ms,
+                      .rows = operator_rows(*side.build)};
     result.phases = phase_rows(result);
     return result;
 }
@@ -301,8 +304,7 @@ std::vector<WaterfallStep> waterfall(const Comparison& comparison,
                                      const std::vector<RowGroup>& groups, size_t most) {
     using Kind = WaterfallStep::Kind;
     const Side& baseline = comparison.baseline;
-    const std::optional<double> start_ms =
-        summarize(*baseline.model_case, *baseline.build).typical_ms;
+    const std::optional<double> start_ms = comparison.baseline_ms;
     if (!start_ms || (!is_alone(comparison) && !comparison.total.ratio)) {
         return {};
     }
@@ -330,7 +332,7 @@ std::vector<WaterfallStep> waterfall(const Comparison& comparison,
     if (others > 0) {
         add(Kind::Others, fmt::format("{} other operators", others), others_ms);
     }
-    const double end_ms = *start_ms * comparison.total.ratio.value_or(1);
+    const double end_ms = comparison.candidate_ms.value_or(*start_ms);
     add(Kind::Remainder, "remainder", end_ms - level);
     steps.push_back({Kind::Total,
                      is_alone(comparison) ? baseline.label : comparison.candidate.label, 0,

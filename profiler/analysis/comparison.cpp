@@ -190,6 +190,25 @@ void add_rare_costs(Comparison& sides) {
     }
 }
 
+void add_totals(Comparison& sides) {
+    sides.baseline_ms = summarize(*sides.baseline.model_case, *sides.baseline.build).typical_ms;
+    if (!sides.total.ratio || !sides.baseline_ms) {
+        sides.candidate_ms =
+            summarize(*sides.candidate.model_case, *sides.candidate.build).typical_ms;
+        return;
+    }
+    const double ms = *sides.baseline_ms;
+    sides.candidate_ms = ms * *sides.total.ratio;
+    double remainder = (*sides.total.ratio - 1) * ms;
+    for (const OperatorRow& row : sides.rows) {
+        remainder -= row.change_ms();
+    }
+    sides.remainder_ms = remainder;
+    // A microsecond, or a tenth of the mean row. What would move the whole always matters.
+    const double tenth_of_row = ms / 10 / static_cast<double>(sides.rows.size() + 1);
+    sides.notable_ms = std::min(sides.tolerance * ms, std::max(1e-3, tenth_of_row));
+}
+
 bool is_affected(const storage::Build& build, const std::vector<int>& ids, const std::string& key) {
     return std::ranges::any_of(
         ids, [&](int id) { return std::ranges::count(build.operators[id].keys, key) > 0; });
@@ -276,15 +295,7 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
     std::ranges::stable_sort(result.rows, std::greater{},
                              [](const OperatorRow& row) { return std::abs(row.change_ms()); });
 
-    const std::optional<double> baseline_ms =
-        summarize(*baseline.model_case, *baseline.build).typical_ms;
-    if (result.total.ratio && baseline_ms) {
-        double remainder = (*result.total.ratio - 1) * *baseline_ms;
-        for (const OperatorRow& row : result.rows) {
-            remainder -= row.change_ms();
-        }
-        result.remainder_ms = remainder;
-    }
+    add_totals(result);
     if (result.paired && candidate.build->errors.contains(baseline.build->name)) {
         result.outputs = candidate.build->errors.at(baseline.build->name);
     }

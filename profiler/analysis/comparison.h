@@ -56,6 +56,11 @@ struct Comparison {
     double tolerance = 0;
     double smallest_ms = 0;  ///< a row's change under this may be the clock's rounding, or a wait
     double drift = 0;        ///< the allowance that widens the intervals of an unpaired comparison
+    double notable_ms = 0;   ///< a row's change under this does not matter to the whole
+    /// The times that every view and format shows. As in a row, the candidate's is the baseline's
+    /// multiplied by the ratio.
+    std::optional<double> baseline_ms;
+    std::optional<double> candidate_ms;
     std::vector<Divergence> different_work;
     Estimate total;
     Estimate mean;  ///< the same as the total, where that is of means
@@ -69,6 +74,21 @@ struct Comparison {
     std::vector<KeyReach> reach;
     std::vector<OperatorRow> phases;  ///< of a training step, in running order
 };
+
+/// Side 0 is the baseline, and side 1 the candidate.
+inline const Side& side_of(const Comparison& comparison, size_t side) {
+    return side == 0 ? comparison.baseline : comparison.candidate;
+}
+
+inline const std::vector<int>& operators_on(const OperatorRow& row, size_t side) {
+    return side == 0 ? row.match.baseline : row.match.candidate;
+}
+
+/// Of a row, or of a whole comparison.
+template <typename Timed>
+std::optional<double> time_on(const Timed& timed, size_t side) {
+    return side == 0 ? timed.baseline_ms : timed.candidate_ms;
+}
 
 /// The default allowances for drift, with one file on a side. docs/performance.md measures them.
 inline constexpr double kTraceDrift = 0.45;

@@ -13,7 +13,7 @@ namespace opscope::profiler {
 struct Ceilings {
     double flops_per_s = 0;
     double bytes_per_s = 0;
-    std::string arithmetic = "f32";  ///< on a GPU, that of the build's products
+    std::string arithmetic = "f32";  ///< the type that it multiplies in
 
     /// The intensity from which arithmetic, and not memory, is the limit.
     [[nodiscard]] double ridge() const { return flops_per_s / bytes_per_s; }
@@ -23,7 +23,9 @@ struct Ceilings {
     bool operator==(const Ceilings&) const = default;
 };
 
-std::optional<Ceilings> ceilings_of(const storage::Build& build);
+/// For the arithmetic of the operator among these that has the most FLOPs. Nothing if the profile
+/// has no ceiling for it.
+std::optional<Ceilings> ceilings_of(const storage::Build& build, const std::vector<int>& operators);
 
 struct RooflinePoint {
     double intensity = 0;  ///< FLOPs for each byte

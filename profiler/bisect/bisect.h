@@ -4,6 +4,7 @@
 #include "profiler/bisect/git_range.h"
 #include "profiler/bisect/search.h"
 #include "profiler/recording/recorder.h"
+#include "profiler/report/report.h"
 
 namespace opscope::profiler {
 
@@ -39,7 +40,7 @@ BisectResult bisect(const BisectRequest& request, const std::atomic<bool>& cance
                     const std::function<void(const Progress&)>& on_progress);
 
 /// It ends with at most `rows` operators of each regression.
-std::string bisect_text(const BisectResult& result, size_t rows);
+std::string bisect_text(const BisectResult& result, const ReportStyle& style);
 std::string bisect_json(const BisectResult& result);
 
 }  // namespace opscope::profiler

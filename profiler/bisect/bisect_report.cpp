@@ -72,7 +72,7 @@ nlohmann::ordered_json comparison_in(const fs::path& profile) {
 
 }  // namespace
 
-std::string bisect_text(const BisectResult& result, size_t rows) {
+std::string bisect_text(const BisectResult& result, const ReportStyle& style) {
     const Estimate& overall = result.search.overall;
     std::string text =
         printable(fmt::format("Against {}, {} takes {}; {} revisions, {} recording{}.",
@@ -91,7 +91,9 @@ std::string bisect_text(const BisectResult& result, size_t rows) {
     for (const Slowdown& found : result.search.slowdowns) {
         if (shows_operators(found)) {
             const std::vector files{open_profile(result.profile_of(found.step))};
-            text += "\n" + report_text(make_report(files, {}), rows);
+            Report report = make_report(files, {});
+            report.invocation.reset();  // a step's checkouts are gone by now
+            text += "\n" + report_text(report, style);
         }
     }
     return text;

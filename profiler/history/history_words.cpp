@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "common/text.h"
+#include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {
@@ -38,9 +39,10 @@ double hundredfold(double value) {
 
 std::string moved_words(const std::string& name, double before_ms, double change_ms) {
     const double ratio = (before_ms + change_ms) / before_ms;
+    constexpr size_t kLongestName = 56;
     constexpr double kNothingLeft = 0.02;
     const std::string factor = ratio < kNothingLeft ? "removed" : fmt::format("{:.2f}×", ratio);
-    return fmt::format("{} ({}, {})", shortened(name), time_change_words(change_ms),
+    return fmt::format("{} ({}, {})", short_names({name}, kLongestName)[0], time_change_words(change_ms),
                        before_ms > 0 ? factor : "added");
 }
 

@@ -51,7 +51,7 @@ std::string leading_type_words(const Comparison& comparison) {
 
 }  // namespace
 
-std::vector<std::string> change_notes(const Comparison& comparison) {
+std::vector<std::string> verdict_caveats(const Comparison& comparison) {
     if (!comparison.total.enough_trials) {
         return {fmt::format("A verdict takes {} trials, and there are {}.", kLeastTrials,
                             comparison.total.trials)};
@@ -72,7 +72,14 @@ std::vector<std::string> change_notes(const Comparison& comparison) {
                                                                         : comparison.baseline)
                             .label));
     }
-    notes.insert(notes.end(), {rare_costs_words(comparison), leading_type_words(comparison)});
+    return notes;
+}
+
+std::vector<std::string> change_notes(const Comparison& comparison) {
+    std::vector<std::string> notes = verdict_caveats(comparison);
+    if (comparison.total.enough_trials) {
+        notes.insert(notes.end(), {rare_costs_words(comparison), leading_type_words(comparison)});
+    }
     std::erase(notes, "");
     return notes;
 }

@@ -5,6 +5,10 @@
 
 namespace opscope::profiler {
 
+/// What limits the verdict: too few trials, a busy machine, a mean that disagrees.
+std::vector<std::string> verdict_caveats(const Comparison& comparison);
+
+/// Those, and then the detail.
 std::vector<std::string> change_notes(const Comparison& comparison);
 
 }  // namespace opscope::profiler

@@ -27,12 +27,15 @@ Form form_of(const fs::path& output) {
 }
 
 std::string report_in(Form form, const std::vector<OpenProfile>& files, const ReportChoice& choice,
-                      size_t rows) {
-    const Report report = make_report(files, choice);
-    if (form == Form::Html) {
-        return report_html(report, files);
+                      const ExportRequest& request) {
+    Report report = make_report(files, choice);
+    if (request.anonymize) {
+        report.invocation.reset();
     }
-    return form == Form::Csv ? report_csv(report) : report_markdown(report, rows);
+    if (form == Form::Html) {
+        return report_html(report, files, request.style);
+    }
+    return form == Form::Csv ? report_csv(report) : report_markdown(report, request.style);
 }
 
 // The name that the chosen build has in the anonymous copy of its profile.
@@ -69,7 +72,7 @@ std::string anonymous_report(Form form, const std::vector<OpenProfile>& files,
     ReportChoice choice = request.choice;
     choice.baseline = alias_of(choice.baseline, files.front(), copies.front());
     choice.candidate = alias_of(choice.candidate, files.back(), copies.back());
-    return report_in(form, copies, choice, request.rows);
+    return report_in(form, copies, choice, request);
 }
 
 }  // namespace
@@ -87,7 +90,7 @@ void export_to(const std::vector<OpenProfile>& files, const ExportRequest& reque
     if (form < Form::Chrome) {
         write_file(request.output,
                    request.anonymize ? anonymous_report(form, files, request)
-                                     : report_in(form, files, request.choice, request.rows),
+                                     : report_in(form, files, request.choice, request),
                    request.force);
         return;
     }

@@ -5,15 +5,15 @@
 
 namespace opscope::profiler {
 
-/// For a pull-request comment: at most `rows` operators for each comparison, and fewer if it would
-/// be too long.
-std::string report_markdown(const Report& report, size_t rows);
+/// For a pull-request comment, with fewer rows than were asked for if it would be too long.
+std::string report_markdown(const Report& report, ReportStyle style);
 /// One line for each operator, total and remainder.
 std::string report_csv(const Report& report);
 /// One test for each check of the gates. Throws if there are none.
 std::string report_junit(const Report& report);
 /// One file that needs no network. `files` are those that the report was made from.
-std::string report_html(const Report& report, const std::vector<OpenProfile>& files);
+std::string report_html(const Report& report, const std::vector<OpenProfile>& files,
+                        const ReportStyle& style = {});
 
 struct ExportRequest {
     /// Its ending chooses the form: .html, .md, .csv, .json, .json.gz or .opscope.
@@ -21,7 +21,7 @@ struct ExportRequest {
     bool force = false;
     bool anonymize = false;
     ReportChoice choice;  ///< for the first three, which may also compare two files
-    size_t rows = 10;
+    ReportStyle style;
 };
 
 /// Throws `InputError` unless `export_to` could write there.

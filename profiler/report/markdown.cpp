@@ -7,13 +7,8 @@ namespace {
 
 // A name in a table's cell, where nothing but a bar has a meaning.
 std::string code(std::string_view name) {
-    constexpr size_t kMostLetters = 80;
-    std::u32string letters = from_utf8(printable(trim(name)));
-    if (letters.size() > kMostLetters) {
-        letters.replace(0, letters.size() - kMostLetters + 1, U"…");
-    }
     std::string text;
-    for (const char letter : to_utf8(letters)) {
+    for (const char letter : printable(trim(name))) {
         text += letter == '|' ? "\\|" : std::string(1, letter);
     }
     std::string fence = "`";
@@ -48,7 +43,13 @@ std::string markdown_prose(std::string_view text) {
     return escaped;
 }
 
-std::string markdown_table(const WordTable& table) {
+std::string markdown_table(WordTable table) {
+    constexpr size_t kLongestName = 80;
+    for (size_t column = 0; column < table.alignment.size(); ++column) {
+        if (table.alignment[column] == 'n') {
+            shorten_column(table, column, kLongestName);
+        }
+    }
     std::string text;
     for (const Cells& row : table.rows) {
         const bool header = text.empty();
@@ -65,6 +66,10 @@ std::string markdown_table(const WordTable& table) {
         text += header ? "|\n" : "";
     }
     return text + "\n";
+}
+
+std::string markdown_command(std::string_view line) {
+    return "```sh\n" + printable(line) + "\n```\n\n";
 }
 
 std::string markdown_list(const std::vector<std::string>& notes) {

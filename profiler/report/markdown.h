@@ -9,7 +9,8 @@ namespace opscope::profiler {
 std::string markdown_prose(std::string_view text);
 
 /// Each of these ends with an empty line.
-std::string markdown_table(const WordTable& table);
+std::string markdown_table(WordTable table);
+std::string markdown_command(std::string_view line);
 std::string markdown_list(const std::vector<std::string>& notes);
 
 }  // namespace opscope::profiler

@@ -6,8 +6,10 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/analysis/counterparts.h"
+#include "profiler/analysis/headline.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/analysis/machines.h"
+#include "profiler/report/sides.h"
 #include "profiler/report/wording.h"
 #include "profiler/statistics/interference.h"
 #include "storage/file/reader.h"
@@ -50,6 +52,11 @@ CaseReport within_file(const OpenProfile& file, const Case& model_case, const Re
         if (wanted == nullptr ? &build != baseline && !build.trials.empty() : &build == wanted) {
             report.comparisons.push_back(compare({&model_case, baseline, baseline->name},
                                                  report.builds.back(), tolerance, choice.drift));
+        }
+    }
+    for (const Side& side : report.builds) {
+        if (report.comparisons.empty() && !side.build->trials.empty()) {
+            report.singles.push_back(alone(side, tolerance));
         }
     }
     return report;
@@ -194,6 +201,21 @@ std::optional<Measuring> measuring_of(const storage::Profile& profile) {
     return sum.wall_s > 0 ? std::optional(sum) : std::nullopt;
 }
 
+// Without their folders, since a report may be shared.
+Invocation invocation_of(const std::vector<OpenProfile>& files) {
+    Invocation invocation;
+    const bool pooled = files.front().parts || files.back().parts;
+    for (const OpenProfile& file : files) {
+        if (pooled && &file != files.data()) {
+            invocation.files.emplace_back("--against");
+        }
+        for (const fs::path& source : sources_of(file)) {
+            invocation.files.push_back(source.filename().string());
+        }
+    }
+    return invocation;
+}
+
 }  // namespace
 
 std::optional<double> parse_allowance(const std::string& text, std::string_view flag) {
@@ -275,7 +297,8 @@ std::vector<std::string> comparison_warnings(const Comparison& comparison,
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice) {
     Report report{.tolerance = choice.tolerance.value_or(files[0].profile.tolerance),
                   .measuring = files.size() == 1 ? measuring_of(files[0].profile) : std::nullopt,
-                  .by = choice.by};
+                  .by = choice.by,
+                  .invocation = invocation_of(files)};
     for (const OpenProfile& file : files) {
         report.profiles.push_back(&file.profile);
         report.complete = report.complete && file.profile.complete;
@@ -311,6 +334,18 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
     }
     report.warnings = distinct;
     return report;
+}
+
+const Comparison* lead_of(const Report& report) {
+    const Comparison* lead = nullptr;
+    for (const CaseReport& entry : report.cases) {
+        for (const Comparison& comparison : sections_of(entry)) {
+            if (lead == nullptr || urgency_of(comparison) > urgency_of(*lead)) {
+                lead = &comparison;
+            }
+        }
+    }
+    return lead;
 }
 
 }  // namespace opscope::profiler

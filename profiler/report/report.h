@@ -33,7 +33,7 @@ struct ReportChoice {
     std::optional<double> drift;      ///< by default the usual one for what the sides are
     /// If not 0, so many files are the baseline's, and the rest are the candidate's.
     size_t baseline_files = 0;
-    Breakdown by = Breakdown::Node;  ///< how tables pool operators
+    std::optional<Breakdown> by;  ///< how tables pool operators; by default as suits each
 };
 
 /// A share such as "3%" or "0.03", given for `flag`. None for an empty text.
@@ -43,6 +43,21 @@ struct CaseReport {
     const storage::Case* model_case = nullptr;
     std::vector<Side> builds;
     std::vector<Comparison> comparisons;
+    std::vector<Comparison> singles;  ///< each build `alone`, if there is no comparison
+};
+
+/// Its comparisons, or else its builds alone.
+inline const std::vector<Comparison>& sections_of(const CaseReport& entry) {
+    return entry.comparisons.empty() ? entry.singles : entry.comparisons;
+}
+
+/// How the user named things, for the commands that a report suggests. A profile holds no paths,
+/// so without these words a command has the model's base name and the shapes of its inputs.
+struct Invocation {
+    std::vector<std::string> files;        ///< as `view` takes them
+    std::vector<std::string> model_words;  ///< the model of the only case, and its input flags
+    std::string data;
+    std::map<std::string, storage::Properties> keys;  ///< by the build's name
 };
 
 /// Where a recording's time went.
@@ -62,12 +77,16 @@ struct Report {
     std::string no_counters;             ///< why hardware counters were not read, if they were not
     std::optional<StudyReport> study;    ///< unless builds were chosen
     std::optional<Measuring> measuring;  ///< of a single recording, if it says
-    Breakdown by = Breakdown::Node;
+    std::optional<Breakdown> by;
+    std::optional<Invocation> invocation;  ///< without it, no command is suggested
     std::vector<const storage::Profile*> profiles;  ///< one for each side
     GateResult gates;                               ///< for whoever checks them to fill in
 };
 
 Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& choice);
+
+/// The comparison that matters most, or the first build alone. Null if no build has a trial.
+const Comparison* lead_of(const Report& report);
 
 /// Its own warnings, and one for being unfinished.
 std::vector<std::string> profile_warnings(const OpenProfile& file);
@@ -80,9 +99,15 @@ std::vector<std::string> comparison_warnings(const Comparison& comparison,
                                              const storage::Profile& before,
                                              const storage::Profile& after);
 
-/// At most `rows` operators for each comparison, or else a study's tables. It has no warnings,
-/// which go to standard error.
-std::string report_text(const Report& report, size_t rows);
+struct ReportStyle {
+    std::optional<size_t> rows;  ///< operators in a table; by default as many as the answer needs
+    bool verbose = false;
+    size_t width = 100;  ///< of text, in characters; 20 at the least
+    bool colour = false;
+};
+
+/// The answer, or else a study's tables. It has no warnings, which go to standard error.
+std::string report_text(const Report& report, const ReportStyle& style);
 std::string report_json(const Report& report);
 
 }  // namespace opscope::profiler

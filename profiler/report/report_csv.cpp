@@ -33,12 +33,11 @@ public:
     void add(const Comparison& comparison) {
         begin(comparison.baseline, comparison.candidate.label,
               comparison.paired ? "true" : "false");
-        OperatorRow total{.baseline_ms = total_ms(comparison.baseline), .change = comparison.total};
-        if (total.baseline_ms && total.change.ratio) {
-            total.candidate_ms = *total.baseline_ms * *total.change.ratio;
-        }
+        const OperatorRow total{.baseline_ms = comparison.baseline_ms,
+                                .candidate_ms = comparison.candidate_ms,
+                                .change = comparison.total};
         add_line("total", total,
-                 total.candidate_ms ? std::optional(total.change_ms()) : std::nullopt,
+                 total.change.ratio ? std::optional(total.change_ms()) : std::nullopt,
                  name_of(total.change.verdict));
         for (const OperatorRow& row : comparison.phases) {
             add_line("phase", row, row.change_ms(), name_of(row.change.verdict));
@@ -51,8 +50,8 @@ public:
 
     void add(const Side& side) {
         begin(side, "", "");
-        add_line("total", {.baseline_ms = total_ms(side)}, std::nullopt, "");
         const Comparison own = alone(side, 0);
+        add_line("total", {.baseline_ms = own.baseline_ms}, std::nullopt, "");
         for (const OperatorRow& row : own.phases) {
             add_line("phase", row, std::nullopt, "");
         }
@@ -66,10 +65,6 @@ public:
         "ratio,low,high,verdict,matched_by,sqnr_db,clipped\n";
 
 private:
-    static std::optional<double> total_ms(const Side& side) {
-        return summarize(*side.model_case, *side.build).typical_ms;
-    }
-
     void begin(const Side& baseline, const std::string& candidate, std::string_view paired) {
         start_ = fmt::format("{},{},{},{},{}", baseline.model_case->id,
                              text_cell(case_words(*baseline.model_case)), text_cell(baseline.label),
@@ -105,7 +100,7 @@ private:
 }  // namespace
 
 std::string report_csv(const Report& report) {
-    Sheet sheet(report.by);
+    Sheet sheet(report.by.value_or(Breakdown::Node));
     for (const CaseReport& entry : report.cases) {
         for (const Comparison& comparison : entry.comparisons) {
             sheet.add(comparison);

@@ -6,8 +6,11 @@
 
 #include "profiler/analysis/breakdown.h"
 #include "profiler/analysis/machines.h"
+#include "profiler/report/change_notes.h"
+#include "profiler/report/details.h"
 #include "profiler/report/export.h"
-#include "profiler/report/report_tables.h"
+#include "profiler/report/next_step.h"
+#include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 #include "profiler/resources.h"
 #include "storage/timeline/timeline.h"
@@ -20,14 +23,33 @@ using storage::Slice;
 
 constexpr int64_t kPixels = 1200;
 constexpr size_t kMostTracks = 6;
-constexpr size_t kWaterfallSteps = 10;
+constexpr size_t kWaterfallSteps = 6;
+constexpr size_t kLongestLabel = 48;
 
 json number(std::optional<double> value) {
     return value ? json(*value) : json();
 }
 
 json table_json(const WordTable& table) {
-    return {{"rows", table.rows}, {"alignment", table.alignment}};
+    Cells tones;
+    for (const Verdict tone : table.tones) {
+        tones.emplace_back(name_of(tone));
+    }
+    return {{"rows", table.rows}, {"alignment", table.alignment}, {"tones", tones}};
+}
+
+json blocks_json(const Document& document) {
+    json blocks = json::array();
+    for (const Block& block : document) {
+        if (block.kind == Block::Kind::Table) {
+            blocks.push_back({{"table", table_json(block.table)}});
+        } else if (block.kind == Block::Kind::Command) {
+            blocks.push_back({{"command", shell_line(block.lines)}});
+        } else {
+            blocks.push_back({{block.kind == Block::Kind::Notes ? "notes" : "heading", block.lines}});
+        }
+    }
+    return blocks;
 }
 
 json phases_json(const Comparison& comparison) {
@@ -100,15 +122,19 @@ json overview(const Side& side, const std::vector<OpenProfile>& files) {
             tracks, {}, [](const json& t) { return t["busy"].get<double>(); }));
     }
     return {{"us", us(end - begin)},
-            {"time", time_words(static_cast<double>(sample->latency_ns) / 1e6)},
             {"tracks", tracks},
             {"hidden", hidden}};
 }
 
-json rows_json(std::span<const OperatorRow> rows) {
+json rows_json(const Comparison& comparison, std::span<const OperatorRow> rows) {
+    Cells names(rows.size());
+    std::ranges::transform(rows, names.begin(), &OperatorRow::name);
+    names = short_names(names, kLongestLabel);
     json list = json::array();
     for (const OperatorRow& row : rows) {
         json entry = change_data(row.change);
+        entry["tone"] = name_of(tone_of(comparison, row));
+        entry["short"] = names[list.size()];
         entry["name"] = row.name;
         entry["type"] = row.type;
         entry["ms"] = {row.baseline_ms.value_or(0), row.candidate_ms.value_or(0)};
@@ -119,9 +145,9 @@ json rows_json(std::span<const OperatorRow> rows) {
 }
 
 json waterfall(const Comparison& comparison, std::span<const OperatorRow> rows) {
-    const std::optional<double> start =
-        summarize(*comparison.baseline.model_case, *comparison.baseline.build).typical_ms;
-    if (!start || !comparison.remainder_ms) {
+    const std::optional<double> start = comparison.baseline_ms;
+    const std::optional<double> end = comparison.candidate_ms;
+    if (!start || !end || !comparison.remainder_ms) {
         return {};
     }
     json steps = json::array();
@@ -140,8 +166,7 @@ json waterfall(const Comparison& comparison, std::span<const OperatorRow> rows) 
         add(others.name, others.change_ms(), time_change_words(others.change_ms()), {});
     }
     add("remainder", *comparison.remainder_ms, time_change_words(*comparison.remainder_ms), {});
-    const double end = *start * comparison.total.ratio.value_or(1);
-    add(comparison.candidate.label, end, time_words(end), {});
+    add(comparison.candidate.label, *end, time_words(end), {});
     return steps;
 }
 
@@ -152,48 +177,46 @@ json groupings_json(const Comparison& comparison) {
          {Breakdown::Node, Breakdown::Type, Breakdown::Module, Breakdown::Repeat}) {
         const std::vector<OperatorRow> rows = pooled_rows(comparison, by);
         groupings[std::string(name_of(by))] = {
-            {"rows", rows_json(rows)},
+            {"rows", rows_json(comparison, rows)},
             {"waterfall", is_alone(comparison) ? json() : waterfall(comparison, rows)},
-            {"table", table_json(is_alone(comparison) ? build_table(comparison.baseline, rows,
-                                                                    *other_rows(rows).baseline_ms)
-                                                      : comparison_table(comparison, rows))}};
+            {"table", table_json(rows_table(comparison, rows, rows.size()))}};
     }
     return groupings;
 }
 
-json case_json(const CaseReport& entry, const std::vector<OpenProfile>& files) {
+json case_json(const Report& report, const CaseReport& entry, const std::vector<OpenProfile>& files) {
     json builds = json::array();
-    json sections = json::array();
-    std::vector<std::string> notes;
     for (const Side& side : entry.builds) {
         builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
-        std::ranges::copy(build_notes(side), std::back_inserter(notes));
-        if (entry.comparisons.empty()) {
-            const Comparison own = alone(side, 0);
-            sections.push_back({{"sentence", latency_sentence(side)},
-                                {"notes", json::array()},
-                                {"phases", phases_json(own)},
-                                {"sides", {builds.size() - 1}},
-                                {"groupings", groupings_json(own)}});
-        }
     }
     const auto place_of = [&](const Side& side) {
         return std::ranges::find(entry.builds, side.build, &Side::build) - entry.builds.begin();
     };
-    for (const Comparison& comparison : entry.comparisons) {
-        sections.push_back(
-            {{"sentence", verdict_sentence(comparison)},
-             {"total", change_data(comparison.total)},
-             {"words", change_words(comparison.total)},
-             {"notes", comparison_notes(comparison)},
-             {"phases", phases_json(comparison)},
-             {"sides", {place_of(comparison.baseline), place_of(comparison.candidate)}},
-             {"groupings", groupings_json(comparison)}});
+    json sections = json::array();
+    for (const Comparison& comparison : sections_of(entry)) {
+        json section{{"sentence", headline_sentence(comparison)},
+                     {"leads", &comparison == lead_of(report)},
+                     {"by", name_of(leading_rows(comparison, report.by).by)},
+                     {"caveats", json::array()},
+                     {"notes", json::array()},
+                     {"phases", phases_json(comparison)},
+                     {"sides", {place_of(comparison.baseline)}},
+                     {"groupings", groupings_json(comparison)}};
+        if (!is_alone(comparison)) {
+            const Cells caveats = verdict_caveats(comparison);
+            const Cells notes = comparison_notes(comparison);  // which begin with the caveats
+            section["total"] = change_data(comparison.total);
+            section["words"] = change_words(comparison.total);
+            section["caveats"] = caveats;
+            section["notes"] = Cells(notes.begin() + std::ssize(caveats), notes.end());
+            section["sides"].push_back(place_of(comparison.candidate));
+        }
+        sections.push_back(std::move(section));
     }
     return {{"title", case_words(*entry.model_case)},
+            {"opening", blocks_json(opening_blocks(entry))},
             {"builds", builds},
-            {"table", table_json(builds_table(entry))},
-            {"notes", notes},
+            {"details", blocks_json(build_details(entry))},
             {"sections", sections}};
 }
 
@@ -210,9 +233,10 @@ json study_data(const StudyReport& study) {
 
 }  // namespace
 
-std::string report_html(const Report& report, const std::vector<OpenProfile>& files) {
+std::string report_html(const Report& report, const std::vector<OpenProfile>& files,
+                        const ReportStyle& style) {
     json data{{"version", OPSCOPE_VERSION}, {"tolerance", report.tolerance},
-              {"by", name_of(report.by)},   {"cautions", cautions(report)},
+              {"verbose", style.verbose}, {"closing", blocks_json(closing_blocks(report, /*verbose=*/true))}, {"cautions", cautions(report)},
               {"machines", json::array()},  {"cases", json::array()}};
     for (const OpenProfile& file : files) {
         for (const storage::Case& model_case : file.profile.cases) {
@@ -231,7 +255,7 @@ std::string report_html(const Report& report, const std::vector<OpenProfile>& fi
                          {"table", table_json(gates_table(report.gates, SIZE_MAX))}};
     }
     for (const CaseReport& entry : report.cases) {
-        data["cases"].push_back(case_json(entry, files));
+        data["cases"].push_back(case_json(report, entry, files));
     }
     if (report.study) {
         data["study"] = study_data(*report.study);

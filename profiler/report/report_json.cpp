@@ -3,7 +3,7 @@
 #include "profiler/analysis/modules.h"
 #include "profiler/report/gpu_notes.h"
 #include "profiler/report/json_values.h"
-#include "profiler/report/report.h"
+#include "profiler/report/next_step.h"
 #include "profiler/statistics/interference.h"
 
 namespace opscope::profiler {
@@ -221,6 +221,8 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"paired", comparison.paired},
             {"drift", comparison.drift},
             {"different_work", work},
+            {"baseline_ms", or_null(comparison.baseline_ms)},
+            {"candidate_ms", or_null(comparison.candidate_ms)},
             {"total", change_json(comparison.total)},
             {"mean", change_json(comparison.mean)},
             {"p99", change_json(comparison.p99)},
@@ -236,6 +238,27 @@ Json comparison_json(int case_id, const Comparison& comparison) {
              first ? Json{{"name", first->total.name}, {"added_db", or_null(first->added_db)}}
                    : Json()},
             {"scores", scores_json(comparison.scores)}};
+}
+
+Json advice_json(const Report& report) {
+    Json list = Json::array();
+    for (const GivenAdvice& given : advice_of(report)) {
+        const auto& [comparison, advice] = given;
+        const Side& side = side_of(*comparison, advice.side);
+        std::vector<std::string> rows;
+        rows.reserve(advice.rows.size());
+        for (const int row : advice.rows) {
+            rows.push_back(comparison->rows[row].name);
+        }
+        list.push_back({{"case", comparison->baseline.model_case->id},
+                        {"build", side.label},
+                        {"rule", name_of(advice.rule)},
+                        {"ms", advice.ms},
+                        {"rows", rows},
+                        {"text", advice_sentence(*comparison, advice)},
+                        {"command", text_or_null(shell_line(remedy_step(report, given).command))}});
+    }
+    return list;
 }
 
 Json recordings_json(const Report& report) {
@@ -283,6 +306,7 @@ std::string report_json(const Report& report) {
               {"measuring", report.measuring ? Json{{"wall_s", report.measuring->wall_s},
                                                     {"counted_s", report.measuring->counted_s}}
                                              : Json()},
+              {"advice", advice_json(report)},
               {"cases", Json::array()},
               {"builds", Json::array()},
               {"comparisons", Json::array()}};

@@ -1,4 +1,4 @@
-// The tables that the Markdown and the HTML report share, in words.
+// The tables that the forms of a report share, in words.
 #pragma once
 
 #include <span>
@@ -8,18 +8,39 @@
 
 namespace opscope::profiler {
 
+/// A column that a narrow terminal leaves out, unless names have `name_room` characters with it.
+struct SpareColumn {
+    std::string heading;
+    size_t name_room = 28;
+};
+
 struct WordTable {
     std::vector<Cells> rows;  ///< the first is the header
     /// For each column: 'l' or 'r' for our own words, or 'n' for a name from a file.
     std::string alignment;
+    std::vector<Verdict> tones;      ///< for each further row, the colour of its verdict
+    std::vector<SpareColumn> spare;  ///< in the order in which they go
 };
 
-/// None of these has a column that is empty throughout.
+inline constexpr const char* kVerdictHeading = "Verdict";
+
+/// It also fills up short rows. The tables below have been through it.
+WordTable without_empty_columns(WordTable table);
+
+/// Its names, by `short_names`.
+void shorten_column(WordTable& table, size_t column, size_t width);
+
+/// A line for each build: its time, verdict, memory and accuracy.
+WordTable glance_table(const CaseReport& entry);
+/// Each build's other figures.
 WordTable builds_table(const CaseReport& entry);
-/// A line for each of `rows`, which are the comparison's own.
-WordTable comparison_table(const Comparison& comparison, std::span<const OperatorRow> rows);
-/// Likewise for a build on its own, whose rows all add up to `total_ms`.
-WordTable build_table(const Side& side, std::span<const OperatorRow> rows, double total_ms);
+
+/// A line for each of the first `most` of `rows`, one for the others, and one for the remainder.
+/// The rows are all of a comparison's, or of a build's `alone`, pooled in any way.
+WordTable rows_table(const Comparison& comparison, std::span<const OperatorRow> rows, size_t most);
+/// The same with its empty columns, so that each has a known place.
+WordTable rows_table_in_full(const Comparison& comparison, std::span<const OperatorRow> rows,
+                             size_t most);
 
 /// A line for each phase of a training step, of two builds or of one `alone`.
 WordTable phases_table(const Comparison& comparison);

@@ -1,222 +1,151 @@
+// A report's blocks on a terminal: fitted to its width, and coloured.
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "common/text.h"
-#include "profiler/analysis/breakdown.h"
-#include "profiler/report/report_tables.h"
-#include "profiler/report/text_table.h"
-#include "profiler/report/wording.h"
+#include "profiler/report/document.h"
+#include "profiler/report/next_step.h"
 
 namespace opscope::profiler {
 namespace {
 
-// The options in which the builds differ, and those that they share.
-std::pair<std::vector<storage::Properties>, storage::Properties> sorted_options(
-    const std::vector<Side>& builds) {
-    storage::Properties common = builds.front().build->options;
-    std::vector<storage::Properties> own;
-    for (const Side& side : builds) {
-        own.push_back(side.build->options);
-        std::erase_if(
-            common, [&](const auto& entry) { return std::ranges::count(own.back(), entry) == 0; });
+constexpr size_t kLeastName = 8;
+
+size_t column_width(const WordTable& table, size_t column) {
+    size_t width = 0;
+    for (const Cells& row : table.rows) {
+        width = std::max(width, width_of(row[column]));
     }
-    for (storage::Properties& options : own) {
-        std::erase_if(options, [&](const auto& entry) { return common.contains(entry.first); });
-    }
-    return {own, common};
+    return width;
 }
 
-// SQNR, what the operator adds, and its clipping. All are empty where there is nothing to tell.
-Cells accuracy_cells(const OperatorRow& row) {
-    Cells cells(3);
-    if (row.error && row.error->total.max_abs != 0.0) {
-        cells = {decibel_words(row.error->total.sqnr_db), decibel_words(row.error->added_db), ""};
+size_t table_width(const WordTable& table, size_t longest_name) {
+    size_t width = 0;
+    for (size_t column = 0; column < table.alignment.size(); ++column) {
+        width += 2 + std::min(column_width(table, column),
+                              table.alignment[column] == 'n' ? longest_name : SIZE_MAX);
     }
-    cells[2] = row.clipped > 0.0 ? share_words(row.clipped) : "";
-    return cells;
+    return width;
 }
 
-std::string ratio_cell(const OperatorRow& row, const std::string& counter) {
-    const auto ratio = figure(row.counter_ratios, counter);
-    return ratio ? fmt::format("{:.2f}×", *ratio) : "";
-}
-
-std::string builds_text(const CaseReport& entry) {
-    std::vector<Cells> rows{{"build", "mean", "median", "p90", "samples/s", "peak memory", "load",
-                             "trials", "runs", "profiling cost", "new size", "seen size",
-                             "options"}};
-    const auto [own_options, common_options] = sorted_options(entry.builds);
-    Cells notes;
-    if (!common_options.empty()) {
-        notes.push_back("With " + options_words(common_options));
-    }
-    for (const Side& side : entry.builds) {
-        const Summary summary = summarize(*side.model_case, *side.build);
-        const auto preparing = [&](const std::string& occasion) {
-            return summary.prepare_ms.contains(occasion)
-                       ? time_words(summary.prepare_ms.at(occasion))
-                       : "";
-        };
-        rows.push_back(
-            {side.label, is_averaged(*side.build) ? time_words(summary.typical_ms) : "",
-             time_words(summary.p50_ms), time_words(summary.p90_ms), samples_words(side),
-             summary.peak_bytes ? bytes_words(static_cast<double>(*summary.peak_bytes)) : "–",
-             time_words(summary.load_ms), std::to_string(summary.trials),
-             std::to_string(summary.runs),
-             summary.profiling_overhead ? fmt::format("{:.3f}×", *summary.profiling_overhead) : "–",
-             preparing("new size"), preparing("seen size"),
-             options_words(own_options[rows.size() - 1])});
-        std::ranges::copy(build_notes(side), std::back_inserter(notes));
-    }
-    return text_table(rows, "lrrrrrrrrrrrl") + (notes.empty() ? "" : "\n" + text_lines(notes));
-}
-
-// A conversion that only one side makes is counted in its operator's row, and shown below it.
-void add_conversions(std::vector<Cells>& rows, const storage::Build& build,
-                     const std::vector<int>& ids, size_t column) {
-    const auto converts = [&](int id) { return build.operators[id].conversion; };
-    if (std::ranges::all_of(ids, converts)) {
-        return;
-    }
-    std::map<std::string, std::vector<int>> by_type;
-    for (const int id : ids) {
-        if (converts(id)) {
-            by_type[build.operators[id].type].push_back(id);
+// A verdict gives up its interval, and any other column all of itself.
+WordTable without_spare(WordTable table, const std::string& heading) {
+    const size_t column = std::ranges::find(table.rows[0], heading) - table.rows[0].begin();
+    for (Cells& row : std::span(table.rows).subspan(1)) {
+        if (column < row.size()) {
+            row[column].erase(heading == kVerdictHeading
+                                  ? std::min(row[column].find(" ("), row[column].size())
+                                  : 0);
         }
     }
-    for (const auto& [type, members] : by_type) {
-        Cells part{"  of which", type, "", ""};
-        part[column] = time_words(typical_ms(build, operators_of(members)));
-        rows.push_back(part);
-    }
+    return without_empty_columns(table);
 }
 
-std::string phases_text(const Comparison& comparison) {
-    if (comparison.phases.empty()) {
-        return "";
-    }
-    WordTable table = phases_table(comparison);
-    for (std::string& heading : table.rows.front()) {
-        const bool is_name =
-            heading == comparison.baseline.label || heading == comparison.candidate.label;
-        heading = is_name ? heading : to_lower(heading);
-    }
-    std::ranges::replace(table.alignment, 'n', 'l');
-    return "\n" + text_table(table.rows, table.alignment);
-}
-
-std::string comparison_text(const Comparison& comparison, size_t most, Breakdown by) {
-    const std::vector<OperatorRow> pooled = pooled_rows(comparison, by);
-    const bool across_models =
-        comparison.baseline.build->model_hash != comparison.candidate.build->model_hash;
-    std::vector<Cells> rows{{"operator", "type", comparison.baseline.label,
-                             comparison.candidate.label, "change", "verdict", "matched by",
-                             "instructions", "cache misses", "SQNR", "adds", "clipped"}};
-    const size_t shown = std::min(most, pooled.size());
-    for (const OperatorRow& row : std::span(pooled).first(shown)) {
-        rows.push_back({shortened(row.name), row.type, time_words(row.baseline_ms),
-                        time_words(row.candidate_ms), time_change_words(row.change_ms()),
-                        change_words(row.change),
-                        across_models ? std::string(name_of(row.match.rule)) : "",
-                        ratio_cell(row, "instructions"), ratio_cell(row, "cache_misses")});
-        std::ranges::copy(accuracy_cells(row), std::back_inserter(rows.back()));
-        add_conversions(rows, *comparison.baseline.build, row.match.baseline, 2);
-        add_conversions(rows, *comparison.candidate.build, row.match.candidate, 3);
-    }
-    if (shown < pooled.size()) {
-        double before = 0;
-        double after = 0;
-        int changed = 0;
-        for (const OperatorRow& row : std::span(pooled).subspan(shown)) {
-            before += row.baseline_ms.value_or(0);
-            after += row.candidate_ms.value_or(0);
-            changed += is_change(row.change.verdict) ? 1 : 0;
+WordTable fitted(WordTable table, size_t width) {
+    for (const auto& [heading, name_room] : std::vector(table.spare)) {
+        if (table_width(table, name_room) > width) {
+            table = without_spare(std::move(table), heading);
         }
-        rows.push_back({fmt::format("{} others", pooled.size() - shown), "", time_words(before),
-                        time_words(after), time_change_words(after - before),
-                        changed == 0 ? "" : fmt::format("{} of them changed", changed)});
     }
-    if (comparison.remainder_ms) {
-        rows.push_back({"remainder", "", "", "", time_change_words(*comparison.remainder_ms)});
+    size_t longest = std::min(width, table_width(table, SIZE_MAX));
+    while (longest > kLeastName && table_width(table, longest) > width) {
+        longest -= std::max<size_t>(longest / 64, 1);
     }
-    Cells notes = comparison_notes(comparison);
-    for (const std::string& told : build_notes(comparison.candidate)) {
-        std::erase(notes, told);
+    for (size_t column = 0; column < table.alignment.size(); ++column) {
+        if (table.alignment[column] == 'n') {
+            shorten_column(table, column, std::max(longest, kLeastName));
+        }
     }
-    return printable(verdict_sentence(comparison)) + "\n" + text_lines(notes) +
-           phases_text(comparison) +
-           (pooled.empty() ? "" : "\n" + text_table(rows, "llrrrllrrrrr"));
+    return table;
 }
 
-std::string single_text(const Side& side, size_t most, Breakdown by) {
-    const Comparison own = alone(side, 0);
-    const std::vector<OperatorRow> operators = pooled_rows(own, by);
-    double total = 0;
-    for (const OperatorRow& row : operators) {
-        total += row.baseline_ms.value_or(0);
-    }
-    std::string text = printable(latency_sentence(side)) + "\n";
-    if (total == 0) {
+class Terminal {
+public:
+    explicit Terminal(const ReportStyle& style) : style_(style) {}
+
+    [[nodiscard]] std::string text_of(const Block& block) const {
+        switch (block.kind) {
+            case Block::Kind::Title: return wrapped_text(block.lines[0], style_.width, 0);
+            case Block::Kind::Headline:
+                return painted(trim(wrapped_text(block.lines[0], style_.width, 0)),
+                               "1" + hue_of(block.tone)) +
+                       "\n";
+            case Block::Kind::Table: return table(fitted(block.table, style_.width));
+            case Block::Kind::Command: return command(block.lines);
+            case Block::Kind::Notes: break;
+        }
+        std::string text;
+        for (const std::string& note : block.lines) {
+            text += wrapped_text(note, style_.width, 2);
+        }
         return text;
     }
-    std::vector<Cells> rows{{"operator", "type", "time", "share", "GFLOP/s", "implementation",
-                             "launch", "idle before", "instructions a cycle", "SQNR", "adds",
-                             "clipped"}};
-    const size_t shown = std::min(most, operators.size());
-    double rest = total;
-    const auto share = [&](double ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
-    for (const OperatorRow& row : std::span(operators).first(shown)) {
-        const storage::Operator op = as_one_operator(*side.build, row.match.baseline);
-        const double ms = row.baseline_ms.value_or(0);
-        rest -= ms;
-        rows.push_back({shortened(row.name), row.type, time_words(ms), share(ms),
-                        op.flops > 0 ? fmt::format("{:.1f}", op.flops / ms / 1e6) : "–",
-                        op.implementation});
-        for (const char* name : {"launch_ns", "idle_ns"}) {
-            const std::optional<double> ns = figure(op.figures, name);
-            rows.back().push_back(ns ? time_words(*ns / 1e6) : "");
+
+private:
+    // Orange and blue, as in the window.
+    static std::string hue_of(Verdict tone) {
+        if (!is_change(tone)) {
+            return "";
         }
-        const double cycles = figure(op.figures, "cycles").value_or(0);
-        const auto instructions = figure(op.figures, "instructions");
-        rows.back().push_back(
-            cycles > 0 && instructions ? fmt::format("{:.2f}", *instructions / cycles) : "");
-        std::ranges::copy(accuracy_cells(row), std::back_inserter(rows.back()));
+        return tone == Verdict::Slower || tone == Verdict::Added ? ";38;5;166" : ";38;5;32";
     }
-    if (shown < operators.size()) {
-        rows.push_back({fmt::format("{} others", operators.size() - shown), "", time_words(rest),
-                        share(rest)});
+
+    [[nodiscard]] std::string painted(std::string_view text, const std::string& codes) const {
+        return style_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", codes, text) : std::string(text);
     }
-    return text + phases_text(own) + "\n" + text_table(rows, "llrrrlrrrrrr");
+
+    // A flag stays on the line of its value.
+    [[nodiscard]] std::string command(const Cells& words) const {
+        Cells pieces;
+        for (size_t i = 0; i < words.size(); ++i) {
+            const std::string word = printable(shell_line({words[i]}));
+            if (i > 0 && words[i - 1].starts_with('-') && !word.starts_with('-')) {
+                pieces.back() += " " + word;
+            } else {
+                pieces.push_back(word);
+            }
+        }
+        return wrapped_words(pieces, style_.width, "  ", "      ", " \\");
+    }
+
+    [[nodiscard]] std::string table(const WordTable& table) const {
+        return text_table(
+            table.rows, table.alignment, [&](size_t row, size_t column, const std::string& cell) {
+                if (row == 0) {
+                    return painted(cell, "2");
+                }
+                const bool is_judged = table.rows[0][column] == kVerdictHeading &&
+                                       row <= table.tones.size() && is_change(table.tones[row - 1]);
+                return is_judged ? painted(cell, "0" + hue_of(table.tones[row - 1])) : cell;
+            });
+    }
+
+    ReportStyle style_;
+};
+
+// Notes and commands keep close to what they belong to.
+bool is_set_apart(Block::Kind kind, Block::Kind previous) {
+    return (kind != Block::Kind::Notes && kind != Block::Kind::Command) ||
+           previous == Block::Kind::Table;
 }
 
 }  // namespace
 
-std::string report_text(const Report& report, size_t rows) {
-    Cells blocks;
-    if (!report.complete) {
-        blocks.emplace_back("This recording is unfinished.\n");
-    }
+std::string report_text(const Report& report, const ReportStyle& style) {
+    std::string text = report.complete ? "" : "This recording is unfinished.\n";
     if (report.study) {
-        blocks.push_back(study_text(*report.study));
-        return join(blocks, "\n");
+        return text + (text.empty() ? "" : "\n") + study_text(*report.study);
     }
-    for (const CaseReport& entry : report.cases) {
-        blocks.push_back(printable(case_words(*entry.model_case)) + "\n\n" + builds_text(entry));
-        for (const Comparison& comparison : entry.comparisons) {
-            blocks.push_back(comparison_text(comparison, rows, report.by));
-        }
-        for (const Side& side : entry.builds) {
-            if (entry.comparisons.empty() && !side.build->trials.empty()) {
-                blocks.push_back(single_text(side, rows, report.by));
-            }
+    const Terminal terminal(style);
+    Block::Kind previous = Block::Kind::Title;
+    for (const Block& block : document_of(report, style)) {
+        if (const std::string more = terminal.text_of(block); !more.empty()) {
+            text += (!text.empty() && is_set_apart(block.kind, previous) ? "\n" : "") + more;
+            previous = block.kind;
         }
     }
-    if (!report.no_counters.empty()) {
-        blocks.push_back(printable("Hardware counters were not read: " + report.no_counters) +
-                         ".\n");
-    }
-    return join(blocks, "\n");
+    return text;
 }
 
 }  // namespace opscope::profiler

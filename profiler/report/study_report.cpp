@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "profiler/analysis/headline.h"
 #include "profiler/report/wording.h"
 #include "profiler/request/request.h"
 #include "profiler/study/outline.h"
@@ -98,8 +99,14 @@ std::vector<Line> lines_of(const std::vector<NamedCase>& cases, const StudyTable
             const Measure of_before = measure_of(*entry.model_case, *before, type);
             const Measure of_after = measure_of(*entry.model_case, *after, type);
             const auto log_ratios = trial_log_ratios(*before, of_before, *after, of_after);
-            lines.push_back({entry, typical_ms(*before, of_before), typical_ms(*after, of_after),
-                             estimate_paired(log_ratios), log_ratios});
+            const Estimate change = estimate_paired(log_ratios);
+            const std::optional<double> ms =
+                type.empty() && !leaves_out_transfers(*entry.model_case)
+                    ? summarize(*entry.model_case, *before).typical_ms
+                    : typical_ms(*before, of_before);
+            lines.push_back(
+                {entry, ms, ms && change.ratio ? *ms * *change.ratio : typical_ms(*after, of_after),
+                 change, log_ratios});
             p_values.push_back(lines.back().change.p_value);
         }
     }
@@ -330,13 +337,14 @@ StudyTable training_table(const std::string& title, const TableOutline& outline,
         title, {"samples a second", "time per epoch", "peak memory"}, cases,
         [&](const NamedCase& entry, const Build& build) -> Cells {
             const Summary summary = summarize(*entry.model_case, build);
-            if (!entry.model_case->train || !summary.samples_per_s) {
+            const std::optional<double> ms = time_in_case(*entry.model_case, build);
+            if (!entry.model_case->train || !(ms > 0.0)) {
                 return {};
             }
             const size_t position =
                 std::ranges::find(outline.cases, entry.model_case->id) - outline.cases.begin();
             const double samples = position < outline.epochs.size() ? outline.epochs[position] : 0;
-            const double rate = *summary.samples_per_s;
+            const double rate = samples_per_s(*entry.model_case, *ms);
             return {
                 fmt::format("{:.{}f}", rate, rate < 100 ? 2 : 0),
                 samples > 0 ? epoch_words(samples / rate) : "",

@@ -66,8 +66,7 @@ void add_error_notes(std::vector<std::string>& notes,
         return;
     }
     for (const storage::OutputError& error : errors) {
-        notes.push_back(fmt::format("Output {} of {} against {}{}: {}.", error.name, side.label,
-                                    reference, on, error_words(error)));
+        notes.push_back(output_sentence(error, side, reference));
     }
 }
 
@@ -111,8 +110,40 @@ std::string time_sentence(const Comparison& comparison) {
 
 }  // namespace
 
-std::optional<double> lowest_sqnr(const storage::OutputError& error) {
-    return error.bulk_sqnr_db ? std::min(error.sqnr_db, error.bulk_sqnr_db) : error.sqnr_db;
+std::string brief_error_words(const storage::OutputError& error) {
+    if (error.not_finite > 0) {
+        return "NaN or infinite";
+    }
+    if (!error.max_abs) {
+        return "not comparable";
+    }
+    if (*error.max_abs == 0) {
+        return "identical";
+    }
+    return error.sqnr_db ? "SQNR " + decibel_words(lowest_sqnr(error)) : "different";
+}
+
+std::string accuracy_words(const Side& side, const Comparison* comparison) {
+    const auto own = side.build->errors.find(storage::kFloatReference);
+    const bool against_itself =
+        (comparison == nullptr || comparison->outputs.empty()) && own != side.build->errors.end();
+    std::vector<std::string> parts;
+    if (against_itself && !own->second.empty()) {
+        parts.push_back(brief_error_words(*worst_output(own->second)) + " against f32");
+    } else if (comparison != nullptr && !comparison->outputs.empty()) {
+        parts.push_back(brief_error_words(*worst_output(comparison->outputs)));
+    }
+    for (const auto& [metric, scores] : side.build->scores) {
+        parts.push_back(fmt::format("{} {:.2f}", metric_words(metric), 100 * mean_score(scores)));
+    }
+    return join(parts, ", ");
+}
+
+std::string output_sentence(const storage::OutputError& error, const Side& side,
+                            const std::string& reference) {
+    const std::string evidence = evidence_words(side);
+    return fmt::format("Output {} of {} against {}{}: {}.", error.name, side.label, reference,
+                       evidence.empty() ? "" : ", " + evidence, error_words(error));
 }
 
 std::string error_words(const storage::OutputError& error) {
@@ -262,14 +293,18 @@ std::string verdict_sentence(const Comparison& comparison) {
                                                            different_work_words(comparison), time);
 }
 
-std::string latency_sentence(const Side& side) {
+std::string headline_sentence(const Comparison& comparison) {
+    if (!is_alone(comparison)) {
+        return verdict_sentence(comparison);
+    }
+    const Side& side = comparison.baseline;
     const Summary summary = summarize(*side.model_case, *side.build);
     if (!summary.typical_ms) {
         return fmt::format("{} has no finished trial.", side.label);
     }
-    return fmt::format("{} takes {} (the {} of {} runs).", side.label,
+    return fmt::format("{} takes {} (the {} of {} run{}).", side.label,
                        time_words(summary.typical_ms), is_averaged(*side.build) ? "mean" : "median",
-                       summary.runs);
+                       summary.runs, summary.runs == 1 ? "" : "s");
 }
 
 std::vector<std::string> comparison_notes(const Comparison& comparison) {
@@ -358,11 +393,15 @@ std::string tensor_words(const storage::TensorInfo& tensor) {
                        tensor.layout == "plain" ? "" : " " + tensor.layout);
 }
 
-std::string case_words(const storage::Case& model_case) {
+std::string case_words(const storage::Case& model_case, size_t most_inputs) {
     std::vector<std::string> parts{model_case.model +
                                    (model_case.label.empty() ? "" : " (" + model_case.label + ")")};
-    for (const storage::TensorInfo& input : model_case.inputs) {
+    const size_t shown = std::min(most_inputs, model_case.inputs.size());
+    for (const storage::TensorInfo& input : std::span(model_case.inputs).first(shown)) {
         parts.push_back(input.name + " " + shape_text(input.shape));
+    }
+    if (shown < model_case.inputs.size()) {
+        parts.emplace_back("…");
     }
     if (model_case.train) {
         parts.push_back("training" + (model_case.training.empty()
@@ -376,12 +415,12 @@ std::string case_words(const storage::Case& model_case) {
     return join(parts, ", ") + (guesses.empty() ? "" : " (" + guesses + ")");
 }
 
-std::string samples_words(const Side& side) {
-    const std::optional<double> rate = summarize(*side.model_case, *side.build).samples_per_s;
-    if (!side.model_case->train || !rate) {
+std::string samples_words(const storage::Case& model_case, std::optional<double> ms) {
+    if (!model_case.train || !(ms > 0.0)) {
         return "";
     }
-    return *rate < 100 ? fmt::format("{:.3g}", *rate) : fmt::format("{:.0f}", *rate);
+    const double rate = samples_per_s(model_case, *ms);
+    return rate < 100 ? fmt::format("{:.3g}", rate) : fmt::format("{:.0f}", rate);
 }
 
 std::string options_words(const storage::Properties& options) {

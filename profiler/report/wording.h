@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "profiler/analysis/comparison.h"
+#include "profiler/analysis/headline.h"
 
 namespace opscope::profiler {
 
@@ -16,7 +16,8 @@ std::string change_words(const Estimate& change);
 std::string ratio_words(const Estimate& change);
 
 std::string verdict_sentence(const Comparison& comparison);
-std::string latency_sentence(const Side& side);
+/// The verdict, or the time of a build `alone`.
+std::string headline_sentence(const Comparison& comparison);
 /// "the loop decode took 10 turns against 40"
 std::string different_work_words(const Comparison& comparison);
 /// "guessed sizes: seq=128". Empty if there are none.
@@ -32,8 +33,14 @@ std::vector<std::string> comparison_notes(const Comparison& comparison);
 /// build in f32, its clipping, and the layers that add the most error.
 std::vector<std::string> build_notes(const Side& side);
 
-/// That of the whole output or of its bulk, whichever is lower.
-std::optional<double> lowest_sqnr(const storage::OutputError& error);
+/// "SQNR 31.2 dB", "identical", "not comparable".
+std::string brief_error_words(const storage::OutputError& error);
+/// In a few words, the build's worst output and its scores: "SQNR 31.2 dB, F1 88.10". It is judged
+/// against the baseline of `comparison`, if there is one, and otherwise against itself in f32.
+std::string accuracy_words(const Side& side, const Comparison* comparison);
+/// "Output y of int8 against f32: SQNR 31.2 dB, ..."
+std::string output_sentence(const storage::OutputError& error, const Side& side,
+                            const std::string& reference);
 /// "SQNR 31.2 dB, cosine 0.999621, largest error 0.04", or "identical".
 std::string error_words(const storage::OutputError& error);
 /// "31.2 dB". A dash for none.
@@ -57,9 +64,9 @@ std::string time_change_words(double ms);
 /// "f32 1x64x56x56 channels-last"
 std::string tensor_words(const storage::TensorInfo& tensor);
 /// "model.onnx, images 1x3x224x224"
-std::string case_words(const storage::Case& model_case);
+std::string case_words(const storage::Case& model_case, size_t most_inputs = SIZE_MAX);
 /// A training step's samples a second. Empty for inference.
-std::string samples_words(const Side& side);
+std::string samples_words(const storage::Case& model_case, std::optional<double> ms);
 std::string options_words(const storage::Properties& options);
 
 }  // namespace opscope::profiler

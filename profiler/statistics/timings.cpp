@@ -214,6 +214,11 @@ std::vector<double> log_prepare_times(const storage::Build& build, const std::st
     return logs;
 }
 
+double samples_per_s(const storage::Case& model_case, double ms) {
+    const bool batched = !model_case.inputs.empty() && model_case.inputs[0].shape.size() > 1;
+    return static_cast<double>(batched ? model_case.inputs[0].shape[0] : 1) * 1000 / ms;
+}
+
 Summary summarize(const storage::Case& model_case, const storage::Build& build) {
     std::vector<double> latencies;
     for (const storage::Trial& trial : build.trials) {
@@ -253,9 +258,7 @@ Summary summarize(const storage::Case& model_case, const storage::Build& build) 
         }
     }
     if (summary.typical_ms > 0.0) {
-        const bool batched = !model_case.inputs.empty() && model_case.inputs[0].shape.size() > 1;
-        const auto batch = static_cast<double>(batched ? model_case.inputs[0].shape[0] : 1);
-        summary.samples_per_s = batch * 1000 / *summary.typical_ms;
+        summary.samples_per_s = samples_per_s(model_case, *summary.typical_ms);
     }
     return summary;
 }

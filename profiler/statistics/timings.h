@@ -82,6 +82,9 @@ struct Summary {
     std::map<std::string, double> prepare_ms;  ///< by occasion
 };
 
+/// The first axis of the first input is taken for the batch.
+double samples_per_s(const storage::Case& model_case, double ms);
+
 Summary summarize(const storage::Case& model_case, const storage::Build& build);
 
 }  // namespace opscope::profiler

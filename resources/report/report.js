@@ -15,9 +15,9 @@ function element(tag, classes, ...children) {
   return node;
 }
 
-function label(text) {
+function label(text, whole = text) {
   const node = element("div", "label", element("bdi", "", text));
-  node.title = text;
+  node.title = whole;
   return node;
 }
 
@@ -55,10 +55,35 @@ function tableRow(tag, cells, alignment) {
   return element("tr", "", [...alignment].map((kind, i) => element(tag, kind, cells[i] ?? "")));
 }
 
-function plainTable({ rows: [header, ...rows], alignment }) {
+function plainTable({ rows: [header, ...rows], alignment, tones }) {
   const head = element("thead", "", tableRow("th", header, alignment));
-  const body = element("tbody", "", rows.map((cells) => tableRow("td", cells, alignment)));
-  return element("div", "scroll", element("table", "", head, body));
+  const lines = rows.map((cells, i) => {
+    const line = tableRow("td", cells, alignment);
+    line.className = tones[i] ?? "";
+    line.cells[header.lastIndexOf("Verdict")]?.classList.add("judged");
+    return line;
+  });
+  return element("div", "scroll", element("table", "", head, element("tbody", "", lines)));
+}
+
+// The blocks that the text report has too.
+function blocksView(blocks, classes) {
+  const views = blocks.map(({ table, command, heading, notes: lines }) => {
+    if (table) return plainTable(table);
+    if (command) return element("pre", "", command);
+    return heading ? element("h3", "", heading) : notes(lines);
+  });
+  return element("div", classes, views);
+}
+
+// Its content is made when it is first opened, unless the report is verbose.
+function folded(title, content) {
+  const root = element("details", "", element("summary", "", title));
+  const fill = () => root.children.length === 1 && root.append(...content());
+  root.addEventListener("toggle", fill);
+  root.open = report.verbose;
+  if (root.open) fill();
+  return root;
 }
 
 // Which of a comparison's rows is chosen, in all of its plots and its table.
@@ -94,10 +119,11 @@ function waterfall({ waterfall: steps, rows }) {
   const lines = steps.map(({ name, ms, words, row }, i) => {
     const total = i === 0 || i === steps.length - 1;
     const bar = box("bar", ...spans[i].map(at).sort((a, b) => a - b));
-    const line = element("div", "step", label(name), element("div", "plot", bar), element("div", "r", words));
+    const title = label(rows[row]?.short || name, name);
+    const line = element("div", "step", title, element("div", "plot", bar), element("div", "r", words));
     line.classList.add(total ? "total" : ms > 0 ? "more" : "less");
     if (row !== null) line.dataset.row = row;
-    const judged = row !== null && !["same", "undecided"].includes(rows[row].verdict);
+    const judged = row !== null && !["same", "undecided"].includes(rows[row].tone);
     line.classList.toggle("unsure", !total && !judged);
     return line;
   });
@@ -135,9 +161,10 @@ function operatorTable(section, choice) {
     const found = order.filter((i) => `${rows[i].name} ${rows[i].type}`.toLowerCase().includes(wanted));
     body.replaceChildren();
     for (const i of found.slice(0, limit)) {
-      const cells = table.rows[i + 1].map((text, column) => (table.alignment[column] === "n" ? label(text) : text));
+      const cells = table.rows[i + 1].map((text, column) =>
+        (table.alignment[column] === "n" ? label(column === 0 ? rows[i].short : text, text) : text));
       const line = tableRow("td", cells, table.alignment);
-      line.className = rows[i].verdict;
+      line.className = rows[i].tone;
       line.dataset.row = i;
       line.cells[verdictColumn]?.classList.add("judged");
       line.cells[verdictColumn]?.before(element("td", "", intervalPlot(rows[i], most)));
@@ -194,7 +221,7 @@ function timelines({ rows, sides, table, groupings }, builds) {
   for (const { type, ms } of groupings.node.rows) byType.set(type, (byType.get(type) ?? 0) + ms[0] + ms[1]);
   const types = [...byType.keys()].sort((a, b) => byType.get(b) - byType.get(a));
   const colourOf = (type) => TYPE_COLOURS[types.indexOf(type)] ?? OTHER_COLOUR;
-  const root = element("div", "timelines", element("h3", "", "The median run"), ruler(us));
+  const root = element("div", "timelines", element("h3", "", "One profiled run of each"), ruler(us));
 
   sides.forEach((side, position) => {
     const { label: name, run } = builds[side];
@@ -202,12 +229,12 @@ function timelines({ rows, sides, table, groupings }, builds) {
     const rowOf = new Map(rows.flatMap((row, i) => row.ops[position].map((op) => [op, i])));
     const typeOf = new Map(groupings.node.rows.flatMap((row) => row.ops[position].map((op) => [op, row.type])));
     const more = run.hidden ? ` (and ${run.hidden} quieter tracks)` : "";
-    root.append(element("div", "run", `${name}: ${run.time}`, element("span", "faint", more)));
+    root.append(element("div", "run", name, element("span", "faint", more)));
     for (const { title, slices } of run.tracks) {
       const plot = element("div", "plot");
       for (const [start, length, op] of slices.filter((slice) => rowOf.has(slice[2]))) {
         const row = rowOf.get(op);
-        const slice = box(`slice ${rows[row].verdict}`, start / us, (start + length) / us);
+        const slice = box(`slice ${rows[row].tone}`, start / us, (start + length) / us);
         slice.classList.toggle("wide", length / us > 0.004);
         slice.style.backgroundColor = colourOf(typeOf.get(op));
         slice.dataset.row = row;
@@ -226,33 +253,42 @@ function timelines({ rows, sides, table, groupings }, builds) {
   return root;
 }
 
-function sectionView(section, builds) {
+// `closing` comes right after the rows that hold most of the change.
+function sectionView(section, builds, closing) {
   const tone = section.total?.verdict ?? "";
-  const verdict = element("div", `verdict ${tone}`, element("h2", "", section.sentence), notes(section.notes));
+  const verdict = element("div", `verdict ${tone}`, element("h2", "", section.sentence), notes(section.caveats));
   const root = element("section", "", verdict);
   const choice = new Choice(root);
   if (section.phases) {
     root.append(element("h3", "", "Phases"), plainTable(section.phases));
   }
+  const [steps, body] = [element("div"), element("div")];
   if (section.groupings.node.rows.length) {
     const grouping = element("select", "", Object.entries(GROUPINGS).map(([by, words]) => new Option(words, by)));
-    const body = element("div");
     const draw = () => {
       const pooled = { ...section, ...section.groupings[grouping.value] };
-      const parts = [pooled.waterfall && waterfall(pooled), timelines(pooled, builds)];
       choice.row = null;
-      body.replaceChildren(...parts.filter(Boolean), operatorTable(pooled, choice));
+      steps.replaceChildren(pooled.waterfall ? waterfall(pooled) : "");
+      body.replaceChildren(timelines(pooled, builds) ?? "", operatorTable(pooled, choice));
     };
-    Object.assign(grouping, { value: report.by, onchange: draw, ariaLabel: "How operators are pooled" });
+    Object.assign(grouping, { value: section.by, onchange: draw, ariaLabel: "How operators are pooled" });
     draw();
-    root.append(grouping, body);
+    root.append(grouping);
   }
+  root.append(steps, closing, body);
+  if (section.notes.length) root.append(folded("Tail latency, cold start and outputs", () => [notes(section.notes)]));
   return root;
 }
 
-function caseView({ sections, builds, table, notes: lines }) {
-  const views = sections.map((section) => sectionView(section, builds));
-  return [...views, element("h3", "", "Builds"), plainTable(table), notes(lines) ?? ""];
+function caseView({ opening, sections, builds, details }, closing) {
+  const lead = sections.find(({ leads }) => leads) ?? sections[0];
+  const others = sections.filter((section) => section !== lead);
+  return [
+    blocksView(opening, "glance"),
+    lead ? sectionView(lead, builds, closing) : "",
+    ...others.map((section) => folded(section.sentence, () => [sectionView(section, builds, "")])),
+    folded("The builds in detail", () => [blocksView(details, "")]),
+  ];
 }
 
 // Every comparison on one axis, each a link to its case.
@@ -303,18 +339,17 @@ function page() {
     main.append(element("div", `verdict gates ${tone}`, element("h2", "", sentence), plainTable(table)));
   }
   main.append(...report.cautions.map((text) => element("p", "caution", `Warning: ${text}`)));
-  // Among many cases, each is drawn when it is first opened.
-  const cases = report.cases.map((entry, id) => {
-    const many = report.cases.length > 1;
-    const root = element(many ? "details" : "div", "", element(many ? "summary" : "h1", "", entry.title));
-    const fill = () => root.children.length === 1 && root.append(...caseView(entry));
-    root.id = `case-${id}`;
-    root.addEventListener("toggle", fill);
-    if (!many) fill();
-    return root;
-  });
-  const overview = report.study ? studyView(report.study) : forest((id) => (cases[id].open = true));
-  main.append(overview, ...cases, footer());
+  const closing = blocksView(report.closing, "closing");
+  if (report.cases.length === 1 && !report.study) {
+    const [entry] = report.cases;
+    main.append(element("h1", "", entry.title), ...caseView(entry, closing));
+  } else {
+    const cases = report.cases.map((entry, id) =>
+      Object.assign(folded(entry.title, () => caseView(entry, "")), { id: `case-${id}` }));
+    const overview = report.study ? [studyView(report.study)] : [forest((id) => (cases[id].open = true)), closing];
+    main.append(...overview, ...cases);
+  }
+  main.append(footer());
 }
 
 page();

@@ -189,9 +189,14 @@ def test_groups_add_up_their_rows(widened):
 @pytest.mark.parametrize(("by", "name"), [("repeat", "layer.*/output"), ("module", "layer.2")])
 def test_every_format_pools_by_the_flag(by, name, widened, tmp_path):
     assert re.search(
-        rf"^  {re.escape(name)} +\d operators", opscope("compare", widened, "--by", by).stdout, re.M
+        rf"^  {re.escape(name)} +\d operators",
+        opscope("compare", widened, "--by", by, "-v").stdout,
+        re.M,
     )
-    assert f"| `{name}` |" in opscope("compare", widened, "--by", by, "--format", "markdown").stdout
+    assert (
+        f"| `{name}` |"
+        in opscope("compare", widened, "--by", by, "-v", "--format", "markdown").stdout
+    )
     opscope("export", widened, "--by", by, "-o", tmp_path / "p.html")
     assert f'"by":"{by}"' in (tmp_path / "p.html").read_text()
     lines = list(

@@ -51,7 +51,8 @@ def test_masked_logits_hide_nothing(mask, masked, seeds, status, tmp_path):
 
 def test_outputs_of_nothing_but_nan_fail(tmp_path):
     profile = two_models(tmp_path, (1, 2), before=[node("Sqrt", ["x"], ["r"])])
-    done = harness.opscope("compare", profile, "--fail-sqnr", 20, status=1)
+    done = harness.opscope("compare", profile, "-v", "--fail-sqnr", 20, status=1)
+    assert "NaN or infinite" in harness.opscope("compare", profile).stdout
     assert "480 values not finite against 480" in done.stdout
     assert "identical" not in done.stdout
 
@@ -59,7 +60,7 @@ def test_outputs_of_nothing_but_nan_fail(tmp_path):
 def test_a_nan_in_both_leaves_the_gate_undecided(tmp_path):
     spoiled = np.where(np.arange(40) == 3, np.nan, 0).astype(np.float32)
     profile = two_models(tmp_path, (1, 1), after=[node("Add", ["p", "m"], ["y"])], m=spoiled)
-    done = harness.opscope("compare", profile, "--fail-sqnr", 20, status=3)
+    done = harness.opscope("compare", profile, "-v", "--fail-sqnr", 20, status=3)
     assert "identical where finite, 12 values not finite against 12" in done.stdout
 
 
@@ -144,7 +145,8 @@ def test_a_report_says_what_was_generated_or_guessed(tmp_path):
     profile = record(tmp_path / "1.opscope", model, *builds)
     text = harness.opscope("compare", profile).stdout
     assert text.startswith("m.onnx, x 1x128x5 (guessed sizes: frames=128)\n")
-    assert "are identical, on generated inputs." in text
+    assert "against the baseline's, on generated inputs." in text
+    assert "are identical, on generated inputs." in harness.opscope("compare", profile, "-v").stdout
     (case,) = harness.report(profile)["cases"]
     assert (case["generated_inputs"], case["guessed_sizes"]) == (True, {"frames": 128})
 
@@ -152,4 +154,5 @@ def test_a_report_says_what_was_generated_or_guessed(tmp_path):
     profile = record(tmp_path / "2.opscope", model, *builds, "--data", tmp_path / "x.npy")
     text = harness.opscope("compare", profile).stdout
     assert text.startswith("m.onnx, x 1x9x5\n")
-    assert "are identical." in text
+    assert "against the baseline's." in text
+    assert "are identical." in harness.opscope("compare", profile, "-v").stdout

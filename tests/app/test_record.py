@@ -2,6 +2,7 @@
 
 import getpass
 import platform
+import re
 import socket
 import sqlite3
 import struct
@@ -110,7 +111,7 @@ def test_the_file_can_be_sent_to_a_colleague(profile):
 
 
 def test_text_names_the_sides_and_cannot_drive_a_terminal(profile):
-    text = opscope("compare", profile, "--baseline", "int8", "--candidate", "plain").stdout
+    text = opscope("compare", profile, "--baseline", "int8", "--candidate", "plain", "-v").stdout
     assert "against int8" in text
     assert "层?[2J<b>" in text
     assert "\x1b" not in text
@@ -168,6 +169,11 @@ def test_the_demo_prints_its_comparisons_without_a_display(tmp_path):
     text = opscope("demo", "--seconds", 1, env={"XDG_CACHE_HOME": str(tmp_path)}).stdout
     result = report(tmp_path / "opscope/demo.opscope")
     assert [b["name"] for b in result["builds"]] == ["int32", "int64", "signed", "shifted"]
+    assert len(text.splitlines()) <= 40
+    assert max(map(len, text.splitlines())) <= 100
+    assert re.search(r"^  int64 .* identical$", text, re.M)
+    assert re.search(r"shifted is .* signed|against signed, shifted", text)
+    text = opscope("demo", "-v", "--seconds", 0.01, "-o", tmp_path / "again.opscope").stdout
     assert "The outputs of int64 and int32 are identical, on generated inputs." in text
     assert "of shifted against signed, on generated inputs: SQNR" in text
     assert 0 < result["comparisons"][0]["key_reach"]["index"] < 1

@@ -144,7 +144,7 @@ def test_preparing_is_an_event_of_its_own(model, tmp_path):
         assert {op["outputs"][0]["shape"][0] for op in build["operators"]} == {batch}
     assert [entry["outputs"][0]["max_abs"] for entry in report["comparisons"]] == [0, 0]
     counted = all("instructions" in op["figures"] for op in report["builds"][0]["operators"])
-    told = harness.opscope("compare", profile).stdout.count("Hardware counters were not read")
+    told = harness.opscope("compare", profile, "-v").stdout.count("Hardware counters were not read")
     assert told == (not counted)
 
 

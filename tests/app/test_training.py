@@ -55,7 +55,7 @@ def test_every_form_of_report_has_the_phases(profile: Path) -> None:
         return harness.opscope("compare", profile, "--format", form).stdout
 
     assert "training with freeze=bias optimizer=lamb" in text("text")
-    assert "samples/s" in text("text")
+    assert "Samples/s" in text("text")
     assert all(f"\n  {phase} " in text("text") for phase in PHASES)
     assert all(f"| `{phase}` |" in text("markdown") for phase in PHASES)
     assert all(f'["{phase}",' in text("html") for phase in PHASES)

@@ -54,7 +54,7 @@ def test_one_file_a_side_allows_for_drift(tmp_path):
     assert comparison["total"]["high"] == pytest.approx(1.1 * (1 + comparison["drift"]), rel=1e-5)
     assert {op["verdict"] for op in comparison["ops"]} == {"undecided"}
     done = harness.opscope("compare", base, near, "--fail-slower", "3%", status=3)
-    assert f"allowing {100 * comparison['drift']:g}% for drift" in done.stdout
+    assert f"allowing {100 * comparison['drift']:g}% for drift" in " ".join(done.stdout.split())
     assert "--against" in done.stderr
     assert compared(base, double)["total"]["verdict"] == "slower"
     assert compared(base, near, "--drift", "5%")["total"]["low"] == pytest.approx(1.1 / 1.05)
@@ -77,7 +77,7 @@ def test_with_several_a_side_the_process_is_the_unit(tmp_path):
     )
     assert total["verdict"] == "slower"
     done = harness.opscope("compare", *before, "--against", *after, "--fail-slower", "3%", status=1)
-    assert "(Unpaired, 3 against 4 files.)" in done.stdout
+    assert "(Unpaired, 3 against 4 files.)" in " ".join(done.stdout.split())
 
     # A file that is named twice is one process, and traces that were imported together are several.
     assert compared(*before, before[0], "--against", *after)["total"] == total

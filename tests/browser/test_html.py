@@ -39,7 +39,7 @@ def test_it_shows_the_verdict_and_a_waterfall_that_adds_up(show, tmp_path):
     traces = slowdown(tmp_path)
     page = show(*traces)
     assert page.inner_text("h2").startswith("after is 1.50× slower than before")
-    assert page.inner_text("h2") in harness.opscope("compare", *traces).stdout
+    assert page.inner_text("h2") in harness.opscope("compare", *traces, "-v").stdout
     assert page.locator(".step .label").all_inner_texts() == [
         "before",
         "aten::linear",
@@ -113,10 +113,12 @@ def test_a_study_shows_its_tables(show, tmp_path):
 
 
 def test_names_stay_text_in_githubs_markdown(browser, tmp_path):
-    text = harness.opscope("compare", *hostile_traces(tmp_path), "--format", "markdown").stdout
+    text = harness.opscope(
+        "compare", *hostile_traces(tmp_path), "-v", "--format", "markdown"
+    ).stdout
     page = browser.new_page()
     page.set_content(cmarkgfm.github_flavored_markdown_to_html(text, Options.CMARK_OPT_UNSAFE))
     assert page.locator("body :is(a, b, em, img, script)").count() == 0
-    cells = page.locator("table").first.locator("td:first-child")
-    assert cells.all_inner_texts() == HOSTILE
+    cells = page.locator("table").last.locator("td:first-child")
+    assert cells.all_inner_texts() == [*HOSTILE, "remainder"]
     assert "<b>@\u2060a|b" in page.inner_text("strong")  # the joiner keeps it from being a mention

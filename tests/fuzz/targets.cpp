@@ -69,9 +69,10 @@ void read_value(const fs::path& path) {
 void report_on(const fs::path& path) {
     const std::vector files{profiler::open_profile(path)};
     const profiler::Report report = profiler::make_report(files, {});
-    profiler::report_text(report, 10);
+    profiler::report_text(report, {.width = 20, .colour = true});
+    profiler::report_text(report, {.verbose = true});
     profiler::report_json(report);
-    profiler::report_markdown(report, 10);
+    profiler::report_markdown(report, {});
     profiler::report_csv(report);
     profiler::report_html(report, files);
     for (const storage::Case& model_case : files[0].profile.cases) {

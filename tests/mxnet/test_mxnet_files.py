@@ -209,7 +209,7 @@ def test_operators_are_shown_under_their_names_in_the_file(tmp_path):
     assert "_npx_fully_connected" in text
     assert "SoftmaxOutput" in text
     assert "Gemm" not in text
-    assert "mxnet.BatchNorm" in harness.opscope("info").stdout
+    assert "mxnet.BatchNorm" in harness.opscope("info", "--verbose").stdout
 
 
 def test_every_truncation_of_params_is_refused(dense):

@@ -26,7 +26,7 @@ def test_records_without_a_shape(name, tmp_path):
     profile = tmp_path / "m.opscope"
     harness.opscope("record", DATA / f"{name}-symbol.json", "--seconds", 0.2, "-o", profile)
     expected = "_sg_mkldnn_conv" if "int8" in name else "Convolution"
-    assert expected in harness.opscope("compare", profile).stdout
+    assert expected in harness.opscope("compare", profile, "-v").stdout
 
 
 def test_a_guessed_side_fits_the_windows_of_every_branch(tmp_path):

@@ -209,7 +209,7 @@ def test_a_report_sums_the_conversions_of_all_turns(tmp_path):
         "--build",
         "quant=signed",
     )
-    assert harness.opscope("compare", tmp_path / "p.opscope").stdout.count("of which") == 1
+    assert harness.opscope("compare", tmp_path / "p.opscope", "-v").stdout.count("of which") == 1
 
 
 def always(nodes, result, output):

@@ -59,7 +59,8 @@ TEST(Counters, ReportsGiveTheirRatios) {
     const Report report = make_report(files, {});
     EXPECT_THAT(report.cases[0].comparisons[0].rows[0].counter_ratios,
                 ElementsAre(testing::Pair("instructions", 2.5)));
-    EXPECT_THAT(report_text(report, 10), AllOf(HasSubstr("instructions"), HasSubstr("2.50×")));
+    EXPECT_THAT(report_text(report, {.verbose = true}),
+                AllOf(HasSubstr("Instructions"), HasSubstr("2.50×")));
 }
 
 }  // namespace

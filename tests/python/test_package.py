@@ -51,7 +51,8 @@ def test_paths_protos_and_arrays_give_what_the_command_reports(model, tmp_path):
     assert len(result.operators) == len(comparison["ops"]) > 1
     for row, entry in zip(result.operators, comparison["ops"], strict=True):
         assert vars(row).items() <= entry.items()
-    assert str(result).startswith(harness.opscope("compare", tmp_path / "a.opscope").stdout)
+    printed = harness.opscope("compare", tmp_path / "a.opscope").stdout
+    assert str(result).startswith(printed.partition("opscope view")[0])  # which names its own file
     turned = opscope.load(tmp_path / "a.opscope", baseline="proto", candidate="file")
     assert turned.total.ratio == pytest.approx(1 / result.total.ratio)
     assert os.fsencode(tmp_path) not in (tmp_path / "a.opscope").read_bytes()

@@ -65,7 +65,7 @@ class Page(HTMLParser):
 
 
 def test_markdown_has_the_verdict_and_names_as_code(tmp_path):
-    lines = exported(tmp_path, "md", *hostile_traces(tmp_path)).read_text().splitlines()
+    lines = exported(tmp_path, "md", *hostile_traces(tmp_path), "-v").read_text().splitlines()
     assert any(line.startswith("**Undecided: against \\<b\\>@\u2060a\\|b") for line in lines)
     assert "| `a\\|b` | `a\\|b` | 7.00 µs | 14.0 µs | 7.00 µs more | undecided | name |" in lines
 
