@@ -45,7 +45,8 @@ storage::Case known_case(int id, int batch) {
         }
         build.operators[3].type = "Relu";
         build.options = {{"quant", name == "b_new" ? "shifted" : "none"}, {"threads", "1"}};
-        build.figures = {{"peak_flops", 20e9}, {"peak_bytes_per_s", 5e9}};
+        build.figures = {
+            {"peak_flops", 20e9}, {"peak_flops_int8", 80e9}, {"peak_bytes_per_s", 5e9}};
         if (name == "b_new") {
             build.errors["a_old"] = {{"t3", 27.5, 0.999, 0.25}};
             build.tensor_errors["a_old"] = {{1, {"t1", 30, 0.9995, 0.1}, 30, {}},

@@ -48,6 +48,10 @@ TEST_F(Window, TheGraphFollowsTheDataAndFoldsModules) {
     EXPECT_LT(mark("graph", "block/steady").bottom(), mark("graph", "block/heavy").top());
     EXPECT_LT(mark("graph", "block/heavy").bottom(), mark("graph", kMarkup).top());
     EXPECT_EQ(graph->scene()->layout.edges.size(), 3U);
+    for (size_t i = 0; i < 3; ++i) {
+        const SceneBox& writer = graph->scene()->boxes[graph->scene()->layout.edges[i].from];
+        EXPECT_EQ(graph->scene()->shapes[i], writer.name == "block/heavy" ? "4096" : "256");
+    }
     const auto color_of = [&](const QString& name) {
         return child<GraphCanvas>()->grab().toImage().pixelColor(
             (mark("graph", name).bottomRight() - QPointF(9, 9)).toPoint());
@@ -99,8 +103,8 @@ TEST_F(Window, TheRooflinePlacesOperatorsByTheirRates) {
     EXPECT_EQ(column("rates", 0)[0], "block/heavy");
     EXPECT_EQ(column("rates", 2)[0], "10.00");
     EXPECT_EQ(column("rates", 3)[0], "0.5 GFLOP/s");
-    EXPECT_EQ(column("rates", 5)[1], "10%");
-    EXPECT_EQ(column("rates", 6)[0], "arithmetic");
+    EXPECT_EQ(column("rates", 5)[column("rates", 0).indexOf("block/steady")], "5.6%");
+    EXPECT_EQ(column("rates", 6)[0], "f32 compute");
     EXPECT_GT(mark("roofline", "block/heavy").center().y(), mark("roofline", kMarkup).center().y());
     click("roofline", mark("roofline", "block/steady").center());
     EXPECT_EQ(label("detailsTitle"), "block/steady");
@@ -108,7 +112,7 @@ TEST_F(Window, TheRooflinePlacesOperatorsByTheirRates) {
 
 TEST_F(Window, AccuracyNamesTheOperatorThatAddsTheError) {
     go_to("accuracy");
-    EXPECT_TRUE(label("outputErrors").contains("t3 27.5 dB"));
+    EXPECT_TRUE(label("outputErrors").contains("t3 (SQNR 27.5 dB)"));
     EXPECT_EQ(column("errors", 0), QStringList({"block/heavy", kMarkup}));
     EXPECT_EQ(column("errors", 2), QStringList({"30.0 dB", "45.0 dB"}));
     const QPointF costly = mark("time-against-error", "block/heavy").center();
@@ -118,6 +122,35 @@ TEST_F(Window, AccuracyNamesTheOperatorThatAddsTheError) {
     EXPECT_EQ(label("detailsTitle"), kMarkup);
     pick("candidate", "c_twin");
     EXPECT_TRUE(label("messageTitle").contains("no error by operator"));
+}
+
+TEST_F(Window, EachArithmeticHasItsOwnCeiling) {
+    go_to("roofline");
+    // The operator after "block/heavy" reads u8: 2 GFLOP/s, where memory allows 50 and f32 20.
+    const qsizetype row = column("rates", 0).indexOf(kMarkup);
+    EXPECT_EQ(column("rates", 5)[row], "4.0%");
+    EXPECT_EQ(column("rates", 6)[row], "memory");
+}
+
+TEST_F(Window, ManyOutputsMakeATableWithTheWorstFirst) {
+    storage::Case model_case = known_case(1, 1);
+    model_case.builds[1].tensor_errors.clear();
+    for (int i = 0; i < 121; ++i) {
+        model_case.builds[1].errors["a_old"].push_back({"out" + std::to_string(i), 140 - i, 1, 1});
+    }
+    write("many.opscope", {.complete = true, .cases = {model_case}});
+    open({"many.opscope"});
+    go_to("accuracy");
+    EXPECT_EQ(label("outputErrors"),
+              "Outputs of b_new: the worst of 122 is out120 (SQNR 20.0 dB).");
+    EXPECT_EQ(column("outputs", 0).size(), 122);
+    EXPECT_EQ(column("outputs", 2).mid(0, 2), QStringList({"20.0 dB", "21.0 dB"}));
+}
+
+TEST_F(Window, TheOverviewHasAccuracyBesideTime) {
+    go_to("overview");
+    EXPECT_EQ(column("builds", 2)[2], "same");
+    EXPECT_EQ(column("builds", 3), QStringList({"", "SQNR 27.5 dB", ""}));
 }
 
 TEST_F(Window, MemoryListsTheTensorsAtThePeak) {

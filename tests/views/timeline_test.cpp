@@ -4,6 +4,7 @@
 #include "storage/file/writer.h"
 #include "storage/timeline/writer.h"
 #include "tests/views/fixture.h"
+#include "views/style/theme.h"
 #include "views/timeline/timeline_canvas.h"
 
 namespace opscope::views {
@@ -112,6 +113,21 @@ TEST_F(Window, TheTimelineSavesWithItsLabels) {
     EXPECT_NE(svg.find(">MatMul<"), std::string::npos);
 }
 
+TEST_F(Window, EachLaneIsColouredForItsOwnBuild) {
+    go_to("timeline");
+    auto* canvas = child<TimelineCanvas>();
+    const QImage picture = canvas->grab().toImage();
+    const auto edge_of_lane = [&](size_t side) {  // within "block/heavy", facing the other lane
+        const Pane& pane = canvas->panes()[side];
+        const QRectF lane = pane.band_of(pane.timeline().lanes()[0].id)->area;
+        return picture.pixelColor(qRound(canvas->axis().x_of(2e6)),
+                                  qRound(side == 0 ? lane.bottom() - 3 : lane.top() + 2));
+    };
+    EXPECT_EQ(edge_of_lane(0), theme().faster);
+    EXPECT_EQ(edge_of_lane(1), theme().slower);
+    EXPECT_EQ(canvas->panes()[0].run->events->types, std::vector<std::string>({"MatMul", "Relu"}));
+}
+
 TEST_F(Window, AnyRunCanBeChosen) {
     go_to("timeline");
     const auto* canvas = child<TimelineCanvas>();
@@ -159,8 +175,9 @@ TEST_F(Window, ATraceNestsAndItsOutlierSurvivesZoomingOut) {
     EXPECT_EQ(column("range", 1)[0], "usual_kernel");
 
     click("timeline", pane.bands[0].area.center());
-    EXPECT_EQ(pane.band_of(pane.timeline().lanes()[0].id), nullptr);
-    EXPECT_NE(pane.band_of(pane.timeline().lanes()[1].id), nullptr);
+    EXPECT_EQ(point_at(*canvas, 0, 0, 0), point_at(*canvas, 0, 1, 0));
+    click("timeline", point_at(*canvas, 0, 0, 12'346'050));
+    EXPECT_EQ(column("range", 1)[0], "cudaLaunchKernel");  // and not the step around it
 }
 
 TEST_F(Window, TheWheelScrollsWhereLanesDoNotFit) {

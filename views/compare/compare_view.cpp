@@ -6,6 +6,7 @@
 #include <QLineEdit>
 
 #include "profiler/report/wording.h"
+#include "views/compare/advice_list.h"
 #include "views/compare/waterfall.h"
 #include "views/style/text.h"
 #include "views/table/table.h"
@@ -53,8 +54,8 @@ using profiler::OperatorRow;
 using profiler::RowGroup;
 using Kind = Column::Kind;
 
-// Up to this many rows are taken in at a glance, and need no grouping.
-constexpr size_t kFewRows = 12;
+// With fewer groups, there is room to open the first.
+constexpr size_t kFewGroups = 6;
 
 std::vector<Column> columns_of(const Pairing& pairing) {
     std::vector<Column> columns{{QObject::tr("Operator"), Kind::Name}, {QObject::tr("Type")}};
@@ -81,7 +82,7 @@ std::vector<TableRow> rows_of(const Pairing& pairing, const std::vector<RowGroup
     rows.reserve(groups.size());
     for (const RowGroup& group : groups) {
         const OperatorRow& row = group.total;
-        const profiler::Estimate& change = row.change;
+        profiler::Estimate change = row.change;
         std::vector<Cell> cells{{qs(row.name)},
                                 {group.children.size() == 1 ? "1 operator" : qs(row.type)},
                                 time_cell(row.baseline_ms)};
@@ -93,6 +94,7 @@ std::vector<TableRow> rows_of(const Pairing& pairing, const std::vector<RowGroup
             cells.push_back({qs(profiler::time_change_words(row.change_ms())), row.change_ms()});
             cells.push_back(
                 {change.ratio ? qs(profiler::ratio_words(change)) : "", change.ratio.value_or(1)});
+            change.verdict = profiler::tone_of(pairing.comparison, row);
             cells.push_back({.text = words.section(" (", 0, 0), .verdict = change.verdict});
         }
         rows.push_back({std::move(cells), selection_of(group), change,
@@ -122,24 +124,23 @@ RatioScale scale_of(const Pairing& pairing, double total_ms) {
     return scale;
 }
 
-void show_side(Card& card, const QString& role, const PairSide& side) {
+void show_side(Card& card, const QString& role, const Pairing& pairing, size_t index) {
+    const PairSide& side = pairing.sides[index];
+    const std::optional<double> ms = time_on(pairing.comparison, index);
     const profiler::Summary& summary = side.summary;
     QStringList below{counted(summary.trials, "trial")};
     if (const storage::Case* model_case = side.entry.model_case; model_case->train) {
-        below << QObject::tr("%1 samples/s")
-                     .arg(qs(profiler::samples_words({model_case, &side.build()})));
-    } else if (summary.p90_ms) {
-        below << "p90 " + time_text(summary.p90_ms);
+        below << QObject::tr("%1 samples/s").arg(qs(profiler::samples_words(*model_case, ms)));
     }
     if (summary.peak_bytes) {
         below << bytes_text(static_cast<double>(*summary.peak_bytes));
     }
-    card.set(
-        role + qs(side.label), time_text(summary.typical_ms), below.join(" · "),
-        (profiler::is_averaged(side.build())
-             ? QObject::tr("The mean of %1.\n%2")
-             : QObject::tr("The median of %1, and the worker's peak memory.\n%2"))
-            .arg(counted(summary.runs, "run"), qs(profiler::options_words(side.build().options))));
+    const QString own = profiler::is_averaged(side.build()) ? QObject::tr("The mean of %1.")
+                                                            : QObject::tr("The median of %1.");
+    const QString how = index == 0 ? own.arg(counted(summary.runs, "run"))
+                                   : QObject::tr("The baseline's time multiplied by the ratio.");
+    card.set(role + qs(side.label), time_text(ms), below.join(" · "),
+             how + "\n" + qs(profiler::options_words(side.build().options)));
 }
 
 // False if nothing is known of the outputs.
@@ -154,20 +155,13 @@ bool show_outputs(Card& card, const Pairing& pairing) {
     if (errors.empty()) {
         return false;
     }
-    const storage::OutputError worst = std::ranges::min(errors, {}, [](const auto& error) {
-        return error.max_abs
-                   ? profiler::lowest_sqnr(error).value_or(*error.max_abs == 0 ? 1e9 : -1e8)
-                   : -1e9;
-    });
-    QString figure = QObject::tr("not comparable");
+    const storage::OutputError& worst = *profiler::worst_output(errors);
+    const QString figure = qs(profiler::brief_error_words(worst));
     QString below = QObject::tr("another shape, or not finite");
-    if (worst.max_abs == 0.0) {
-        figure = QObject::tr("identical");
-        below = QObject::tr("bit for bit");
-    } else if (worst.max_abs) {
-        figure = worst.sqnr_db ? QString("%1 dB SQNR").arg(*profiler::lowest_sqnr(worst), 0, 'f', 1)
-                               : "different";
-        below = QObject::tr("largest error %1").arg(*worst.max_abs, 0, 'g', 3);
+    if (worst.max_abs) {
+        below = *worst.max_abs == 0
+                    ? QObject::tr("bit for bit")
+                    : QObject::tr("largest error %1").arg(*worst.max_abs, 0, 'g', 3);
     }
     if (worst.not_finite + worst.reference_not_finite > 0) {
         below = QObject::tr("%1 values not finite against %2")
@@ -190,7 +184,8 @@ bool show_outputs(Card& card, const Pairing& pairing) {
 CompareView::CompareView(Workspace& workspace)
     : View(workspace),
       cards_{new Card("baselineCard"), new Card("candidateCard"), new Card("outputsCard")},
-      notes_(new Notes("notes", 3)),
+      advice_(new AdviceList(workspace)),
+      notes_(new Notes("notes", 2)),
       waterfall_(new Plot("waterfall")),
       grouping_(named<QComboBox>("grouping")),
       filter_(search_field("filter", tr("Filter by name, type or verdict"))),
@@ -205,6 +200,7 @@ CompareView::CompareView(Workspace& workspace)
     controls->addWidget(grouping_);
     controls->addWidget(filter_, 1);
     content()->addLayout(figures);
+    content()->addWidget(advice_);
     content()->addWidget(notes_);
     content()->addWidget(stacked_panes("comparePanes", waterfall_, under(controls, table_), 0.37),
                          1);
@@ -227,9 +223,7 @@ void CompareView::show_pairing() {
     if (!grouping_chosen_ && training) {
         grouping_->setCurrentIndex(kByPhase);
     } else if (!grouping_chosen_) {
-        grouping_->setCurrentIndex(static_cast<int>(pairing()->comparison.rows.size() > kFewRows
-                                                        ? profiler::Breakdown::Type
-                                                        : profiler::Breakdown::Node));
+        grouping_->setCurrentIndex(static_cast<int>(pairing()->by));
     }
     show_figures();
     show_groups();
@@ -237,8 +231,9 @@ void CompareView::show_pairing() {
 
 void CompareView::show_figures() {
     const Pairing& pair = *pairing();
-    show_side(*cards_[0], pair.alone() ? "" : tr("Baseline: "), pair.sides.front());
-    show_side(*cards_[1], tr("Candidate: "), pair.sides.back());
+    show_side(*cards_[0], pair.alone() ? "" : tr("Baseline: "), pair, 0);
+    show_side(*cards_[1], tr("Candidate: "), pair, pair.sides.size() - 1);
+    advice_->show_advice(pair);
     cards_[1]->setVisible(!pair.alone());
     cards_[2]->setVisible(show_outputs(*cards_[2], pair));
     QStringList notes;
@@ -262,7 +257,7 @@ void CompareView::show_groups() {
         return [this, by, pair, groups, table, scale = scale_of(*pair, total_ms)] {
             waterfall_->set_drawing(waterfall_drawing(workspace(), pair, groups));
             table_->set_table(std::move(*table), scale);
-            if (groups->size() < kFewRows / 2 && by != profiler::Breakdown::Phase) {
+            if (groups->size() < kFewGroups && by != profiler::Breakdown::Phase) {
                 table_->expand(table_->model()->index(0, 0));
             }
             table_->set_filter(filter_->text());

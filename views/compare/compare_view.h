@@ -10,6 +10,7 @@ class QLineEdit;
 
 namespace opscope::views {
 
+class AdviceList;
 class Card;
 class Notes;
 class Plot;
@@ -30,6 +31,7 @@ private:
     void show_groups();
 
     std::array<Card*, 3> cards_;
+    AdviceList* advice_;
     Notes* notes_;
     Plot* waterfall_;
     QComboBox* grouping_;

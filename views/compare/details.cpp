@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "profiler/analysis/differences.h"
 #include "profiler/analysis/phases.h"
+#include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 #include "views/compare/distributions.h"
 #include "views/style/text.h"
@@ -45,7 +46,9 @@ std::vector<Aspect> options_of(const Pairing& pairing) {
     for (const std::string& key : keys) {
         aspects.push_back(of_each_side(pairing, key, [&](size_t side) {
             const storage::Properties& options = pairing.sides[side].build().options;
-            return options.contains(key) ? options.at(key) : "–";
+            constexpr size_t kLongest = 160;  // a recipe may have hundreds of rules
+            return options.contains(key) ? profiler::short_names({options.at(key)}, kLongest)[0]
+                                         : "–";
         }));
     }
     return aspects;

@@ -14,7 +14,8 @@ constexpr int kBins = 48;
 
 struct Spread {
     QString label;
-    std::vector<double> ms;  // sorted
+    std::optional<double> typical_ms;  // as the tables and the cards have it
+    std::vector<double> ms;            // sorted
     std::array<double, kBins> heights{};
 
     [[nodiscard]] double at(double q) const {
@@ -69,7 +70,8 @@ void draw_spread(QPainter& painter, const Frame& frame, const Spread& spread, co
     };
     painter.fillRect(QRectF(x_of(0.05), floor + 4, x_of(0.95) - x_of(0.05), 1), color);
     painter.fillRect(QRectF(x_of(0.25), floor + 2.5, x_of(0.75) - x_of(0.25), 4), color);
-    painter.fillRect(QRectF(x_of(0.5) - 1, floor + 1, 2, 7), theme().text);
+    const double typical = frame.at(spread.typical_ms.value_or(spread.at(0.5)), 0).x();
+    painter.fillRect(QRectF(typical - 1, floor + 1, 2, 7), theme().text);
 }
 
 }  // namespace
@@ -80,10 +82,12 @@ Plot::Draw distributions_drawing(const Pairing& pairing, const profiler::Operato
     for (size_t side = 0; side < pairing.sides.size(); ++side) {
         const Spread& spread = spreads.emplace_back(
             Spread{qs(pairing.sides[side].label),
+                   row == nullptr ? time_on(pairing.comparison, side) : time_on(*row, side),
                    times_of(pairing.sides[side].build(),
                             row == nullptr ? nullptr : &operators_on(*row, side))});
         if (!spread.ms.empty()) {
             axis.extent.include(spread.ms.front());
+            axis.extent.include(spread.typical_ms.value_or(NAN));
             axis.extent.include(std::min(spread.at(0.98), 2 * spread.at(0.9) - spread.ms.front()));
         }
     }
@@ -101,10 +105,8 @@ Plot::Draw distributions_drawing(const Pairing& pairing, const profiler::Operato
                QPainter& painter, const QRectF& bounds, Plot& plot) {
         std::vector<LegendEntry> legend;
         for (const Spread& spread : spreads) {
-            legend.push_back(
-                {spread.label + " " +
-                     time_text(spread.ms.empty() ? std::nullopt : std::optional(spread.at(0.5))),
-                 theme().sides[legend.size()], LegendEntry::Mark::Dot});
+            legend.push_back({spread.label + " " + time_text(spread.typical_ms),
+                              theme().sides[legend.size()], LegendEntry::Mark::Dot});
         }
         const Frame frame(painter, bounds, {}, legend, axis, {});
         QRectF band = frame.area();

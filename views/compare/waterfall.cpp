@@ -34,7 +34,7 @@ QColor color_of(const Pairing& pairing, const WaterfallStep& step, bool first) {
     if (step.group != nullptr && pairing.alone()) {
         return theme().accent;
     }
-    if (step.group == nullptr || !profiler::is_change(step.group->total.change.verdict)) {
+    if (step.group == nullptr || !profiler::is_finding(pairing.comparison, step.group->total)) {
         return blend(theme().line, theme().muted, 0.35);
     }
     return step.to_ms > step.from_ms ? theme().slower : theme().faster;

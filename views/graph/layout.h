@@ -19,6 +19,8 @@ struct GraphLayout {
         QPainterPath path;
         QPointF tip;  ///< the arrow's, beyond the end of the path
         QRectF bounds;
+        int from = 0;  ///< positions among the boxes
+        int to = 0;
     };
     std::vector<Edge> edges;
 };

@@ -4,8 +4,7 @@
 #include <QComboBox>
 #include <QPainter>
 
-#include "common/error.h"
-#include "profiler/report/wording.h"
+#include "views/pages/outputs_table.h"
 #include "views/plot/axes.h"
 #include "views/plot/plot.h"
 #include "views/style/text.h"
@@ -195,34 +194,9 @@ TableData table_of(const Curve& curve) {
     return table;
 }
 
-QStringList output_lines(const Pairing& pairing, const std::string& reference) {
-    QStringList lines;
-    for (const PairSide& side : pairing.sides) {
-        QStringList parts;
-        if (const auto found = side.build().errors.find(reference);
-            found != side.build().errors.end()) {
-            for (const storage::OutputError& error : found->second) {
-                parts << qs(error.name) + " " +
-                             (error.max_abs > 0.0 && error.not_finite == 0
-                                  ? decibels(profiler::lowest_sqnr(error))
-                                  : qs(profiler::error_words(error)));
-            }
-        }
-        for (const auto& [metric, scores] : side.build().scores) {
-            parts << QString("%1 %2% on %3")
-                         .arg(qs(metric),
-                              QString::number(100 * profiler::mean_score(scores), 'f', 1),
-                              counted(scores.size(), "sample"));
-        }
-        if (!parts.isEmpty()) {
-            const std::string evidence =
-                profiler::evidence_words({side.entry.model_case, side.entry.build});
-            lines << QObject::tr("Outputs of %1: %2.")
-                         .arg(qs(side.label + (evidence.empty() ? "" : ", " + evidence)),
-                              parts.join(", "));
-        }
-    }
-    return lines;
+template <typename Lists>
+bool has_entries(const Lists& lists, const std::string& reference) {
+    return lists.contains(reference) && !lists.at(reference).empty();
 }
 
 }  // namespace
@@ -233,14 +207,16 @@ AccuracyView::AccuracyView(Workspace& workspace)
       outputs_(new Notes("outputErrors", 3)),
       depth_(new Plot("error-by-depth")),
       trade_(new Plot("time-against-error")),
-      table_(new Table("errors", &workspace)) {
+      plots_(side_panes("errorPlots", depth_, trade_, 0.56)),
+      table_(new Table("errors", &workspace)),
+      output_table_(new Table("outputs")) {
     auto* controls = new QHBoxLayout;
     controls->addWidget(reference_);
     controls->addWidget(outputs_, 1);
     content()->addLayout(controls);
     content()->addWidget(
-        stacked_panes("accuracyPanes", side_panes("errorPlots", depth_, trade_, 0.56), table_,
-                      0.58),
+        stacked_panes("accuracyPanes", plots_,
+                      stacked_panes("errorTables", table_, output_table_, 0.56), 0.46),
         1);
     connect(reference_, &QComboBox::activated, this, &AccuracyView::show_reference);
 }
@@ -253,12 +229,10 @@ void AccuracyView::show_pairing() {
         references.push_back(pair.sides[1].build().name);
     }
     reference_->clear();
-    QStringList outputs;
     for (const std::string& reference : references) {
-        outputs << output_lines(pair, reference);
         if (std::ranges::any_of(pair.sides, [&](const PairSide& side) {
-                const auto found = side.build().tensor_errors.find(reference);
-                return found != side.build().tensor_errors.end() && !found->second.empty();
+                return has_entries(side.build().tensor_errors, reference) ||
+                       has_entries(side.build().errors, reference);
             })) {
             reference_->addItem(tr("Against %1").arg(reference_name(reference)), qs(reference));
         }
@@ -266,13 +240,11 @@ void AccuracyView::show_pairing() {
     if (reference_->count() > 0) {
         return show_reference();
     }
-    outputs.removeDuplicates();
-    show_message(
-        tr("There is no error by operator for these builds"),
-        (outputs.mid(0, 4) << ""
-                           << tr("It is measured when a recording holds a quantized "
-                                 "or 16-bit build. Try f32 against int8 in File > Record."))
-            .join('\n'));
+    show_message(tr("There is no error by operator for these builds"),
+                 (output_lines(pair, storage::kFloatReference) << tr(
+                      "It is measured when a recording holds a quantized or 16-bit build. Try f32 "
+                      "against int8 in File > Record."))
+                     .join('\n'));
 }
 
 void AccuracyView::show_reference() {
@@ -282,20 +254,26 @@ void AccuracyView::show_reference() {
         Accuracy accuracy{pair, reference_name(reference)};
         for (size_t index = 0; index < pair->sides.size(); ++index) {
             const PairSide& side = pair->sides[index];
-            if (side.build().tensor_errors.contains(reference)) {
+            if (has_entries(side.build().tensor_errors, reference)) {
                 accuracy.curves.push_back(
                     {index, &side, &side.build().tensor_errors.at(reference)});
             }
         }
-        require(!accuracy.curves.empty(), "no build has errors against '{}'", reference);
-        return
-            [this, lines = output_lines(*pair, reference), depth = depth_drawing(shared, accuracy),
-             trade = trade_drawing(shared, accuracy), table = table_of(accuracy.curves.back())] {
-                outputs_->set_lines(lines);
-                depth_->set_drawing(depth);
-                trade_->set_drawing(trade);
-                table_->set_table(table);
-            };
+        const bool by_operator = !accuracy.curves.empty();
+        return [this, by_operator, lines = output_lines(*pair, reference),
+                outputs = outputs_table(*pair, reference),
+                depth = by_operator ? depth_drawing(shared, accuracy) : Plot::Draw(),
+                trade = by_operator ? trade_drawing(shared, accuracy) : Plot::Draw(),
+                table = by_operator ? table_of(accuracy.curves.back()) : TableData()] {
+            outputs_->set_lines(lines);
+            depth_->set_drawing(depth);
+            trade_->set_drawing(trade);
+            table_->set_table(table);
+            output_table_->set_table(outputs);
+            plots_->setVisible(by_operator);
+            table_->setVisible(by_operator);
+            output_table_->setVisible(outputs.rows.size() > 1 || !by_operator);
+        };
     });
 }
 

@@ -28,7 +28,9 @@ private:
     Notes* outputs_;
     Plot* depth_;
     Plot* trade_;
+    QWidget* plots_;
     Table* table_;
+    Table* output_table_;
 };
 
 }  // namespace opscope::views

@@ -5,6 +5,7 @@
 #include <QLabel>
 #include <QScrollArea>
 
+#include "profiler/report/wording.h"
 #include "views/pages/survey.h"
 #include "views/style/text.h"
 #include "views/table/table.h"
@@ -12,28 +13,49 @@
 namespace opscope::views {
 namespace {
 
-TableData builds_table(const Survey& survey) {
+const Survey::Line* line_of(const Survey& survey, int candidate) {
+    const auto found = std::ranges::find(
+        survey.lines, candidate, [](const Survey::Line& line) { return line.choice.candidate; });
+    return found == survey.lines.end() ? nullptr : &*found;
+}
+
+// A study's verdicts are corrected for the number of its cases, so plain ones are left out there.
+TableData builds_table(const Survey& survey, bool with_verdicts) {
     using Kind = Column::Kind;
-    TableData table{{{QObject::tr("Build"), Kind::Name},
-                     {QObject::tr("Median"), Kind::Figure, "ms"},
-                     {"p90", Kind::Figure, "ms"},
-                     {"p99", Kind::Figure, "ms"},
-                     {QObject::tr("Samples/s"), Kind::Figure, "rate"},
-                     {QObject::tr("Peak memory"), Kind::Figure, "bytes"},
-                     {QObject::tr("Load"), Kind::Figure, "ms"},
-                     {QObject::tr("First run"), Kind::Figure, "ms"},
-                     {QObject::tr("Trials"), Kind::Figure, "count"}}};
-    for (const Entry& entry : survey.library->entries()) {
-        const profiler::Summary& summary = survey.summaries[table.rows.size()];
-        table.rows.push_back({{{qs(survey.library->label_of(entry))},
-                               time_cell(summary.p50_ms),
-                               time_cell(summary.p90_ms),
-                               time_cell(summary.p99_ms),
-                               figure_cell(summary.samples_per_s, 1),
-                               bytes_cell(summary.peak_bytes),
-                               time_cell(summary.load_ms),
-                               time_cell(summary.first_run_ms),
-                               figure_cell(summary.trials, 0)}});
+    const std::vector<Entry>& entries = survey.library->entries();
+    const bool generated = entries.front().model_case->generated;
+    TableData table{
+        {{QObject::tr("Build"), Kind::Name},
+         {QObject::tr("Time"), Kind::Figure, "ms"},
+         {QObject::tr("Verdict")},
+         {generated ? QObject::tr("Accuracy (generated inputs)") : QObject::tr("Accuracy"),
+          Kind::Text,
+          {},
+          QObject::tr("The worst output against the baseline's, and any scores")},
+         {QObject::tr("Peak memory"), Kind::Figure, "bytes"},
+         {QObject::tr("Samples/s"), Kind::Figure, "rate"},
+         {"p99", Kind::Figure, "ms"},
+         {QObject::tr("Load"), Kind::Figure, "ms"},
+         {QObject::tr("Trials"), Kind::Figure, "count"}}};
+    for (int i = 0; i < std::ssize(entries); ++i) {
+        const profiler::Summary& summary = survey.summaries[i];
+        const std::optional<double> ms = survey.ms[i];
+        Cell verdict;
+        if (const Survey::Line* line = line_of(survey, i); line != nullptr && with_verdicts) {
+            verdict = {qs(profiler::change_words(line->total)).section(" (", 0, 0),
+                       line->total.ratio, line->total.verdict};
+        }
+        table.rows.push_back(
+            {{{qs(survey.library->label_of(entries[i]))},
+              time_cell(ms),
+              verdict,
+              {survey.accuracies[i]},
+              bytes_cell(summary.peak_bytes),
+              ms > 0.0 ? figure_cell(profiler::samples_per_s(*entries[i].model_case, *ms), 1)
+                       : Cell{"–"},
+              time_cell(summary.p99_ms),
+              time_cell(summary.load_ms),
+              figure_cell(summary.trials, 0)}});
     }
     return table;
 }
@@ -135,8 +157,9 @@ void Overview::show_pairing() {
     prepare([this](const auto& pair) -> Job::Show {
         const auto survey = std::make_shared<const Survey>(survey_of(pair->library));
         const storage::Profile& first = pair->library->files().front().profile;
-        return [this, survey, builds = builds_table(*survey),
-                study = profiler::study_report(first, first.tolerance)] {
+        const auto study = profiler::study_report(first, first.tolerance);
+        const bool with_verdicts = !study || pair->library->files().size() > 1;
+        return [this, survey, study, with_verdicts, builds = builds_table(*survey, with_verdicts)] {
             const Drill drill = [this](Choice choice) {
                 workspace().choose(choice);
                 Q_EMIT drilled_down();
@@ -151,14 +174,12 @@ void Overview::show_pairing() {
                 sweep->setFixedHeight(20 * fontMetrics().height());
                 page->addWidget(sweep);
             }
-            // A study corrects its verdicts for the number of its cases, and the forest would
-            // contradict it.
-            if (!survey->lines.empty() && (!study || survey->library->files().size() > 1)) {
+            add_table(*page, tr("Every build"), "builds", builds);
+            if (!survey->lines.empty() && with_verdicts) {
                 auto* forest = new Plot("forest", forest_drawing(survey, drill));
                 forest->setFixedHeight(forest_height(*survey, fontMetrics()));
                 page->addWidget(forest);
             }
-            add_table(*page, tr("Every build"), "builds", builds);
             page->addStretch();
             page_->setWidget(page->parentWidget());
             shown_ = survey->library;

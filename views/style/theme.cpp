@@ -156,17 +156,6 @@ QColor verdict_color(profiler::Verdict verdict) {
     }
 }
 
-uint8_t type_shade(std::string_view type) {
-    if (type.starts_with('Q') && type != "Quantize") {
-        type.remove_prefix(1);  // an int8 operator keeps the colour of its f32 form
-    }
-    unsigned hash = 0;
-    for (const char letter : type) {
-        hash = hash * 31 + static_cast<unsigned char>(letter);
-    }
-    return hash % std::tuple_size_v<decltype(Theme::types)>;
-}
-
 QColor blend(const QColor& from, const QColor& to, double share) {
     share = std::clamp(share, 0.0, 1.0);
     const auto mix = [&](int a, int b) { return qRound(a + (b - a) * share); };

@@ -25,7 +25,7 @@ struct Theme {
     QColor faster;
     std::array<QColor, 2> sides;  ///< the baseline and the candidate
     std::array<QColor, 6> series;
-    std::array<QColor, 10> types;  ///< on which `text` can be read
+    std::array<QColor, 10> types;  ///< on which `text` can be read; the last is grey
 };
 
 /// The one that the application's palette belongs to.
@@ -37,9 +37,6 @@ enum class ThemeChoice : uint8_t { System, Light, Dark };
 void apply_theme(ThemeChoice choice);
 
 QColor verdict_color(profiler::Verdict verdict);
-
-/// A place in `Theme::types`, which is the same for an operator type in every profile.
-uint8_t type_shade(std::string_view type);
 
 /// `share` of the way from one colour to the other.
 QColor blend(const QColor& from, const QColor& to, double share);

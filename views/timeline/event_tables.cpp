@@ -13,6 +13,7 @@ struct RangeLine {
     std::string_view name;
     std::string_view what;
     int row = -1;
+    bool is_work = false;  // an operator or a kernel, and not a range or a call around them
     std::array<storage::NameSummary, 2> sides;
 };
 
@@ -33,6 +34,8 @@ TableData range_table(const ShownRuns& runs, Span span) {
             const storage::EventName& name = events.timeline.names()[sum.name];
             RangeLine& line = by_name[{name.text, name.kind}];
             line.name = name.text;
+            line.is_work =
+                name.kind != storage::EventKind::Range && name.kind != storage::EventKind::Api;
             line.row = events.looks[sum.name].row;
             line.what = events.is_recording() && line.row >= 0
                             ? events.pairing->comparison.rows[line.row].type
@@ -50,7 +53,7 @@ TableData range_table(const ShownRuns& runs, Span span) {
         lines.push_back(line);
     }
     std::ranges::stable_sort(lines, std::greater{}, [](const RangeLine& line) {
-        return std::max(line.sides[0].total_ns, line.sides[1].total_ns);
+        return std::pair(line.is_work, std::max(line.sides[0].total_ns, line.sides[1].total_ns));
     });
     for (const RangeLine& line : lines) {
         TableRow row{{{qs(line.name)}, {qs(line.what)}},

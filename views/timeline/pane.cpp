@@ -1,5 +1,7 @@
 #include "views/timeline/pane.h"
 
+#include <algorithm>
+
 namespace opscope::views {
 namespace {
 
@@ -27,18 +29,19 @@ std::vector<Band> stack(const Pane& pane, double line, double room) {
         add(Kind::Lane, pane.timeline().lanes()[0].id, operators);
         return bands;
     }
-    std::vector<const storage::Lane*> busiest(pane.timeline().tracks().size());
-    for (const storage::Lane& lane : pane.timeline().lanes()) {
-        const storage::Lane*& best = busiest[lane.track];
-        best = best == nullptr || lane.events > best->events ? &lane : best;
-    }
     int track = -1;
     for (const storage::Lane& lane : pane.timeline().lanes()) {
-        if (std::exchange(track, lane.track) != lane.track) {
+        const bool is_first = std::exchange(track, lane.track) != lane.track;
+        if (is_first) {
             add(Kind::Track, track, line + 6);
         }
-        if (!pane.folded.contains(track) || busiest[track] == &lane) {
+        if (is_first || !pane.folded.contains(track)) {
             add(Kind::Lane, lane.id, line + 4);
+            bands.back().folded = pane.folded.contains(track);
+        } else {
+            const auto title =
+                std::ranges::find(bands.rbegin(), bands.rend(), Kind::Track, &Band::kind);
+            bands.insert(title.base(), {Kind::Lane, lane.id, bands.back().area, true});
         }
     }
     return bands;

@@ -14,11 +14,14 @@ struct Band {
     Kind kind = Kind::Lane;
     int index = 0;  ///< of the track, the lane or the depth
     QRectF area;
+    /// A folded track's lanes share one area, the deepest first, and show no ranges. So what shows
+    /// is the outermost operators.
+    bool folded = false;
 };
 
 struct Pane {
     std::shared_ptr<const ShownRun> run;
-    std::set<int> folded;        ///< the tracks that show only their busiest lane
+    std::set<int> folded;        ///< the tracks that show only their operators
     std::vector<bool> matching;  ///< by name, during a search
     std::map<int, std::vector<storage::Slice>> slices;  ///< by lane
     double scroll = 0;
@@ -30,6 +33,9 @@ struct Pane {
 
     [[nodiscard]] const storage::Timeline& timeline() const { return run->events->timeline; }
     [[nodiscard]] const Band* band_of(int lane) const;
+    [[nodiscard]] bool shows(const Band& band, const storage::Slice& slice) const {
+        return !band.folded || timeline().names()[slice.name].kind != storage::EventKind::Range;
+    }
 
     /// `line` is the height of a line of text. A mirrored recording has its operators at the top.
     void arrange(const QRectF& bounds, double line, bool mirrored);

@@ -34,6 +34,17 @@ void outline(QPainter& painter, const QRectF& box) {
     }
 }
 
+// Whether the row is slower or faster in this build than in the other.
+std::optional<QColor> foot_color(const SideEvents& events, int position) {
+    const profiler::Comparison& comparison = events.pairing->comparison;
+    const profiler::OperatorRow& row = comparison.rows[position];
+    if (!profiler::is_finding(comparison, row)) {
+        return std::nullopt;
+    }
+    const bool is_baseline = &events.side == events.pairing->sides.data();
+    return (row.change_ms() > 0) == is_baseline ? theme().faster : theme().slower;
+}
+
 /// Colours for each column of pixels, which are painted in one go. A lane may have a slice in
 /// every column, and a call for each would take most of a frame.
 class Columns {
@@ -127,6 +138,39 @@ void PanePainter::ruler(const QRectF& area, double bottom) const {
     }
 }
 
+void PanePainter::legend(const SideEvents& events, const QRectF& area) const {
+    std::vector<std::pair<QString, QColor>> entries;
+    entries.reserve(events.types.size() + 3);
+    for (const std::string& type : events.types) {
+        entries.emplace_back(qs(type), theme().types[entries.size()]);
+    }
+    entries.emplace_back(QObject::tr("other"), theme().types[kOtherShade]);
+    const size_t types = entries.size();
+    if (!events.pairing->alone() && events.is_recording()) {
+        entries.emplace_back(QObject::tr("slower here"), theme().slower);
+        entries.emplace_back(QObject::tr("faster here"), theme().faster);
+    }
+    constexpr double kSwatch = 10;
+    constexpr double kGap = 28;
+    const QFontMetricsF metrics(painter.font());
+    double wanted = 0;
+    for (const auto& [name, color] : entries) {
+        wanted += metrics.horizontalAdvance(name) + 2;
+    }
+    const double scale =
+        std::min(1.0, (area.width() - kGap * static_cast<double>(entries.size())) / wanted);
+    double x = area.left();
+    for (size_t i = 0; i < entries.size() && types > 1; ++i) {
+        const auto& [name, color] = entries[i];
+        const double height = i < types ? kSwatch : kFoot;
+        const QRectF text(x + kSwatch + 4, area.top(),
+                          (metrics.horizontalAdvance(name) + 2) * scale, area.height());
+        painter.fillRect(QRectF(x, area.center().y() - height / 2, kSwatch, height), color);
+        draw_text(painter, text, name, theme().muted);
+        x += text.width() + kGap;
+    }
+}
+
 void PanePainter::caption(const Pane& pane, size_t side) const {
     painter.setRenderHint(QPainter::Antialiasing);
     draw_dot(painter, {pane.caption.left() + 7, pane.caption.center().y()}, 4.5,
@@ -157,7 +201,7 @@ void PanePainter::lane(const Pane& pane, const Band& band) const {
     for (const storage::Slice& slice : found->second) {
         const Span span =
             pane.run->span_of(slice.extent.begin_ns, slice.extent.end_ns - slice.extent.begin_ns);
-        if (span.end < axis.start() || span.start > axis.end()) {
+        if (span.end < axis.start() || span.start > axis.end() || !pane.shows(band, slice)) {
             continue;
         }
         const SideEvents::Look& look = events.looks[slice.name];
@@ -177,11 +221,9 @@ void PanePainter::lane(const Pane& pane, const Band& band) const {
         } else if (selected) {
             marks.fill(box.left(), box.right(), colors.text.rgb());
         }
-        if (has_feet && look.row >= 0) {
-            const profiler::Verdict verdict =
-                events.pairing->comparison.rows[look.row].change.verdict;
-            if (profiler::is_change(verdict) && !dim) {
-                feet.fill(box.left(), box.right(), verdict_color(verdict).rgb());
+        if (has_feet && look.row >= 0 && !dim) {
+            if (const std::optional<QColor> foot = foot_color(events, look.row)) {
+                feet.fill(box.left(), box.right(), foot->rgb());
             }
         }
     }
@@ -249,9 +291,11 @@ void PanePainter::pane(const Pane& pane, size_t side, double most_bytes) const {
             modules(pane, band);
         } else if (band.kind == Band::Kind::Track) {
             painter.fillRect(band.area.adjusted(0, 2, 0, -1), theme().window);
+            const QString title = qs(pane.timeline().tracks()[band.index].title());
             draw_text(painter, band.area.adjusted(4, 1, 0, 0),
-                      (pane.folded.contains(band.index) ? "▸ " : "▾ ") +
-                          qs(pane.timeline().tracks()[band.index].title()),
+                      pane.folded.contains(band.index)
+                          ? QObject::tr("▸ %1: its operators; click for all calls").arg(title)
+                          : "▾ " + title,
                       theme().muted);
         }
     }
@@ -286,7 +330,8 @@ void PanePainter::connectors(const Pane& upper, const Pane& lower, double top,
             (!selected && (widest < 2 || !upper.run->events->is_recording()))) {
             continue;
         }
-        const profiler::Verdict verdict = rows[row].change.verdict;
+        const profiler::Verdict verdict =
+            profiler::tone_of(upper.run->events->pairing->comparison, rows[row]);
         const double opacity = profiler::is_change(verdict) ? 0.16 : 0.08;
         painter.setBrush(translucent(verdict_color(verdict), selected ? 0.4 : opacity));
         const auto right_of = [&](Span span) {

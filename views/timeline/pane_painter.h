@@ -32,6 +32,7 @@ struct PanePainter {
     Labels& labels;
 
     void ruler(const QRectF& area, double bottom) const;
+    void legend(const SideEvents& events, const QRectF& area) const;
     void pane(const Pane& pane, size_t side, double most_bytes) const;
     /// Between the rows that both panes have: those that changed, and those that are selected.
     void connectors(const Pane& upper, const Pane& lower, double top, double bottom) const;

@@ -6,7 +6,6 @@
 #include "profiler/analysis/dataflow.h"
 #include "profiler/analysis/modules.h"
 #include "views/style/text.h"
-#include "views/style/theme.h"
 
 namespace opscope::views {
 namespace {
@@ -35,6 +34,26 @@ size_t chosen_run(const SideEvents& events, RunChoice choice) {
     std::ranges::sort(order, {},
                       [&](size_t i) { return runs[i].window.end_ns - runs[i].window.begin_ns; });
     return slowest ? order.back() : order[(order.size() - 1) / 2];
+}
+
+// Both builds share the shades, and each operator takes that of the type that it has in its own.
+std::vector<std::string> costliest_types(const Pairing& pairing) {
+    constexpr size_t kMostTypes = 6;
+    std::map<std::string, double> times;
+    for (size_t side = 0; side < pairing.sides.size(); ++side) {
+        const std::vector<double> ms = operator_times(pairing, side);
+        for (size_t op = 0; op < ms.size(); ++op) {
+            times[pairing.sides[side].build().operators[op].type] += ms[op];
+        }
+    }
+    std::vector<std::string> types;
+    types.reserve(times.size());
+    for (const auto& [type, ms] : times) {
+        types.push_back(type);
+    }
+    std::ranges::stable_sort(types, std::greater{}, [&](const auto& type) { return times[type]; });
+    types.resize(std::min(types.size(), kMostTypes));
+    return types;
 }
 
 // Each operator's first event, in running order.
@@ -93,13 +112,16 @@ void add_modules(ShownRun& run, const std::vector<std::pair<int, Span>>& spans) 
 SideEvents::SideEvents(std::shared_ptr<const Pairing> pair, size_t index)
     : pairing(std::move(pair)),
       side(pairing->sides[index]),
-      timeline(side.entry.file->path, side.entry.model_case->id, side.build().name) {
+      timeline(side.entry.file->path, side.entry.model_case->id, side.build().name),
+      types(costliest_types(*pairing)) {
     looks.reserve(timeline.names().size());
     for (const storage::EventName& name : timeline.names()) {
         const bool known = name.op >= 0 && name.op < std::ssize(side.row_of);
-        const bool typed = known && name.kind == storage::EventKind::Op;
-        looks.push_back({type_shade(typed ? side.build().operators[name.op].type : name.text),
-                         known ? side.row_of[name.op] : -1});
+        const auto type =
+            known ? std::ranges::find(types, side.build().operators[name.op].type) : types.end();
+        looks.push_back(
+            {type == types.end() ? kOtherShade : static_cast<uint8_t>(type - types.begin()),
+             known ? side.row_of[name.op] : -1});
     }
 }
 

@@ -22,6 +22,9 @@ struct RunChoice {
     int number = 1;
 };
 
+/// The place in `Theme::types` for whatever has no type in the legend.
+inline constexpr uint8_t kOtherShade = 9;
+
 /// A build's events, which all its runs share.
 struct SideEvents {
     SideEvents(std::shared_ptr<const Pairing> pair, size_t index);
@@ -39,6 +42,9 @@ struct SideEvents {
     std::shared_ptr<const Pairing> pairing;
     const PairSide& side;
     storage::Timeline timeline;
+    /// The pair's costliest types of operators, each with the shade of its position. An event has
+    /// the shade of the operator that it is, lies in, or was launched by.
+    std::vector<std::string> types;
     std::vector<Look> looks;  ///< by name
 };
 

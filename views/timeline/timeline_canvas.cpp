@@ -46,11 +46,11 @@ void TimelineCanvas::set_runs(const std::vector<std::shared_ptr<const ShownRun>>
     }
     axis_.reset(static_cast<double>(length));
     arrange();
-    // Where the lanes do not all fit, deep stacks of calls give way to the other tracks.
+    // Where the lanes do not all fit, deep stacks of calls give way to their operators.
     for (Pane& pane : panes_) {
         for (const storage::Lane& lane : pane.timeline().lanes()) {
             if (lane.depth == 4 && !pane.timeline().tracks()[lane.track].device &&
-                pane.content_height > pane.area.height() && pane.timeline().tracks().size() > 1) {
+                pane.content_height > pane.area.height() && !pane.run->events->types.empty()) {
                 pane.folded.insert(lane.track);
             }
         }
@@ -115,7 +115,7 @@ void TimelineCanvas::reveal_selection() {
 
 void TimelineCanvas::arrange() {
     const double line = fontMetrics().height();
-    const QRectF all = QRectF(rect()).adjusted(kMargin, line + 8, -kMargin, -4);
+    const QRectF all = QRectF(rect()).adjusted(kMargin, line + 8, -kMargin, -line - 8);
     axis_.set_pixels(all.left(), all.width());
     if (panes_.size() == 1) {
         panes_[0].arrange(all, line, false);
@@ -190,7 +190,10 @@ void TimelineCanvas::draw(QPainter& painter) {
     }
     painter.setRenderHint(QPainter::Antialiasing, false);
     const PanePainter parts{painter, axis_, workspace_, *this, labels_};
-    parts.ruler({kMargin, 2, width() - 2 * kMargin, fontMetrics().height() + 4.0}, height());
+    const QRectF legend(kMargin, height() - fontMetrics().height() - 4, width() - 2 * kMargin,
+                        fontMetrics().height());
+    parts.ruler({kMargin, 2, width() - 2 * kMargin, fontMetrics().height() + 4.0}, legend.top());
+    parts.legend(*panes_[0].run->events, legend);
     const double most_bytes =
         std::max(panes_.front().run->peak_bytes, panes_.back().run->peak_bytes);
     for (size_t side = 0; side < panes_.size(); ++side) {
@@ -256,27 +259,31 @@ void TimelineCanvas::draw_range(QPainter& painter) const {
 TimelineCanvas::Hit TimelineCanvas::hit_at(QPointF point) const {
     for (size_t side = 0; side < panes_.size(); ++side) {
         const Pane& pane = panes_[side];
-        const auto band = std::ranges::find_if(
-            pane.bands, [&](const Band& one) { return (one.area & pane.area).contains(point); });
-        if (band == pane.bands.end()) {
-            continue;
-        }
-        Hit hit{side, &*band};
-        if (band->kind != Band::Kind::Lane || !pane.slices.contains(band->index)) {
-            return hit;
-        }
         const double time = axis_.time_at(point.x());
         double nearest = 2 * axis_.pixel_ns();
-        for (const storage::Slice& slice : pane.slices.at(band->index)) {
-            const Span span = pane.run->span_of(slice.extent.begin_ns,
-                                                slice.extent.end_ns - slice.extent.begin_ns);
-            if (const double away = std::max({span.start - time, time - span.end, 0.0});
-                away < nearest) {
-                nearest = away;
-                hit.slice = &slice;
+        Hit hit{side};
+        // Where lanes share an area, the last is painted on top.
+        for (const Band& band : pane.bands) {
+            if (!(band.area & pane.area).contains(point)) {
+                continue;
+            }
+            hit.band = &band;
+            if (band.kind != Band::Kind::Lane || !pane.slices.contains(band.index)) {
+                continue;
+            }
+            for (const storage::Slice& slice : pane.slices.at(band.index)) {
+                const Span span = pane.run->span_of(slice.extent.begin_ns,
+                                                    slice.extent.end_ns - slice.extent.begin_ns);
+                if (const double away = std::max({span.start - time, time - span.end, 0.0});
+                    away <= nearest && pane.shows(band, slice)) {
+                    nearest = away;
+                    hit.slice = &slice;
+                }
             }
         }
-        return hit;
+        if (hit.band != nullptr) {
+            return hit;
+        }
     }
     return {};
 }

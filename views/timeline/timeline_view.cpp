@@ -101,7 +101,7 @@ void TimelineView::show_pairing() {
             };
         }
         RunChoice choice = same_files ? before : RunChoice{};
-        if (most_runs == 0 || (!same_files && pair->alone() && !sides[0]->is_recording())) {
+        if (most_runs == 0) {
             choice.kind = RunChoice::Kind::Everything;
         }
         ShownRuns runs;

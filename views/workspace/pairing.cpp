@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/analysis/counterparts.h"
+#include "profiler/report/next_step.h"
 #include "profiler/report/time_notes.h"
 #include "profiler/report/wording.h"
 
@@ -74,6 +75,20 @@ profiler::Side side_of(const PairSide& side) {
     return {side.entry.model_case, side.entry.build, side.label};
 }
 
+std::vector<PairAdvice> advice_in(const Pairing& pairing) {
+    profiler::Report report{.invocation = profiler::Invocation{}};
+    report.profiles = {&pairing.sides[0].entry.file->profile};
+    std::vector<PairAdvice> all;
+    for (profiler::Advice& advice : profiler::advice_for(pairing.comparison)) {
+        const profiler::NextStep step =
+            profiler::remedy_step(report, {&pairing.comparison, advice});
+        all.push_back({profiler::advice_sentence(pairing.comparison, advice), advice.rows,
+                       step.purpose, profiler::shell_line(step.command)});
+        std::ranges::sort(all.back().rows);
+    }
+    return all;
+}
+
 }  // namespace
 
 Library::Library(std::vector<profiler::OpenProfile> files, std::optional<double> drift)
@@ -120,6 +135,25 @@ std::string Library::label_of(const Entry& entry) const {
     return entry.file->profile.cases.size() > 1 ? label + " · " + entry.case_title : label;
 }
 
+int Library::most_urgent_against(int baseline) const {
+    const Entry& home = entries_[baseline];
+    std::vector<const storage::Build*> others;
+    for (const storage::Build& build : home.model_case->builds) {
+        if (&build != home.build && !build.trials.empty()) {
+            others.push_back(&build);
+        }
+    }
+    std::vector<std::pair<int, double>> urgencies(others.size());
+    for (size_t i = 0; others.size() > 1 && i < others.size(); ++i) {
+        urgencies[i] = profiler::urgency_of(
+            profiler::compare({home.model_case, home.build}, {home.model_case, others[i]},
+                              home.file->profile.tolerance, drift_));
+    }
+    return others.empty()
+               ? -1
+               : position_of(others[std::ranges::max_element(urgencies) - urgencies.begin()]);
+}
+
 Choice Library::first_choice(const profiler::ReportChoice& names) const {
     const auto find = [&](const Entry& within, const std::string& name, int other) {
         std::vector<std::string> known;
@@ -149,7 +183,7 @@ Choice Library::first_choice(const profiler::ReportChoice& names) const {
         const int baseline = std::max(find(home, names.baseline, wanted), 0);
         require(baseline != wanted, "the baseline and the candidate are both '{}'; name two builds",
                 names.candidate);
-        return {baseline, wanted < 0 ? find(home, "", baseline) : wanted};
+        return {baseline, wanted < 0 ? most_urgent_against(baseline) : wanted};
     }
     const int baseline = std::max(find(home_of(first_file, names.baseline), names.baseline, -1), 0);
     const Entry& before = entries_[baseline];
@@ -204,16 +238,17 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
     const double tolerance = first.entry.file->profile.tolerance;
     if (pairing.alone()) {
         pairing.comparison = profiler::alone(side_of(first), tolerance);
-        pairing.verdict = profiler::latency_sentence(side_of(first));
     } else {
         pairing.comparison =
             profiler::compare(side_of(first), side_of(last), tolerance, pairing.library->drift());
-        pairing.verdict = profiler::verdict_sentence(pairing.comparison);
         // The outputs have a place of their own.
         auto outputs = std::exchange(pairing.comparison.outputs, {});
         pairing.notes = profiler::comparison_notes(pairing.comparison);
         pairing.comparison.outputs = std::move(outputs);
     }
+    pairing.verdict = profiler::headline_sentence(pairing.comparison);
+    pairing.advice = advice_in(pairing);
+    pairing.by = profiler::leading_rows(pairing.comparison, {}).by;
     for (size_t index = 0; index < pairing.sides.size(); ++index) {
         PairSide& side = pairing.sides[index];
         side.summary = profiler::summarize(*side.entry.model_case, side.build());
@@ -233,6 +268,24 @@ Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice) {
                                                  last.entry.file->profile));
     }
     return pairing;
+}
+
+std::vector<double> operator_times(const Pairing& pairing, size_t side) {
+    const storage::Build& build = pairing.sides[side].build();
+    std::vector<double> times(build.operators.size());
+    for (int op = 0; op < std::ssize(times); ++op) {
+        times[op] = profiler::typical_ms(build, profiler::operators_of({op})).value_or(0);
+    }
+    for (const profiler::OperatorRow& row : pairing.comparison.rows) {
+        double sum = 0;
+        for (const int op : operators_on(row, side)) {
+            sum += times[op];
+        }
+        for (const int op : operators_on(row, side)) {
+            times[op] *= sum > 0 ? time_on(row, side).value_or(sum) / sum : 0;
+        }
+    }
+    return times;
 }
 
 std::string row_words(const Pairing& pairing, const profiler::OperatorRow& row) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "profiler/analysis/breakdown.h"
+#include "profiler/analysis/headline.h"
 #include "profiler/report/report.h"
 
 namespace opscope::views {
@@ -48,12 +48,14 @@ public:
     [[nodiscard]] int position_of(const storage::Build* build) const;
     /// The build's name, with its file and its case where there are several.
     [[nodiscard]] std::string label_of(const Entry& entry) const;
-    /// The pair that `opscope compare` would print first. Throws if a name is not there.
+    /// Without names, the pair of the first case that matters most. Throws if a name is not there.
     [[nodiscard]] Choice first_choice(const profiler::ReportChoice& names) const;
     /// The builds of the same names in another case, or else its first two.
     [[nodiscard]] Choice moved_to(const storage::Case& model_case, Choice choice) const;
 
 private:
+    [[nodiscard]] int most_urgent_against(int baseline) const;
+
     std::vector<profiler::OpenProfile> files_;
     std::optional<double> drift_;
     std::vector<Entry> entries_;
@@ -69,6 +71,13 @@ struct PairSide {
     [[nodiscard]] const storage::Build& build() const { return *entry.build; }
 };
 
+struct PairAdvice {
+    std::string sentence;
+    std::vector<int> rows;  ///< in rising order
+    std::string purpose;
+    std::string command;  ///< empty if none would help
+};
+
 struct Pairing {
     std::shared_ptr<const Library> library;
     Choice choice;
@@ -77,19 +86,20 @@ struct Pairing {
     std::string verdict;
     std::vector<std::string> warnings;
     std::vector<std::string> notes;
+    std::vector<PairAdvice> advice;
+    profiler::Breakdown by =
+        profiler::Breakdown::Node;  ///< the grouping that a report would choose
 
     [[nodiscard]] bool alone() const { return sides.size() == 1; }
 };
 
 Pairing make_pairing(std::shared_ptr<const Library> library, Choice choice);
 
-inline const std::vector<int>& operators_on(const profiler::OperatorRow& row, size_t side) {
-    return side == 0 ? row.match.baseline : row.match.candidate;
-}
+using profiler::operators_on;
+using profiler::time_on;
 
-inline std::optional<double> time_on(const profiler::OperatorRow& row, size_t side) {
-    return side == 0 ? row.baseline_ms : row.candidate_ms;
-}
+/// The time of each of a side's operators. Those of one row add up to the time that it shows.
+std::vector<double> operator_times(const Pairing& pairing, size_t side);
 
 /// A row's name, type, times and verdict, one on each line.
 std::string row_words(const Pairing& pairing, const profiler::OperatorRow& row);
