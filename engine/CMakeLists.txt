@@ -29,6 +29,10 @@ endif()
 target_compile_definitions(opscope_engine PRIVATE HWY_WANT_AVX3_DL
     "HWY_DISABLED_TARGETS=(~(${targets}|HWY_EMU128|HWY_SCALAR))")
 
+# These must round as the operators do that they stand for, and so fuse only where they say so.
+set_property(SOURCE cpu/simd/endings.cpp cpu/simd/levels.cpp APPEND PROPERTY COMPILE_OPTIONS
+    -ffp-contract=off)
+
 if(dnnl_FOUND)
     target_link_libraries(opscope_engine PRIVATE DNNL::dnnl)
     target_compile_definitions(opscope_engine PUBLIC OPSCOPE_WITH_ONEDNN)

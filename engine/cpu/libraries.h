@@ -10,6 +10,7 @@ Kernel product(const Product& problem, IndexWidth width);
 Kernel convolution(const Convolution& problem, IndexWidth width);
 Kernel integer_product(const IntegerProduct& problem);
 bool has_type(DType dtype);
+bool uses_amx();
 std::string version();
 }  // namespace onednn
 

@@ -196,6 +196,10 @@ Desc any_layout(const Desc& desc) {
     return {desc.get_dims(), desc.get_data_type(), Tag::any};
 }
 
+bool isa_covers(unsigned wanted) {
+    return (static_cast<unsigned>(dnnl_get_effective_cpu_isa()) & wanted) == wanted;
+}
+
 }  // namespace
 
 Kernel product(const Product& problem, IndexWidth width) {
@@ -280,11 +284,13 @@ bool has_type(DType dtype) {
         return true;
     }
     // Before these instructions, oneDNN itself emulates bf16.
-    const auto isa = static_cast<unsigned>(dnnl_get_effective_cpu_isa());
-    const auto covers = [&](unsigned wanted) { return (isa & wanted) == wanted; };
-    static const bool bf16 = covers(dnnl_cpu_isa_avx512_core_bf16) && is_tuned(DType::BF16);
-    static const bool f16 = covers(dnnl_cpu_isa_avx512_core_fp16) && is_tuned(DType::F16);
+    static const bool bf16 = isa_covers(dnnl_cpu_isa_avx512_core_bf16) && is_tuned(DType::BF16);
+    static const bool f16 = isa_covers(dnnl_cpu_isa_avx512_core_fp16) && is_tuned(DType::F16);
     return dtype == DType::F16 ? f16 : bf16;
+}
+
+bool uses_amx() {
+    return isa_covers(dnnl_cpu_isa_avx512_core_amx);
 }
 
 std::string version() {

@@ -1,5 +1,4 @@
-// The project's own f32 products, convolutions and attention. They choose among their forms by
-// shapes, the thread count and the instruction set alone.
+// The project's own products, convolutions and attention. choice.h says which of them runs.
 #pragma once
 
 #include <optional>
@@ -8,14 +7,13 @@
 
 namespace opscope::engine::own {
 
-/// How a convolution is done. `Library` leaves it to the back end.
-enum class Method : uint8_t { Library, Direct, Winograd, Depthwise };
-
-Method method_for(const Convolution& problem);
-
 /// Nothing for a problem that is left to the back end.
 std::optional<Kernel> product(const Product& problem);
 std::optional<Kernel> convolution(const Convolution& problem);
+
+/// With a result of bf16, for a problem whose method `can_narrow`.
+Kernel narrowing_product(const Product& problem);
+Kernel narrowing_convolution(const Convolution& problem);
 
 /// By the direct method or Winograd's, into some of the channels of an image that has `channels`.
 Kernel convolution_into(const Convolution& problem, int64_t channels);
@@ -34,8 +32,9 @@ struct ChainKernel {
     size_t scratch_bytes = 0;
 };
 
-/// Whether the chain should be faster in bands than layer by layer.
-bool gains_from_bands(const Chain& chain);
+/// What a band's rows may take of the smallest second cache in use, beside the weights.
+inline constexpr int64_t kBandBytes = 192 << 10;
+
 /// Takes a band of rows through all the layers, so that their results stay in a core's own cache.
 ChainKernel in_bands(const Chain& chain);
 

@@ -10,7 +10,7 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
     constexpr std::array kRules{
         fuse_gelu,       fuse_hard_swish,      fuse_swish,      fuse_layer_norm,
         fuse_batch_norm, fuse_addition,        fuse_activation, fuse_requantization,
-        fuse_attention,  fuse_attention_output};
+        fuse_attention,  fuse_attention_output, fuse_scaling};
     Rewriter rewriter(graph, options, derived);
     bool changed = false;
     for (Node& node : graph.nodes) {
@@ -24,6 +24,9 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
     }
     if (changed) {
         prune(graph);
+    }
+    if (options.backend != BackendKind::Cuda) {
+        fuse_levels(graph, options);
     }
 }
 

@@ -29,13 +29,13 @@ Node extended(const Node& node) {
     return copy;
 }
 
-// Whether `addend` is a constant with one value for each of the output's columns or channels.
-bool is_bias(const Graph& graph, const Node& producer, ValueId addend) {
+// Whether it has one value for each of the output's columns or channels.
+bool is_by_column(const Graph& graph, const Node& producer, ValueId operand) {
     const TensorType& output = graph.type(producer.outputs[0]);
-    const TensorType& type = graph.type(addend);
+    const TensorType& type = graph.type(operand);
     const int axis = producer.op == kDense || producer.op == kIntegerDense ? output.rank() - 1 : 1;
     const int own_axis = axis - output.rank() + type.rank();
-    return graph.is_constant(addend) && own_axis >= 0 && type.count() == output.shape[axis] &&
+    return own_axis >= 0 && type.count() == output.shape[axis] &&
            type.shape[own_axis] == type.count();
 }
 
@@ -95,7 +95,7 @@ bool fuse_addition(Rewriter& rewriter, Node& last) {
             continue;
         }
         Node fused = extended(*producer);
-        if (!epilogue_of(fused).bias && is_bias(graph, fused, addend)) {
+        if (!epilogue_of(fused).bias && graph.is_constant(addend) && is_by_column(graph, fused, addend)) {
             const Value& given = graph.values[addend];
             fused.inputs[kBias] = graph.add_constant(
                 given.name, {{DType::F32, {given.type.count()}}, given.constant.memory()});
@@ -124,6 +124,29 @@ bool fuse_activation(Rewriter& rewriter, Node& last) {
     Node fused = extended(*producer);
     set_activation(fused, *activation);
     return rewriter.replace({producer, &last}, std::move(fused));
+}
+
+// Dynamically quantized files turn their sums into reals by a Cast and a Mul.
+bool fuse_scaling(Rewriter& rewriter, Node& last) {
+    const Graph& graph = rewriter.graph();
+    for (int side = 0; last.op == "Mul" && side < 2; ++side) {
+        Node* cast = rewriter.sole_producer(last.inputs[side], "Cast");
+        Node* layer = cast == nullptr ? nullptr : rewriter.sole_producer(cast->inputs[0]);
+        if (layer == nullptr || (layer->op != kIntegerDense && layer->op != kIntegerConv) ||
+            graph.type(cast->inputs[0]).dtype != DType::I32 ||
+            graph.type(last.outputs[0]).dtype != DType::F32 ||
+            rewriter.options().backend == BackendKind::Cuda) {
+            continue;
+        }
+        const ValueId scales = last.inputs[1 - side];
+        const bool is_batch = layer->op == kIntegerDense && graph.type(layer->inputs[kWeights]).shape[0] != 1;
+        if (graph.type(scales).count() == 1 || (!is_batch && is_by_column(graph, *layer, scales))) {
+            Node fused = *layer;
+            fused.inputs[kScales] = scales;
+            return rewriter.replace({layer, cast, &last}, std::move(fused));
+        }
+    }
+    return false;
 }
 
 bool fuse_requantization(Rewriter& rewriter, Node& last) {

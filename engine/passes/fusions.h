@@ -15,10 +15,15 @@ bool fuse_layer_norm(Rewriter& rewriter, Node& last);
 bool fuse_batch_norm(Rewriter& rewriter, Node& last);
 bool fuse_addition(Rewriter& rewriter, Node& last);
 bool fuse_activation(Rewriter& rewriter, Node& last);
+bool fuse_scaling(Rewriter& rewriter, Node& last);
 bool fuse_requantization(Rewriter& rewriter, Node& last);
 
 // Only for the project's own kernels.
 bool fuse_attention(Rewriter& rewriter, Node& last);
 bool fuse_attention_output(Rewriter& rewriter, Node& last);
+
+/// Not a rule, since the groups that it replaces overlap: does on levels what a quantized file
+/// dequantizes for.
+void fuse_levels(Graph& graph, const Options& options);
 
 }  // namespace opscope::engine

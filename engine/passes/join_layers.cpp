@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "engine/cpu/choice.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/joined.h"
 #include "engine/passes/passes.h"

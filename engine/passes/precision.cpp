@@ -2,7 +2,10 @@
 #include <set>
 
 #include "engine/core/conversion.h"
+#include "engine/cpu/choice.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/joined.h"
+#include "engine/ops/problems.h"
 #include "engine/ops/training/backward.h"
 #include "engine/passes/passes.h"
 
@@ -79,10 +82,41 @@ private:
     std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };
 
+bool writes_bf16(const Context& layer) {
+    const Options& options = layer.options();
+    const std::string& op = layer.node().op;
+    if ((op != kDense && op != "Conv" && op != kFusedConv) || !options.fusion ||
+        !uses_own_kernels(options) || layer.in(kData).dtype != DType::BF16 ||
+        layer.out().count() == 0 || !backend_of(options.backend).has_type(DType::BF16)) {
+        return false;
+    }
+    return own::can_narrow(op == kDense ? own::method_for(product_of(layer))
+                                        : own::method_for(layer_problem(layer)));
+}
+
+// A layer whose result only layers on bf16 read rounds it itself.
+void keep_bf16_between_layers(Graph& graph, const Options& options) {
+    const std::vector<int> uses = count_uses(graph);
+    std::vector<Node*> writers(uses.size());
+    for (Node& node : graph.nodes) {
+        writers[node.outputs[0]] = &node;
+        const bool narrows = node.op == "Cast" && node.conversion &&
+                             graph.type(node.outputs[0]).dtype == DType::BF16 &&
+                             options.of(node.sources).fusion;
+        Node* layer = narrows && uses[node.inputs[0]] == 1 ? writers[node.inputs[0]] : nullptr;
+        if (layer != nullptr && writes_bf16(Context(graph, *layer, options))) {
+            graph.values[node.outputs[0]].name = graph.values[layer->outputs[0]].name;
+            layer->outputs = std::exchange(node.outputs, {});
+        }
+    }
+    prune(graph);
+}
+
 }  // namespace
 
 void narrow_products(Graph& graph, const Options& options, DerivedConstants& derived) {
     Narrower(graph, options, derived).run();
+    keep_bf16_between_layers(graph, options);
 }
 
 }  // namespace opscope::engine

@@ -5,6 +5,7 @@
 #include "engine/cpu/backend.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
+#include "engine/ops/quantized/levels.h"
 #include "engine/passes/int8_layer.h"
 #include "engine/passes/passes.h"
 
@@ -209,23 +210,65 @@ private:
     std::map<std::string, std::vector<std::string>> concerned_;  // nodes, by the warning
 };
 
+// The nodes that make a value for one reader, if they can all work on that reader's levels: int8
+// layers, and operators that only pick among their elements. Otherwise none.
+std::vector<Node*> level_writers(const Graph& graph, const Options& options,
+                                 const std::vector<Node*>& sole_writers, ValueId value) {
+    std::vector<Node*> nodes{sole_writers[value]};
+    bool pools = false;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+        const Node* node = nodes[i];
+        if (node == nullptr || !options.of(node->sources).fusion) {
+            return {};
+        }
+        if (node->attributes.has(kCalibrated)) {
+            // The range after a pool lacks the low values before it, unless Relu took those away.
+            const Epilogue epilogue = epilogue_of(*node);
+            const bool fits = !pools || (epilogue.activation.kind == Activation::Kind::Relu &&
+                                         !epilogue.residual);
+            if (i > 0 && (node->op != kIntegerConv || !fits)) {
+                return {};
+            }
+            continue;
+        }
+        if ((node->op != "MaxPool" && node->op != "Concat") ||
+            options.backend == BackendKind::Cuda || graph.type(node->outputs[0]).count() == 0) {
+            return {};
+        }
+        pools = pools || node->op == "MaxPool";
+        for (const ValueId input : node->inputs) {
+            nodes.push_back(sole_writers[input]);
+        }
+    }
+    return nodes;
+}
+
 // A layer whose result only other int8 layers read writes their levels itself.
 void keep_levels_between_layers(Graph& graph, const Options& options) {
     const std::vector<int> uses = count_uses(graph);
-    std::map<ValueId, Node*> layers;  // by their results
+    std::vector<Node*> sole_writers(uses.size());
     for (Node& node : graph.nodes) {
-        if (!options.of(node.sources).fusion) {
+        sole_writers[node.outputs[0]] = uses[node.outputs[0]] == 1 ? &node : nullptr;
+        if (node.op != kQuantize || !options.of(node.sources).fusion) {
             continue;
         }
-        if (node.attributes.has(kCalibrated)) {
-            layers[node.outputs[0]] = &node;
+        const std::vector<Node*> writers =
+            level_writers(graph, options, sole_writers, node.inputs[0]);
+        for (Node* writer : writers) {
+            Value& result = graph.values[writer->outputs[0]];
+            result.type.dtype = graph.type(node.outputs[0]).dtype;
+            result.levels = graph.values[node.outputs[0]].levels;
+            if (writer->attributes.has(kCalibrated)) {
+                writer->attributes.values.insert(node.attributes.values.begin(),
+                                                 node.attributes.values.end());
+            } else if (writer->op == "MaxPool") {
+                writer->shown_as = writer->type();
+                writer->op = kMaxPoolLevels;
+            }
         }
-        const auto writer = node.op == kQuantize ? layers.find(node.inputs[0]) : layers.end();
-        if (writer != layers.end() && uses[writer->first] == 1) {
-            Node& layer = *writer->second;
-            graph.values[node.outputs[0]].name = graph.values[layer.outputs[0]].name;
-            layer.attributes.values.merge(node.attributes.values);
-            layer.outputs = std::exchange(node.outputs, {});
+        if (!writers.empty()) {
+            graph.values[node.outputs[0]].name = graph.values[node.inputs[0]].name;
+            writers[0]->outputs = std::exchange(node.outputs, {});
         }
     }
     prune(graph);

@@ -7,6 +7,7 @@
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/joined.h"
+#include "engine/ops/quantized/levels.h"
 
 namespace opscope::engine {
 namespace {
@@ -38,6 +39,22 @@ Tensor computed_again(const Plan& plan, Graph& graph, size_t step, const Options
             inputs[i] = plan.tensor(twin.inputs[i]);
         }
     }
+    return evaluate(prepare_node(graph, twin, options), inputs, type);
+}
+
+// What a pool or a concatenation of levels would give in f32, from the reals of its inputs.
+Tensor picked_again(Graph& graph, size_t step, const Options& options,
+                    const std::map<ValueId, Tensor>& reals) {
+    Node twin = graph.nodes[step];
+    twin.op = twin.op == kMaxPoolLevels ? "MaxPool" : twin.op;
+    std::vector<Tensor> inputs;
+    for (ValueId& id : twin.inputs) {
+        inputs.push_back(reals.at(id));
+        id = graph.add_value("", inputs.back().type());
+    }
+    TensorType type = graph.type(twin.outputs[0]);
+    type.dtype = DType::F32;
+    twin.outputs = {graph.add_value("", type)};
     return evaluate(prepare_node(graph, twin, options), inputs, type);
 }
 
@@ -179,6 +196,7 @@ std::vector<LayerAudit> audit_layers(Session& session) {
     exact.backend = BackendKind::OpenBlas;
     const Options& own = plan.uses_gpu() ? exact : session.options();  // a GPU's sums are exact
     std::map<ValueId, int64_t> clipped;  // by the value that holds the levels
+    std::map<ValueId, Tensor> reals;     // likewise, until they are read
     std::vector<LayerAudit> audits;
     for (size_t step = 0; step < plan.steps().size(); ++step) {
         plan.run_step(step);
@@ -197,8 +215,12 @@ std::vector<LayerAudit> audit_layers(Session& session) {
             real = plan.tensor(node.inputs[0]);
         } else if (is_copy(node)) {
             clipped[node.outputs[0]] = clipped[node.inputs[0]];
+        } else if (result.levels && (node.op == kMaxPoolLevels || node.op == "Concat")) {
+            real = picked_again(graph, step, exact, reals);
         }
+        std::ranges::for_each(node.inputs, [&](ValueId id) { reals.erase(id); });
         if (real.exists() && result.levels) {
+            reals[node.outputs[0]] = real;
             clipped[node.outputs[0]] =
                 count_clipped(real.span<float>(), *result.levels, result.type.dtype);
         }

@@ -13,6 +13,7 @@ inline constexpr std::string_view kCommonTypes =
     "BifurcationDetector BilinearSampler Binarizer BitCast BitShift BitwiseAnd BitwiseNot "
     "BitwiseOr BitwiseXor BlackmanWindow BlockGrad Border BranchwiseRMSNorm CDist Cast CastLike "
     "CastMap CategoryMapper CausalConvWithState Ceil Celu CenterCropPad Clip Col2Im Compress "
+    "CombineLevels Extremes GateLevels LookUp MaxPoolLevels MeanOfLevels "
     "Concat ConcatFromSequence Const Constant ConstantOfShape Conv Conv2D Conv2DBackpropFilter "
     "Conv2DBackpropInput ConvGradData ConvGradWeights ConvInteger ConvTranspose "
     "ConvTransposeWithDynamicPads Convert Convolution CopyCPU2GPU CopyGPU2CPU Cos Cosh Count Crop "

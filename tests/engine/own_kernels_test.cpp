@@ -1,96 +1,10 @@
 // The project's own products and convolutions against their definitions, on every instruction set.
-#include <set>
-
-#include "engine/cpu/convolutions/depthwise.h"
+#include "engine/cpu/choice.h"
 #include "engine/cpu/convolutions/winograd.h"
-#include "engine/cpu/own.h"
-#include "engine/cpu/products/integer_tiles.h"
-#include "tests/engine/support.h"
-#include "tests/engine/targets.h"
+#include "tests/engine/convolution_cases.h"
 
 namespace opscope::engine {
 namespace {
-
-using Kind = Activation::Kind;
-
-WindowAxis axis_of(int64_t input, int64_t kernel, int64_t stride = 1, int64_t dilation = 1,
-                   int64_t before = 0, int64_t after = 0) {
-    const int64_t output = (input + before + after - (kernel - 1) * dilation - 1) / stride + 1;
-    return {input, output, kernel, stride, dilation, before, after};
-}
-
-WindowAxis random_axis(Dice& dice, int64_t kernel, int64_t most_stride, int64_t most_dilation) {
-    const int64_t dilation = dice.between(1, most_dilation);
-    return axis_of((kernel - 1) * dilation + dice.between(1, 7), kernel,
-                   dice.between(1, most_stride), dilation, dice.between(0, 3), dice.between(0, 3));
-}
-
-Epilogue random_epilogue(Dice& dice) {
-    const Kind kind =
-        std::array{Kind::None, Kind::Relu, Kind::Clip, Kind::Gelu}[dice.between(0, 3)];
-    return {dice.chance(0.7), dice.chance(0.4), {kind, -1, 2}};
-}
-
-int64_t input_count(const Convolution& conv) {
-    return conv.batch * conv.in_channels * element_count(conv.window.list(&WindowAxis::input));
-}
-
-// The operands of a convolution, each in a block of exactly its size.
-struct Case {
-    explicit Case(Convolution given, float mean = 0)
-        : conv(std::move(given)),
-          channels(conv.in_channels / conv.groups),
-          out{DType::F32, {conv.batch * conv.window.output_pixels(), conv.out_channels}},
-          data(random_floats({input_count(conv)}, 1, mean, 1)),
-          bias(random_floats({conv.out_channels}, 2, 0, 1)),
-          residual(random_floats(out.shape, 3, 0, 1)) {
-        const int64_t taps = conv.window.taps();
-        conv.weights = random_floats({conv.out_channels, channels, taps}, 4, 0,
-                                     1 / std::sqrt(static_cast<float>(channels * taps)));
-    }
-
-    [[nodiscard]] Tensor result(const Kernel& kernel) const {
-        return evaluate(kernel, {data, Tensor(), bias, residual}, out);
-    }
-
-    [[nodiscard]] std::vector<double> expected() const {
-        return tabulate(out.shape, [&](const Shape& at) {
-            const int64_t taps = conv.window.taps();
-            const int64_t first = at[1] / (conv.out_channels / conv.groups) * channels;
-            double sum = conv.epilogue.bias ? bias.data<float>()[at[1]] : 0;
-            conv.window.for_each_tap(at[0], [&](int64_t tap, int64_t pixel) {
-                const float* x = data.data<float>() + pixel * conv.in_channels + first;
-                const float* w = conv.weights.data<float>() + at[1] * channels * taps + tap;
-                for (int64_t c = 0; c < channels; ++c) {
-                    sum += double{x[c]} * w[c * taps];
-                }
-            });
-            return conv.epilogue.activation(sum +
-                                            (conv.epilogue.residual ? element(residual, at) : 0));
-        });
-    }
-
-    Convolution conv;
-    int64_t channels;
-    TensorType out;
-    Tensor data;
-    Tensor bias;
-    Tensor residual;
-};
-
-// `make` must give a kernel on every instruction set. Returns their names.
-template <typename Make>
-std::set<std::string> check_case(const Case& tried, double tolerance, const Make& make) {
-    const std::vector<double> expected = tried.expected();
-    std::set<std::string> names;
-    on_every_target([&] {
-        const std::optional<Kernel> kernel = make(tried.conv);
-        ASSERT_TRUE(kernel.has_value());
-        names.insert(kernel->implementation);
-        EXPECT_LT(relative_error(tried.result(*kernel), expected), tolerance);
-    });
-    return names;
-}
 
 TEST(OwnKernels, ProductsHoldAtEverySizeOfTile) {
     for (int seed = 0; seed < 60; ++seed) {
@@ -170,6 +84,20 @@ TEST(OwnKernels, DepthwiseConvolutionsHoldAtEveryBorder) {
     }
 }
 
+// Wide images and many channels are cut into several parts.
+TEST(OwnKernels, OtherDepthwiseConvolutionsHoldForAnyWindowAndChannels) {
+    for (int seed = 0; seed < 60; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        configure_threads(1 + seed % 3, {});
+        Convolution conv = random_depthwise(dice);
+        conv.epilogue = random_epilogue(dice);
+        conv.epilogue.residual = conv.epilogue.residual || conv.window.taps() == 9;
+        EXPECT_THAT(check_case(Case(conv), 2e-6, own::convolution),
+                    ElementsAre("simd:depthwise_lines"));
+    }
+}
+
 Convolution three_by_three(int64_t side, int64_t in, int64_t out, int64_t batch = 1) {
     const WindowAxis axis = axis_of(side, 3, 1, 1, 1, 1);
     return {batch, in, out, 1, {{WindowAxis{}, axis, axis}, 2}};
@@ -211,7 +139,8 @@ TEST(OwnKernels, WinogradKeepsAnOutlierToTheOutputsThatReadIt) {
         Dice dice(seed);
         configure_threads(1 + seed % 3, {});
         Convolution conv = three_by_three(dice.between(5, 14), 32, seed % 5 == 0 ? 80 : 16, 2);
-        conv.epilogue = {true, seed % 2 == 0, {seed % 3 == 0 ? Kind::Relu : Kind::None}};
+        conv.epilogue = {
+            true, seed % 2 == 0, {seed % 3 == 0 ? Activation::Kind::Relu : Activation::Kind::None}};
         const Case tried(conv);
         const float outlier = kOutliers[seed / 4];
         for (int64_t count = dice.between(1, 4); count > 0; --count) {
@@ -250,7 +179,7 @@ TEST(OwnKernels, NanPassesTheBoundsAndStaysInItsRow) {
     const Case tried({.batch = 8,
                       .in_channels = 5,
                       .out_channels = 19,
-                      .epilogue = {.activation = {Kind::Clip, 0, 6}}});
+                      .epilogue = {.activation = {Activation::Kind::Clip, 0, 6}}});
     tried.data.data<float>()[3 * 5 + 1] = NAN;
     on_every_target([&] {
         const std::vector<double> values = tried.result(*own::convolution(tried.conv)).to_doubles();
@@ -258,103 +187,6 @@ TEST(OwnKernels, NanPassesTheBoundsAndStaysInItsRow) {
             ASSERT_EQ(std::isnan(values[i]), i / 19 == 3);
         }
     });
-}
-
-std::vector<int32_t> exact_sums(const Convolution& conv, const Tensor& data, int32_t zero) {
-    const int64_t columns = conv.out_channels;
-    const std::vector<int64_t> levels = data.to_integers();
-    std::vector<int32_t> sums(conv.batch * conv.window.output_pixels() * columns);
-    for (int64_t pixel = 0; pixel * columns < std::ssize(sums); ++pixel) {
-        std::vector<int64_t> patch(conv.window.taps() * conv.in_channels, zero);
-        conv.window.for_each_tap(pixel, [&](int64_t tap, int64_t at) {
-            std::copy_n(&levels[at * conv.in_channels], conv.in_channels,
-                        &patch[tap * conv.in_channels]);
-        });
-        for (int64_t i = 0; i < std::ssize(patch) * columns; ++i) {
-            sums[pixel * columns + i % columns] +=
-                patch[i / columns] * conv.weights.data<int8_t>()[i];
-        }
-    }
-    return sums;
-}
-
-// The last seeds have nothing but the extremes, where sums in 16 bits come nearest to overflowing.
-TEST(OwnKernels, IntegerTilesAreExactUpToTheirLimits) {
-    for (int seed = 0; seed < 24; ++seed) {
-        SCOPED_TRACE(seed);
-        Dice dice(seed);
-        configure_threads(1 + seed % 3, {});
-        const bool extreme = seed >= 20;
-        Convolution conv{.batch = dice.between(1, 3),
-                         .in_channels = extreme || seed % 6 == 0 ? 2048 : dice.between(1, 11),
-                         .out_channels = seed % 7 == 1 ? 300 : dice.between(17, 40)};
-        if (conv.in_channels < 2048) {
-            conv.window = {{WindowAxis{}, random_axis(dice, 2, 3, 2), random_axis(dice, 3, 3, 2)},
-                           2};
-        }
-        const Tensor data({seed % 2 == 0 ? DType::U8 : DType::I8, {input_count(conv)}});
-        const int top = seed % 2 == 0 ? 255 : 127;
-        std::ranges::generate(data.span<uint8_t>(),
-                              [&] { return extreme ? top : dice.between(0, 255); });
-        conv.weights =
-            Tensor({DType::I8, {conv.window.taps() * conv.in_channels, conv.out_channels}});
-        std::ranges::generate(conv.weights.span<int8_t>(), [&] {
-            return extreme ? 64 - seed / 22 * 128 : dice.between(-64, 64);
-        });
-        const std::vector<int32_t> expected = exact_sums(conv, data, 7);
-        on_every_target([&] {
-            const own::IntegerTiles tiles(conv, data.type().dtype);
-            std::vector<int32_t> sums(expected.size());
-            tiles.multiply(
-                data.data(), 7, allocate(tiles.scratch_bytes()).get(), [&](const own::Sums& some) {
-                    std::copy_n(some.values, some.columns.size(),
-                                &sums[some.row * conv.out_channels + some.columns.begin]);
-                });
-            ASSERT_EQ(sums, expected);
-        });
-    }
-}
-
-TEST(OwnKernels, IntegerDepthwiseSumsAreExact) {
-    for (int seed = 0; seed < 30; ++seed) {
-        SCOPED_TRACE(seed);
-        Dice dice(seed);
-        const int64_t channels = dice.between(16, 40);
-        const Window window{{WindowAxis{}, random_axis(dice, 3, 3, 3), random_axis(dice, 3, 3, 1)},
-                            2};
-        const Convolution conv{dice.between(1, 3), channels, channels,
-                               channels,           window,   Tensor({DType::I32, {9, channels}})};
-        std::ranges::generate(conv.weights.span<int32_t>(),
-                              [&] { return dice.between(-255, 255); });
-        const Tensor data({seed % 2 == 0 ? DType::U8 : DType::I8, {input_count(conv)}});
-        std::ranges::generate(data.span<uint8_t>(), [&] { return dice.between(0, 255); });
-        const std::vector<int64_t> levels = data.to_integers();
-        std::vector<int32_t> expected(conv.batch * window.output_pixels() * channels);
-        for (int64_t i = 0; i < std::ssize(expected); ++i) {
-            window.for_each_tap(i / channels, [&](int64_t tap, int64_t pixel) {
-                expected[i] += (levels[pixel * channels + i % channels] - 7) *
-                               conv.weights.data<int32_t>()[tap * channels + i % channels];
-            });
-        }
-        on_every_target([&] {
-            const own::IntegerDepthwise depthwise(conv, data.type().dtype);
-            std::vector<int32_t> sums(expected.size());
-            depthwise.multiply(data.data(), 7, allocate(depthwise.scratch_bytes()).get(),
-                               [&](const own::Sums& some) {
-                                   std::copy_n(some.values, channels, &sums[some.row * channels]);
-                               });
-            ASSERT_EQ(sums, expected);
-        });
-    }
-}
-
-TEST(OwnKernels, WeightsOfEightBitsAreLeftToExactKernels) {
-    for (const int weight : {64, -64, 65, -65, 127, -128}) {
-        const Tensor weights({DType::I8, {1, 4, 4}});
-        std::ranges::fill(weights.span<int8_t>(), 0);
-        weights.data<int8_t>()[15] = static_cast<int8_t>(weight);
-        EXPECT_EQ(own::IntegerTiles::is_exact_for(weights), std::abs(weight) == 64) << weight;
-    }
 }
 
 TEST(OwnKernels, OnlyANamedLibraryLeavesThemOutUnlessTheyAreAskedFor) {

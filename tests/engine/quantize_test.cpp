@@ -211,6 +211,39 @@ TEST(Quantize, AdjacentLayersPassLevelsUnlessSomethingElseReadsThem) {
     }
 }
 
+Graph pooled_branches() {
+    Builder net;
+    const ValueId x = fixed_input(net, "x", {2, 4, 7, 7});
+    const auto branch = [&](const std::string& name) {
+        const ValueId weights = net.weight(name + ".w", {9, 4, 1, 1}, 0, 0.5F);
+        return net.add("Relu", name + ".relu", {net.add("Conv", name, {x, weights})});
+    };
+    const ValueId both =
+        net.add("Concat", "both", {branch("a"), branch("b")}, {{{"axis", int64_t{1}}}});
+    const ValueId pooled = net.add("MaxPool", "pool", {both},
+                                   {{{"kernel_shape", Shape{3, 3}}, {"pads", Shape{1, 0, 1, 1}}}});
+    return net.finish({net.add("Conv", "head", {pooled, net.weight("w", {3, 18, 1, 1}, 0, 0.2F)})});
+}
+
+// The head's range is halved, so that it clips.
+TEST(Quantize, LevelsPassThroughPoolsAndConcatenations) {
+    const Graph graph = pooled_branches();
+    const Tensors inputs = seeded_inputs(graph);
+    for (const Quantization mode : {Quantization::Signed, Quantization::Shifted}) {
+        Ranges ranges = calibrate(graph, {.quant = mode}, std::span(&inputs, 1));
+        ranges.at("pool").high /= 2;
+        Model kept(graph, {.quant = mode}, ranges);
+        Model apart(graph, {.quant = mode, .fusion = false}, ranges);
+        kept.feed(inputs);
+        apart.feed(inputs);
+        EXPECT_EQ(std::ranges::count(step_types(kept.session()), "Quantize"), 1);
+        EXPECT_EQ(outputs_of(kept.session())[0].tensor.to_doubles(),
+                  outputs_of(apart.session())[0].tensor.to_doubles());
+        EXPECT_THAT(audit_layers(kept.session()).back().clipped,
+                    AllOf(testing::Gt(0), audit_layers(apart.session()).back().clipped));
+    }
+}
+
 TEST(Quantize, NamedNodesStayInFloat) {
     const Graph graph = three_layers(false);
     const auto layers = [&](std::vector<std::string> kept) {

@@ -30,6 +30,29 @@ def test_operands_are_rounded_and_summed_in_f32(precision, op, fed, tmp_path):
         assert_close(harness.run(model, inputs, tmp_path, "--build", build), expected, 1e-5)
 
 
+def test_layers_hand_each_other_bf16_with_the_same_results(tmp_path):
+    random = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("Conv", ["x", "w1"], ["a"]),
+        helper.make_node("HardSwish", ["a"], ["b"]),
+        helper.make_node("Conv", ["b", "w2"], ["c"], group=24, pads=[2] * 4),
+        helper.make_node("Conv", ["c", "w3"], ["y"]),
+    ]
+    shapes = {"w1": (24, 8, 1, 1), "w2": (24, 1, 5, 5), "w3": (20, 24, 1, 1)}
+    inputs = {"x": floats(random, 2, 8, 9, 9)}
+    weights = {name: floats(random, *shape) for name, shape in shapes.items()}
+    model = save(tmp_path, nodes, inputs, ["y"], weights)
+    kept, apart = (
+        harness.run(model, inputs, tmp_path, "--build", f"precision=bf16,fusion={fusion}")[0]
+        for fusion in ("on", "off")
+    )
+    np.testing.assert_array_equal(kept, apart)
+    assert 1e-4 < harness.relative_error([kept], harness.oracle(model, inputs)) < 2e-2
+    rows = operators(model, inputs, "precision=bf16")
+    if ("Conv", "simd:bf16_tiles") in rows:  # which takes a processor that has bf16
+        assert [kind for kind, _ in rows].count("Cast") == 1
+
+
 @pytest.mark.parametrize("precision", TYPES)
 def test_the_report_says_where_it_is_emulated(precision, tmp_path):
     random = np.random.default_rng(0)

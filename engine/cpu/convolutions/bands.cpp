@@ -10,8 +10,6 @@
 namespace opscope::engine::own {
 namespace {
 
-// Part of the smallest second cache in use, beside which the weights must stay.
-constexpr int64_t kBandBytes = 192 << 10;
 // With fewer, the weights would be fetched for too little work.
 constexpr int64_t kLeastBandPixels = 48;
 
@@ -144,19 +142,6 @@ private:
 };
 
 }  // namespace
-
-bool gains_from_bands(const Chain& chain) {
-    // Threads compute a row or two of each other's, so each needs several of its own.
-    constexpr int64_t kLeastRowsForAThread = 6;
-    const Convolution& middle = chain.middle;
-    const auto& [planes, rows, columns] = middle.window.axes;
-    const int64_t between = chain.head ? rows.input * line_bytes(middle, &WindowAxis::input)
-                                       : rows.output * line_bytes(middle, &WindowAxis::output);
-    return (chain.head || chain.tail) && middle.window.rank == 2 && rows.kernel <= 3 &&
-           columns.kernel <= 3 && rows.dilation == 1 && columns.dilation == 1 &&
-           middle.batch * rows.output >= kLeastRowsForAThread * thread_count() &&
-           middle.batch * between > kBandBytes;
-}
 
 ChainKernel in_bands(const Chain& chain) {
     const Bands bands(chain);

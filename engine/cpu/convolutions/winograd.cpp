@@ -23,11 +23,6 @@ constexpr float kWidestRange = 0x1p10F;
 
 using Patch = std::array<const float*, kMostPoints>;
 
-int64_t tile_count(const Convolution& problem, int64_t side) {
-    return problem.batch * parts_of(problem.window.axes[1].output, side) *
-           parts_of(problem.window.axes[2].output, side);
-}
-
 // What each of three taps gives to each point, in the order of simd/winograd.cpp.
 std::vector<std::array<float, 3>> filter_transform(int64_t side) {
     if (side == 2) {
@@ -80,9 +75,9 @@ public:
           side_(side),
           points_((side + 2) * (side + 2)),
           panel_(simd::tile_shape().panel),
-          grid_(tile_count(problem, side), points_ * in_channels_, parts_of(out_channels_, panel_),
+          grid_(winograd_tiles(problem, side), points_ * in_channels_, parts_of(out_channels_, panel_),
                 panel_),
-          block_(std::min(tile_count(problem, side), kBlockTiles)),
+          block_(std::min(winograd_tiles(problem, side), kBlockTiles)),
           epilogue_(problem.epilogue, out_channels_),
           whole_epilogue_(problem.epilogue),
           recovery_(filter_recovery(side)),
@@ -378,35 +373,9 @@ private:
 
 }  // namespace
 
-int64_t winograd_side(const Convolution& problem) {
-    const auto is_plain = [](const WindowAxis& axis) {
-        return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-    };
-    const int64_t lanes = simd::tile_shape().lanes;
-    if (problem.window.rank != 2 || !is_plain(problem.window.axes[1]) ||
-        !is_plain(problem.window.axes[2]) || problem.groups != 1 ||
-        std::min(problem.in_channels, problem.out_channels) < 16 ||
-        problem.in_channels % lanes != 0 || problem.out_channels % lanes != 0) {
-        return 0;
-    }
-    // Times are in multiplications, for each pair of channels.
-    constexpr int64_t kFetchingAWeight = 14;
-    constexpr double kTransformingAValue = 8;
-    const double overhead = 1 + kTransformingAValue / static_cast<double>(problem.in_channels) +
-                            kTransformingAValue / static_cast<double>(problem.out_channels);
-    const int64_t pixels = problem.batch * problem.window.output_pixels();
-    // A small gain is not worth the memory and the rounding.
-    double least = 0.8 * 9 * static_cast<double>(std::max(pixels, kFetchingAWeight));
-    int64_t best = 0;
-    for (const int64_t side : {2, 4}) {
-        const int64_t tiles = std::max(tile_count(problem, side), kFetchingAWeight);
-        const double time = overhead * static_cast<double>((side + 2) * (side + 2) * tiles);
-        if (time < least) {
-            least = time;
-            best = side;
-        }
-    }
-    return best;
+int64_t winograd_tiles(const Convolution& problem, int64_t side) {
+    return problem.batch * parts_of(problem.window.axes[1].output, side) *
+           parts_of(problem.window.axes[2].output, side);
 }
 
 Kernel winograd_convolution(const Convolution& problem, int64_t side, int64_t stride) {

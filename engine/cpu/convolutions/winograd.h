@@ -6,8 +6,8 @@
 
 namespace opscope::engine::own {
 
-/// The side of the tiles that should be fastest: 2 or 4, or 0 where the direct method should.
-int64_t winograd_side(const Convolution& problem);
+/// How many output tiles of this side cover the images.
+int64_t winograd_tiles(const Convolution& problem, int64_t side);
 
 /// The output's pixels lie `stride` elements apart.
 Kernel winograd_convolution(const Convolution& problem, int64_t side, int64_t stride);

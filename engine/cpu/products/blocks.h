@@ -144,15 +144,6 @@ struct WeightView {
 /// Writes some columns as a panel for `simd::multiply_strip`, `width` wide.
 void pack_panel(const WeightView& weights, Interval columns, int64_t width, float* panel);
 
-/// Some sums of one row of an int8 layer, which the receiver may change.
-struct Sums {
-    int32_t* values = nullptr;
-    int64_t row = 0;
-    Interval columns;
-};
-
-using Receiver = std::function<void(const Sums&)>;
-
 /// A kernel that has its own copy of the weights.
 inline Kernel packed_kernel(std::string name, decltype(Kernel::run) run, size_t scratch_bytes = 0) {
     return {.implementation = std::move(name),

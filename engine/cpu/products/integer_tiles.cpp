@@ -18,14 +18,6 @@ Patches patches_of(const Convolution& problem, bool flips) {
 
 }  // namespace
 
-bool IntegerTiles::suits(const Options& options, const Tensor& weights) {
-    if (options.backend != BackendKind::OneDnn) {
-        return false;
-    }
-    static const bool lacks_vnni = integer_product_saturates(BackendKind::OneDnn, DType::U8);
-    return lacks_vnni && is_exact_for(weights);
-}
-
 bool IntegerTiles::is_exact_for(const Tensor& weights) {
     uint8_t farthest = 0;
     for (const uint8_t weight : weights.span<uint8_t>()) {
@@ -102,7 +94,7 @@ void IntegerTiles::multiply_block(const uint8_t* data, std::span<const int64_t> 
 }
 
 void IntegerTiles::multiply(const std::byte* data, int32_t zero, std::byte* scratch,
-                            const Receiver& receive) const {
+                            const simd::Ending& ending) const {
     const auto* source = reinterpret_cast<const uint8_t*>(
         patches_.source(data, scratch, static_cast<uint8_t>(zero ^ flip_), flip_));
     grid_.run([&](Interval rows, Interval panels, int slot) {
@@ -119,9 +111,9 @@ void IntegerTiles::multiply(const std::byte* data, int32_t zero, std::byte* scra
                 multiply_block(source, std::span(starts).first(block.size()), some, sums);
                 const Interval columns{first * panel_columns_,
                                        std::min(some.end * panel_columns_, columns_)};
-                for (int64_t row = 0; row < block.size(); ++row) {
-                    receive({sums + row * kMostColumns, block.begin + row, columns});
-                }
+                simd::finish_sums({sums, true, kMostColumns, block.begin, block.size(),
+                                   columns.begin, columns.size()},
+                                  ending);
             }
         }
     });

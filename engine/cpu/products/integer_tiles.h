@@ -3,13 +3,12 @@
 #pragma once
 
 #include "engine/cpu/products/blocks.h"
+#include "engine/cpu/simd/endings.h"
 
 namespace opscope::engine::own {
 
 class IntegerTiles {
 public:
-    /// Whether the build's back end has nothing better, and the sums would be exact.
-    static bool suits(const Options& options, const Tensor& weights);
     /// Whether no pair of products can overflow.
     static bool is_exact_for(const Tensor& weights);
 
@@ -21,10 +20,9 @@ public:
     }
     [[nodiscard]] size_t scratch_bytes() const;
 
-    /// `zero` is the level that it pads with. The threads call `receive` while the sums are still
-    /// in their caches.
+    /// `zero` is the level that it pads with.
     void multiply(const std::byte* data, int32_t zero, std::byte* scratch,
-                  const Receiver& receive) const;
+                  const simd::Ending& ending) const;
 
 private:
     [[nodiscard]] Tensor pack(const Tensor& weights) const;

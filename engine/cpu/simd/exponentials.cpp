@@ -1,10 +1,11 @@
-// Softmax and Gelu, compiled once for each instruction set. Both need the exponential of numbers
-// up to 0 alone, which takes few steps. The polynomials are weighted minimax fits.
+// Softmax, Gelu and Swish, compiled once for each instruction set. All need the exponential of
+// numbers up to 0 alone, which takes few steps. The polynomials are weighted minimax fits.
 #include <algorithm>
 #include <limits>
 #include <numbers>
 
 #include "engine/cpu/simd/simd.h"
+#include "engine/cpu/simd/swish.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/simd/exponentials.cpp"
@@ -154,6 +155,20 @@ void gelu_row(const float* in, float* out, size_t count) {
     map_groups(in, out, count, [](const Group& x) HWY_ATTR { return gelu_of(x); });
 }
 
+HWY_FLATTEN void swish_row(float alpha, const float* in, float* out, size_t count) {
+    map_groups(in, out, count, [=](const Group& x) HWY_ATTR {
+        const Group slope = each([=](Floats v) HWY_ATTR { return hn::Mul(v, splat(alpha)); }, x);
+        const Group power =
+            exponential(each([](Floats v) HWY_ATTR { return hn::Neg(hn::Abs(v)); }, slope));
+        return each(
+            [](Floats v, Floats s, Floats e) HWY_ATTR {
+                return hn::Div(hn::IfThenElse(hn::Lt(s, splat(0)), hn::Mul(v, e), v),
+                               hn::Add(splat(1), e));
+            },
+            x, slope, power);
+    });
+}
+
 // Each step goes over several rows, as many as the first cache holds well.
 void softmax_rows(const float* in, float* out, size_t length, size_t rows) {
     const size_t most = std::max<size_t>(2048 / length, 1) * length;
@@ -177,10 +192,15 @@ HWY_AFTER_NAMESPACE();
 namespace opscope::engine::simd {
 
 HWY_EXPORT(gelu_row);
+HWY_EXPORT(swish_row);
 HWY_EXPORT(softmax_rows);
 
 void gelu(const float* in, float* out, size_t count) {
     HWY_DYNAMIC_DISPATCH(gelu_row)(in, out, count);
+}
+
+void swish(float alpha, const float* in, float* out, size_t count) {
+    HWY_DYNAMIC_DISPATCH(swish_row)(alpha, in, out, count);
 }
 
 void softmax(const float* in, float* out, size_t length, size_t rows) {

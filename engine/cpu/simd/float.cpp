@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "engine/cpu/simd/simd.h"
+#include "engine/cpu/simd/swish.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/simd/float.cpp"
@@ -166,9 +167,7 @@ void activate_row(const Activation& activation, const float* in, float* out, siz
                 return hn::IfThenElse(hn::Lt(x, splat(0)),
                                       hn::Mul(exponential_less_one(x), splat(alpha)), x);
             });
-        case Kind::Swish:
-            return apply([=](Floats x)
-                             HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+        case Kind::Swish: return swish(alpha, in, out, count);
         case Kind::Softplus: return apply([](Floats x) HWY_ATTR { return softplus(x); });
         case Kind::Log:
             return map_within(1e-37F, kInfinity, activation, in, out, count,

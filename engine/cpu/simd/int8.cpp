@@ -10,15 +10,11 @@
 // The order matters: foreach_target.h comes before the rest of Highway.
 #include <hwy/highway.h>
 
-#include "engine/cpu/simd/rows-inl.h"
+#include "engine/cpu/simd/integers-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opscope::engine::simd::HWY_NAMESPACE {
 namespace {
-
-using IntTag = hn::ScalableTag<int32_t>;
-using Ints = hn::Vec<IntTag>;
-constexpr IntTag kInts;
 
 template <typename Byte>
 HWY_INLINE void quantize_to(const float* in, float scale, int32_t shift, Byte* out, size_t count) {
@@ -30,39 +26,6 @@ HWY_INLINE void quantize_to(const float* in, float scale, int32_t shift, Byte* o
         const Ints level = hn::Add(hn::NearestInt(x), hn::Set(kInts, shift));
         store(bytes, hn::DemoteTo(bytes, level), out + i, n);
     });
-}
-
-HWY_INLINE Ints load_levels(const uint8_t* from, bool is_signed, size_t lanes) {
-    const Ints sign = hn::Set(kInts, is_signed ? 0x80 : 0);
-    const Ints bytes = hn::PromoteTo(kInts, load(hn::Rebind<uint8_t, IntTag>(), from, lanes));
-    return hn::Sub(hn::Xor(bytes, sign), sign);
-}
-
-// Adds to each lane the four products of its u8 values and its s8 weights.
-HWY_INLINE Ints add_products(Ints values, Ints weights, Ints sum) {
-#if HWY_TARGET == HWY_SCALAR
-    int32_t total = hn::GetLane(sum);
-    for (int bit = 0; bit < 32; bit += 8) {
-        total += static_cast<uint8_t>(hn::GetLane(values) >> bit) *
-                 static_cast<int8_t>(hn::GetLane(weights) >> bit);
-    }
-    return hn::Set(kInts, total);
-#elif HWY_MAJOR > 1 || HWY_MINOR >= 1
-    return hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(hn::ScalableTag<uint8_t>(), values),
-                                      hn::BitCast(hn::ScalableTag<int8_t>(), weights), sum);
-#else
-    // Older Highway lacks that operation: widen the even and the odd bytes to 16 bits.
-    const hn::ScalableTag<int16_t> shorts;
-    const auto x = hn::BitCast(hn::ScalableTag<uint16_t>(), values);
-    const auto w = hn::BitCast(shorts, weights);
-    const auto even = hn::And(hn::BitCast(shorts, x), hn::Set(shorts, 0xFF));
-    const auto odd = hn::BitCast(shorts, hn::ShiftRight<8>(x));
-    Ints other = hn::Zero(kInts);
-    Ints part = hn::ReorderWidenMulAccumulate(kInts, even, hn::ShiftRight<8>(hn::ShiftLeft<8>(w)),
-                                              hn::Zero(kInts), other);
-    part = hn::ReorderWidenMulAccumulate(kInts, odd, hn::ShiftRight<8>(w), part, other);
-    return hn::Add(sum, hn::RearrangeToOddPlusEven(part, other));
-#endif
 }
 
 // A tile of `Rows` rows by two vectors of columns, whose sums stay in registers.

@@ -36,23 +36,31 @@ HWY_INLINE void for_each_vector(size_t count, const Body& body) {
 
 template <typename Tag>
 HWY_INLINE hn::Vec<Tag> load(Tag tag, const hn::TFromD<Tag>* from, size_t lanes) {
-    if (lanes >= kLanes) {
+    if (lanes >= hn::MaxLanes(tag)) {
         return hn::LoadU(tag, from);
     }
-    std::array<hn::TFromD<Tag>, kLanes> padded{};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    return hn::MaskedLoad(hn::FirstN(tag, lanes), tag, from);
+#else
+    std::array<hn::TFromD<Tag>, hn::MaxLanes(Tag())> padded{};
     std::memcpy(padded.data(), from, lanes * sizeof *from);
     return hn::LoadU(tag, padded.data());
+#endif
 }
 
 template <typename Tag>
 HWY_INLINE void store(Tag tag, hn::Vec<Tag> vector, hn::TFromD<Tag>* to, size_t lanes) {
-    if (lanes >= kLanes) {
+    if (lanes >= hn::MaxLanes(tag)) {
         hn::StoreU(vector, tag, to);
         return;
     }
-    std::array<hn::TFromD<Tag>, kLanes> padded{};
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    hn::BlendedStore(vector, hn::FirstN(tag, lanes), tag, to);
+#else
+    std::array<hn::TFromD<Tag>, hn::MaxLanes(Tag())> padded{};
     hn::StoreU(vector, tag, padded.data());
     std::memcpy(to, padded.data(), lanes * sizeof *to);
+#endif
 }
 
 HWY_INLINE Floats splat(float value) {
@@ -69,6 +77,20 @@ template <typename Function, typename... Groups>
 HWY_INLINE Group each(const Function& function, const Groups&... groups) {
     return {{function(groups.vectors[0]...), function(groups.vectors[1]...),
              function(groups.vectors[2]...), function(groups.vectors[3]...)}};
+}
+
+/// Of `make(i)` for each position.
+template <typename Make>
+HWY_INLINE Group group_of(const Make& make) {
+    return {{make(0), make(1), make(2), make(3)}};
+}
+
+template <typename Visit>
+HWY_INLINE void for_each_of(const Group& group, const Visit& visit) {
+    visit(0, group.vectors[0]);
+    visit(1, group.vectors[1]);
+    visit(2, group.vectors[2]);
+    visit(3, group.vectors[3]);
 }
 
 HWY_INLINE Group load_group(const float* from) {

@@ -19,6 +19,14 @@ namespace {
 constexpr int64_t kTileVectors = HWY_ARCH_X86 && (kLanes == 4 || kLanes == 8) ? 2 : 4;
 constexpr auto kWidth = static_cast<int64_t>(kLanes);
 constexpr int64_t kLine = 64;
+// Whether a part of a vector is read and written as cheaply as a whole one.
+constexpr bool kHasMasks = HWY_ARCH_X86 && kLanes == 16;
+// With a single vector, six sums would each wait for the step before.
+constexpr int64_t kTallestTile = kHasMasks ? 10 : kTileRows;
+
+constexpr int64_t most_rows(int64_t vectors) {
+    return vectors == 1 ? kTallestTile : kTileRows;
+}
 
 // How far a strip has come.
 struct Cursor {
@@ -40,7 +48,7 @@ HWY_INLINE void add_products(const float* const (&rows)[Rows], int64_t k, const 
     for (int64_t v = 0; v < Vectors; ++v) {
         weights[v] = hn::LoadU(kFloats, panel + v * kWidth);
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 10
     for (int64_t r = 0; r < Rows; ++r) {
         const Floats value = splat(rows[r][k]);
 #pragma GCC unroll 4
@@ -55,7 +63,7 @@ HWY_INLINE void add_all_products(const Strip& strip, Cursor& cursor,
                                  Floats (&sums)[Rows][Vectors]) {
     constexpr int64_t kColumns = Vectors * kWidth;
     const float* rows[Rows];
-#pragma GCC unroll 6
+#pragma GCC unroll 10
     for (int64_t r = 0; r < Rows; ++r) {
         rows[r] = strip.data + (strip.starts == nullptr ? (cursor.row + r) * strip.stride
                                                         : strip.starts[cursor.row + r]);
@@ -74,22 +82,23 @@ HWY_INLINE void add_all_products(const Strip& strip, Cursor& cursor,
     }
 }
 
-// Calls `visit(sum, address)` for each sum, with its place in a matrix.
+// Calls `visit(sum, address, lanes)` for each sum, with its place in a matrix. Only `last` lanes of
+// a row's last vector exist.
 template <int64_t Rows, int64_t Vectors, typename Element, typename Visit>
 HWY_INLINE void for_each_sum(Floats (&sums)[Rows][Vectors], Element* matrix, int64_t stride,
-                             const Visit& visit) {
-#pragma GCC unroll 6
+                             size_t last, const Visit& visit) {
+#pragma GCC unroll 10
     for (int64_t r = 0; r < Rows; ++r, matrix += stride) {
 #pragma GCC unroll 4
         for (int64_t v = 0; v < Vectors; ++v) {
-            visit(sums[r][v], matrix + v * kWidth);
+            visit(sums[r][v], matrix + v * kWidth, v + 1 == Vectors ? last : kLanes);
         }
     }
 }
 
 template <int64_t Rows, int64_t Vectors>
 HWY_INLINE void prefetch_tile(const float* matrix, int64_t stride) {
-#pragma GCC unroll 6
+#pragma GCC unroll 10
     for (int64_t r = 0; r < Rows; ++r, matrix += stride) {
         for (int64_t line = 0; line < lines_in(Vectors); ++line) {
             __builtin_prefetch(matrix + line * kLine / int64_t{sizeof(float)});
@@ -100,8 +109,9 @@ HWY_INLINE void prefetch_tile(const float* matrix, int64_t stride) {
 template <int64_t Rows, int64_t Vectors>
 HWY_NOINLINE void multiply_tiles(const Strip& strip, Cursor& position, int64_t count) {
     static constexpr std::array<float, Vectors * kWidth> kZeros{};
-    const auto read = [](Floats& sum, const float* from)
-                          HWY_ATTR { sum = hn::LoadU(kFloats, from); };
+    const auto read = [](Floats& sum, const float* from, size_t n)
+                          HWY_ATTR { sum = load(kFloats, from, n); };
+    const size_t last = kHasMasks ? strip.columns - (Vectors - 1) * kWidth : kLanes;
     const Finish& finish = strip.finish;
     const float* bias = finish.bias == nullptr ? kZeros.data() : finish.bias;
     const bool bounded = finish.low != Finish{}.low || finish.high != Finish{}.high;
@@ -110,28 +120,29 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Cursor& position, int64_t c
         float* out = strip.out + cursor.row * strip.out_stride;
         const int64_t residual = cursor.row * finish.residual_stride;
         Floats sums[Rows][Vectors];
-        for_each_sum(sums, bias, 0, read);
+        for_each_sum(sums, bias, 0, last, read);
         prefetch_tile<Rows, Vectors>(out, strip.out_stride);
         if (finish.residual != nullptr) {
             prefetch_tile<Rows, Vectors>(finish.residual + residual, finish.residual_stride);
         }
         add_all_products(strip, cursor, sums);
-        const auto add = [](Floats& sum, const float* from)
-                             HWY_ATTR { sum = hn::Add(sum, hn::LoadU(kFloats, from)); };
+        const auto add = [](Floats& sum, const float* from, size_t n)
+                             HWY_ATTR { sum = hn::Add(sum, load(kFloats, from, n)); };
         if (strip.adds) {
-            for_each_sum(sums, out, strip.out_stride, add);
+            for_each_sum(sums, out, strip.out_stride, last, add);
         }
         if (finish.residual != nullptr) {
-            for_each_sum(sums, finish.residual + residual, finish.residual_stride, add);
+            for_each_sum(sums, finish.residual + residual, finish.residual_stride, last, add);
         }
         if (bounded) {
             const Floats low = splat(finish.low);
             const Floats high = splat(finish.high);
-            for_each_sum(sums, out, 0,
-                         [&](Floats& sum, float*) HWY_ATTR { sum = clamp(sum, low, high); });
+            for_each_sum(sums, out, 0, last, [&](Floats& sum, float*, size_t) HWY_ATTR {
+                sum = clamp(sum, low, high);
+            });
         }
-        for_each_sum(sums, out, strip.out_stride,
-                     [](Floats sum, float* to) HWY_ATTR { hn::StoreU(sum, kFloats, to); });
+        for_each_sum(sums, out, strip.out_stride, last,
+                     [](Floats sum, float* to, size_t n) HWY_ATTR { store(kFloats, sum, to, n); });
     }
     position = cursor;
 }
@@ -142,15 +153,17 @@ using TileFunction = void (*)(const Strip&, Cursor&, int64_t);
 template <size_t... Codes>
 constexpr auto tile_functions(std::index_sequence<Codes...> /*codes*/) {
     return std::array<TileFunction, sizeof...(Codes)>{
-        multiply_tiles<Codes % kTileRows + 1, Codes / kTileRows + 1>...};
+        multiply_tiles<std::min<int64_t>(Codes % kTallestTile + 1,
+                                         most_rows(Codes / kTallestTile + 1)),
+                       Codes / kTallestTile + 1>...};
 }
 
-// Of a strip with whole vectors of columns.
+// Of a strip with whole vectors of columns, or with masks for the last.
 void multiply_whole(const Strip& strip, int64_t vectors) {
     static constexpr auto kFunctions =
-        tile_functions(std::make_index_sequence<kTileRows * kTileVectors>());
+        tile_functions(std::make_index_sequence<kTallestTile * kTileVectors>());
     // Tiles of nearly one height, since a last one of a single row would wait for its own sums.
-    const int64_t count = (strip.rows + kTileRows - 1) / kTileRows;
+    const int64_t count = (strip.rows + most_rows(vectors) - 1) / most_rows(vectors);
     const int64_t height = (strip.rows - 1) / count;
     const int64_t taller = strip.rows - height * count;
     Cursor cursor{.ahead = reinterpret_cast<const char*>(strip.panel)};
@@ -160,7 +173,7 @@ void multiply_whole(const Strip& strip, int64_t vectors) {
         cursor.ahead_step = std::min(
             kLine, (static_cast<int64_t>(strip.ahead.size_bytes()) + fetches - 1) / fetches);
     }
-    const TileFunction* of_width = &kFunctions[(vectors - 1) * kTileRows];
+    const TileFunction* of_width = &kFunctions[(vectors - 1) * kTallestTile];
     of_width[height](strip, cursor, taller);
     if (taller < count) {
         of_width[height - 1](strip, cursor, count - taller);
@@ -211,8 +224,10 @@ TileShape shape_of_tiles() {
 
 void multiply_rows(const Strip& strip) {
     const int64_t vectors = (strip.columns + kWidth - 1) / kWidth;
-    strip.columns == vectors* kWidth ? multiply_whole(strip, vectors)
-                                     : multiply_ragged(strip, vectors);
+    if (kHasMasks || strip.columns == vectors * kWidth) {
+        return multiply_whole(strip, vectors);
+    }
+    multiply_ragged(strip, vectors);
 }
 
 }  // namespace opscope::engine::simd::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 // Changes of element type.
 #include "engine/core/conversion.h"
 #include "engine/core/parallel.h"
+#include "engine/cpu/simd/endings.h"
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/elementwise/broadcasting.h"
 
@@ -11,8 +12,13 @@ Types infer_cast(const Context& context) {
     return {{dtype_from_onnx(context.attributes().get<int64_t>("to")), context.in(0).shape}};
 }
 
-// Processors convert between f32 and f16 themselves. Empty for other types.
+// Empty for types that have no vectorised conversion.
 Converter half_converter(DType from, DType to) {
+    if (from == DType::F32 && to == DType::BF16) {
+        return [](const void* in, void* out, int64_t count) {
+            simd::to_bfloats(static_cast<const float*>(in), static_cast<uint16_t*>(out), count);
+        };
+    }
     if (from == DType::F32 && to == DType::F16) {
         return [](const void* in, void* out, int64_t count) {
             simd::to_halves(static_cast<const float*>(in), static_cast<uint16_t*>(out), count);

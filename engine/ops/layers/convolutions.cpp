@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/core/parallel.h"
+#include "engine/cpu/own.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/layers/windows.h"
@@ -33,7 +34,10 @@ Types infer_conv(const Context& context) {
 }
 
 Kernel prepare_conv(const Context& context) {
-    Kernel kernel = convolution_kernel(conv_problem(context), context.options());
+    const Convolution problem = conv_problem(context);
+    Kernel kernel = context.out().dtype == DType::BF16
+                        ? own::narrowing_convolution(problem)
+                        : convolution_kernel(problem, context.options());
     if (context.constant(kWeights).exists()) {
         kernel.keys.emplace_back("quant");
     }

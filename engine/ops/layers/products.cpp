@@ -5,6 +5,7 @@
 #include "engine/core/conversion.h"
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
+#include "engine/cpu/own.h"
 #include "engine/ops/computed.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
@@ -62,7 +63,8 @@ Kernel float_kernel(const Context& context, Product problem) {
                 }};
     }
     problem.derived = context.derived();
-    return product_kernel(problem, context.options());
+    return context.out().dtype == DType::BF16 ? own::narrowing_product(problem)
+                                              : product_kernel(problem, context.options());
 }
 
 // For f64 and integers, with operands of one batch shape.

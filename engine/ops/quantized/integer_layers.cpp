@@ -8,8 +8,9 @@
 #include <numeric>
 
 #include "engine/core/parallel.h"
-#include "engine/core/scalar.h"
-#include "engine/cpu/convolutions/depthwise.h"
+#include "engine/cpu/choice.h"
+#include "engine/cpu/convolutions/depthwise_lines.h"
+#include "engine/cpu/products/dot_tiles.h"
 #include "engine/cpu/products/integer_tiles.h"
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/families.h"
@@ -24,47 +25,50 @@ DType result_type(const Context& context) {
     return dtype_from_onnx(context.attributes().integer("to", code_of(unscaled)));
 }
 
-// From f32 values to the output: the epilogue, and levels again if the output has them.
+simd::Leveling output_leveling(const Context& context) {
+    const Attributes& given = context.attributes();
+    const bool is_signed = context.out().dtype == DType::I8;
+    if (given.has(kCalibrated)) {
+        return {given.get("scale", 1.0F), static_cast<int32_t>(given.integer("shift", 0)),
+                is_signed};
+    }
+    return {given.get("output_scale", 1.0F),
+            static_cast<int32_t>(std::llrint(given.get("output_zero", 0.0F))), is_signed, true};
+}
+
+// A node's way from its sums to its output, which lacks only the addresses of a run.
 class Conclusion {
 public:
-    explicit Conclusion(const Context& context)
-        : result_(context.out().dtype),
-          calibrated_(context.attributes().has(kCalibrated)),
-          scale_(context.attributes().get(calibrated_ ? "scale" : "output_scale", 1.0F)),
-          zero_(static_cast<int32_t>(
-              calibrated_ ? context.attributes().integer("shift", 0)
-                          : std::llrint(context.attributes().get("output_zero", 0.0F)))),
-          epilogue_(epilogue_of(context.node())) {}
+    Conclusion(const Context& context, int64_t width)
+        : ending_{.activation = epilogue_of(context.node()).activation,
+                  .type = context.out().dtype,
+                  .leveling = output_leveling(context),
+                  .width = width},
+          one_scale_(context.has(kScales) && context.in(kScales).count() == 1) {}
 
-    // Where the values that start at this element of the output must be put.
-    float* place(const Buffers& io, int64_t element, void* staging) const {
-        return size_of(result_) == 1 ? static_cast<float*>(staging) : io.out<float>() + element;
-    }
-
-    void apply(const Buffers& io, float* values, int64_t column, int64_t element,
-               int64_t count) const {
-        epilogue_.apply(io, values, column, element, count);
-        if (size_of(result_) != 1) {
-            return;
+    // `table` is where a batch's own offsets and scales start.
+    [[nodiscard]] simd::Ending at(const Buffers& io, int64_t table = 0) const {
+        simd::Ending ending = ending_;
+        ending.offsets = io.in<int32_t>(kOffsets) + table;
+        if (const auto* scales = io.in<float>(kScales)) {
+            ending.scale = *scales;
+            ending.scales = one_scale_ ? nullptr : scales + table;
         }
-        if (!calibrated_) {
-            simd::arithmetic(simd::Arithmetic::Div, values, 1, &scale_, 0, values, count);
-        }
-        const float scale = calibrated_ ? scale_ : 1;
-        if (result_ == DType::U8) {
-            simd::quantize(values, scale, zero_, io.out<uint8_t>() + element, count);
-        } else {
-            simd::quantize(values, scale, zero_, io.out<int8_t>() + element, count);
-        }
+        ending.bias = io.in<float>(kBias);
+        ending.residual = io.in<float>(kResidual);
+        ending.out = io.out();
+        return ending;
     }
 
 private:
-    DType result_;
-    bool calibrated_;
-    float scale_;
-    int32_t zero_;
-    Epilogue epilogue_;
+    simd::Ending ending_;
+    bool one_scale_;
 };
+
+// Whether the back end's product is taken as it is, even where it saturates.
+bool may_saturate(const Context& context) {
+    return context.attributes().has(kCalibrated) && !context.attributes().flag("long_sums");
+}
 
 Kernel as_int8(Kernel kernel, bool calibrated) {
     kernel.implementation.insert(0, "int8:");
@@ -78,19 +82,9 @@ Kernel as_int8(Kernel kernel, bool calibrated) {
 template <typename Tiles>
 Kernel finishing_kernel(const Context& context, const Convolution& problem) {
     const Tiles tiles(problem, context.in(kData).dtype);
-    const auto finish = [conclusion = Conclusion(context), width = problem.out_channels](
-                            const Buffers& io, const own::Sums& sums) {
-        const int64_t column = sums.columns.begin;
-        const int64_t element = sums.row * width + column;
-        float* values = conclusion.place(io, element, sums.values);
-        simd::dequantize(sums.values, io.in<int32_t>(kOffsets) + column,
-                         io.in<float>(kScales) + column, values, sums.columns.size());
-        conclusion.apply(io, values, column, element, sums.columns.size());
-    };
-    const auto run = [=](const Buffers& io) {
+    const auto run = [=, conclusion = Conclusion(context, problem.out_channels)](const Buffers& io) {
         const auto* zero = io.in<int32_t>(kDataZero);
-        tiles.multiply(io.in(kData), zero == nullptr ? 0 : *zero, io.scratch,
-                       [&](const own::Sums& sums) { finish(io, sums); });
+        tiles.multiply(io.in(kData), zero == nullptr ? 0 : *zero, io.scratch, conclusion.at(io));
     };
     return as_int8(own::packed_kernel(tiles.name(), run, tiles.scratch_bytes()),
                    context.attributes().has(kCalibrated));
@@ -100,20 +94,16 @@ Kernel finishing_kernel(const Context& context, const Convolution& problem) {
 std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) {
     problem.weights = context.constant(kWeights);
     problem.derived = context.derived();
-    if (!uses_own_kernels(context.options()) || !problem.weights.exists() ||
-        problem.weights.shape()[0] != 1 || context.has(kWeightZeros) || !context.has(kScales) ||
-        context.in(kData).count() == 0) {
+    const bool is_batch = context.node().op == kIntegerDense && context.in(kWeights).shape[0] != 1;
+    if (!uses_own_kernels(context.options()) || is_batch || context.has(kWeightZeros)) {
         return std::nullopt;
     }
-    if (problem.weights.type().dtype == DType::I32) {
-        if (own::Depthwise::covers(problem)) {
-            return finishing_kernel<own::IntegerDepthwise>(context, problem);
-        }
-    } else if (own::Patches::pads_little(problem.window) &&
-               own::IntegerTiles::suits(context.options(), problem.weights)) {
-        return finishing_kernel<own::IntegerTiles>(context, problem);
+    switch (own::integer_method_for(problem, context.options().backend, may_saturate(context))) {
+        case own::Method::Dots: return finishing_kernel<own::DotTiles>(context, problem);
+        case own::Method::Lines: return finishing_kernel<own::DepthwiseLines>(context, problem);
+        case own::Method::Pairs: return finishing_kernel<own::IntegerTiles>(context, problem);
+        default: return std::nullopt;
     }
-    return std::nullopt;
 }
 
 // The data is `parts` matrices, each with weights of its own: a batch, or a convolution's groups.
@@ -125,13 +115,11 @@ public:
           depth_(context.in(kWeights).shape[1]),
           columns_(context.in(kWeights).shape[2]),
           rows_(context.out().count() / (parts_ * columns_)),
-          segments_(side_by_side ? parts_ : 1),
+          side_by_side_(side_by_side),
           signed_data_(context.in(kData).dtype == DType::I8),
-          result_(context.out().dtype),
           calibrated_(context.attributes().has(kCalibrated)),
-          conclusion_(context),
-          sums_bytes_(aligned_size(context.out().count() * sizeof(int32_t))),
-          row_bytes_(aligned_size(segments_ * columns_ * sizeof(float))) {
+          conclusion_(context, side_by_side ? parts_ * columns_ : columns_),
+          sums_bytes_(aligned_size(context.out().count() * sizeof(int32_t))) {
         const Tensor weights = context.constant(kWeights);
         const DType data = context.in(kData).dtype;
         for (int64_t part = 0; part < parts_ && context.in(kWeights).dtype == DType::I8; ++part) {
@@ -143,18 +131,17 @@ public:
                              Memory(weights.memory(), weights.data() + part * depth_ * columns_));
             const IntegerProduct problem{rows_, data, own, context.derived()};
             const BackendKind backend = context.options().backend;
-            const bool as_it_is = calibrated_ && !context.attributes().flag("long_sums");
-            products_.push_back(as_it_is ? backend_of(backend).integer_product(problem)
+            products_.push_back(may_saturate(context) ? backend_of(backend).integer_product(problem)
                                          : exact_integer_product(problem, backend));
         }
     }
 
-    // Scratch memory holds the sums, a row for each thread, and then the products' own.
+    // Scratch memory holds the sums, and then the products' own.
     [[nodiscard]] Kernel describe() const {
         Kernel kernel =
             as_int8(products_.empty() ? Kernel{"simd:depthwise"} : products_[0], calibrated_);
         kernel.scratch_bytes =
-            aligned_size(sums_bytes_ + thread_count() * row_bytes_ + kernel.scratch_bytes);
+            aligned_size(sums_bytes_ + kernel.scratch_bytes);
         return kernel;
     }
 
@@ -165,7 +152,7 @@ public:
             operands_.inputs[kWeights] =
                 weights == nullptr ? nullptr : weights + part * depth_ * columns_;
             operands_.outputs[0] = sums(io) + part * rows_ * columns_;
-            operands_.scratch = io.scratch + sums_bytes_ + thread_count() * row_bytes_;
+            operands_.scratch = io.scratch + sums_bytes_;
             products_[part].run(operands_);
         }
         finish(io, data);
@@ -174,9 +161,12 @@ public:
     static int32_t* sums(const Buffers& io) { return reinterpret_cast<int32_t*>(io.scratch); }
 
     void finish(const Buffers& io, const uint8_t* data) const {
-        parallel_for(rows_ * parts_ / segments_, segments_ * columns_, [&](Share share) {
-            for (int64_t row = share.begin; row < share.end; ++row) {
-                finish_row(io, data, row, io.scratch + sums_bytes_ + share.slot * row_bytes_);
+        // A block stays in the first cache through all the steps of its ending.
+        const int64_t most = std::max<int64_t>(2048 / columns_, 1);
+        parallel_for(rows_ * parts_, columns_, [&](Share share) {
+            for (int64_t row = share.begin; row < share.end;) {
+                const int64_t end = std::min({row + most, share.end, own::round_up(row + 1, rows_)});
+                finish_rows(io, data, {std::exchange(row, end), end});
             }
         });
     }
@@ -193,40 +183,32 @@ private:
         }
     }
 
-    void finish_row(const Buffers& io, const uint8_t* data, int64_t row, std::byte* staging) const {
-        const int64_t width = segments_ * columns_;
-        float* values = conclusion_.place(io, row * width, staging);
-        for (int64_t segment = 0; segment < segments_; ++segment) {
-            const int64_t source = segment * rows_ + row;
-            const int64_t table = source / rows_ * columns_;
-            int32_t* raw = sums(io) + source * columns_;
-            if (io.in(kWeightZeros) != nullptr) {
-                subtract_weight_zeros(io.in<int32_t>(kWeightZeros) + table, data + source * depth_,
-                                      raw);
-            }
-            const int32_t* offsets = io.in<int32_t>(kOffsets) + table;
-            if (result_ == DType::I32) {
-                std::transform(raw, raw + columns_, offsets,
-                               io.out<int32_t>() + row * width + segment * columns_, Plus{});
-            } else {
-                simd::dequantize(raw, offsets, io.in<float>(kScales) + table,
-                                 values + segment * columns_, columns_);
-            }
+    // The rows are of one part, and are counted through all.
+    void finish_rows(const Buffers& io, const uint8_t* data, own::Interval rows) const {
+        const int64_t table = rows.begin / rows_ * columns_;
+        for (int64_t row = rows.begin; row < rows.end && io.in(kWeightZeros) != nullptr; ++row) {
+            subtract_weight_zeros(io.in<int32_t>(kWeightZeros) + table, data + row * depth_,
+                                  sums(io) + row * columns_);
         }
-        conclusion_.apply(io, values, 0, row * width, width);
+        simd::finish_sums({.values = sums(io) + rows.begin * columns_,
+                           .are_integers = true,
+                           .stride = columns_,
+                           .row = side_by_side_ ? rows.begin % rows_ : rows.begin,
+                           .rows = rows.size(),
+                           .column = side_by_side_ ? table : 0,
+                           .columns = columns_},
+                          conclusion_.at(io, side_by_side_ ? 0 : table));
     }
 
     int64_t parts_;
     int64_t depth_;
     int64_t columns_;
     int64_t rows_;  // of each part
-    int64_t segments_;
+    bool side_by_side_;
     bool signed_data_;
-    DType result_;
     bool calibrated_;
     Conclusion conclusion_;
     size_t sums_bytes_;
-    size_t row_bytes_;
     std::vector<Kernel> products_;
     Buffers operands_{{nullptr, nullptr}, {nullptr}};
 };

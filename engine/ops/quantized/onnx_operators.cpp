@@ -1,6 +1,7 @@
 // ONNX's operators of quantized files: to levels and back, and products on levels.
 #include <algorithm>
 
+#include "engine/cpu/simd/levels.h"
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/elementwise/broadcasting.h"
 #include "engine/ops/fused.h"
@@ -16,15 +17,13 @@ bool is_uniform(const Row& row) {
 
 template <typename Level>
 void to_levels_row(const Row& row) {
-    constexpr int64_t kBlock = 512;
-    std::array<float, kBlock> scaled;  // NOLINT(*-member-init): only what is used is filled
-    const int64_t block = is_uniform(row) ? kBlock : 1;
+    const int64_t block = is_uniform(row) ? row.count : 1;
     for (int64_t i = 0; i < row.count; i += block) {
-        const int64_t count = std::min(block, row.count - i);
-        simd::arithmetic(simd::Arithmetic::Div, row.at<float>(1) + i * row.step[1], 1,
-                         row.at<float>(2) + i * row.step[2], 0, scaled.data(), count);
-        simd::quantize(scaled.data(), 1, static_cast<int32_t>(row.at<float>(3)[i * row.step[3]]),
-                       row.at<Level>(0) + i, count);
+        simd::to_levels(row.at<float>(1) + i * row.step[1],
+                        {row.at<float>(2)[i * row.step[2]],
+                         static_cast<int32_t>(row.at<float>(3)[i * row.step[3]]),
+                         std::is_signed_v<Level>, true},
+                        row.at<uint8_t>(0) + i, block);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
 #include "engine/cpu/movement/strided.h"
+#include "engine/cpu/simd/reductions.h"
 #include "engine/ops/computed.h"
 #include "engine/ops/problems.h"
 
@@ -64,6 +65,17 @@ void reduce_columns(const void* from, int64_t length, int64_t stride, int64_t wi
     constexpr int64_t kParts = 8;
     std::fill_n(totals.begin(), std::max(width, kParts), How::template kStart<T>);
     int64_t row = 0;
+    if constexpr (std::is_same_v<T, float> && std::is_base_of_v<Sum, How>) {
+        if (stride != 1) {
+            simd::sum_columns(in, length, stride, width, totals.data());
+            row = length;
+        }
+    } else if constexpr (std::is_same_v<T, float> && !std::is_same_v<How, Product>) {
+        if (stride == 1 && length >= kWidth) {
+            totals[0] = simd::extremes(in, length)[std::is_same_v<How, Minimum> ? 0 : 1];
+            row = length;
+        }
+    }
     if (stride == 1) {
         for (; row + kParts <= length; row += kParts) {
             for (int64_t i = 0; i < kParts; ++i) {
