@@ -110,18 +110,21 @@ int ir_version_for(int64_t opset) {
                                       [=](int first) { return opset >= first; });
 }
 
-}  // namespace
-
-std::string encode_onnx(const Graph& graph, const std::string& name) {
-    onnx::Model model;
-    model.set_ir_version(ir_version_for(graph.opset));
-    model.set_producer("opscope");
+void fill_content(onnx::Model& model, const Graph& graph) {
     model.add_operator_sets()->set_version(graph.opset);
     onnx::Graph& target = *model.mutable_graph();
-    target.set_name(name);
     Domains domains = graph.domains;
     for (const Node& node : graph.nodes) {
         fill_node(*target.add_nodes(), graph, node, domains);
+    }
+    // An output's name may differ from its value's, as behind a function's call.
+    for (const GraphOutput& output : graph.outputs) {
+        if (const std::string& name = graph.values[output.value].name; name != output.name) {
+            onnx::Node& copy = *target.add_nodes();
+            copy.set_op("Identity");
+            copy.add_inputs(name);
+            copy.add_outputs(output.name);
+        }
     }
     for (const auto& [domain, version] : domains) {
         onnx::OperatorSet& set = *model.add_operator_sets();
@@ -135,6 +138,23 @@ std::string encode_onnx(const Graph& graph, const std::string& name) {
             fill_message(initializer, value.constant);
         }
     }
+}
+
+std::string serialized(const onnx::Model& model, const std::string& name) {
+    std::string bytes;
+    require(model.SerializeToString(&bytes), "{} is over ONNX's limit of 2 GiB", name);
+    return bytes;
+}
+
+}  // namespace
+
+std::string encode_onnx(const Graph& graph, const std::string& name) {
+    onnx::Model model;
+    model.set_ir_version(ir_version_for(graph.opset));
+    model.set_producer("opscope");
+    onnx::Graph& target = *model.mutable_graph();
+    target.set_name(name);
+    fill_content(model, graph);
     for (const GraphInput& input : graph.inputs) {
         fill_info(*target.add_inputs(), graph.values[input.value].name, input.dtype, input.shape);
     }
@@ -143,9 +163,37 @@ std::string encode_onnx(const Graph& graph, const std::string& name) {
         fill_info(*target.add_outputs(), output.name, type.dtype,
                   std::vector<Dimension>(type.shape.size()));
     }
-    std::string bytes;
-    require(model.SerializeToString(&bytes), "{} is over ONNX's limit of 2 GiB", name);
-    return bytes;
+    return serialized(model, name);
+}
+
+std::string encode_onnx_like(const Graph& graph, const fs::path& original) {
+    constexpr int64_t kIrOfOpset13 = 7;
+    onnx::Model model;
+    std::ifstream file = open_for_reading(original);
+    require(model.ParseFromIstream(&file), "{}: is not an ONNX model", original.string());
+    model.set_ir_version(std::max(model.ir_version(), kIrOfOpset13));
+    model.clear_operator_sets();
+    model.clear_functions();  // which the reader has inlined
+    onnx::Graph& target = *model.mutable_graph();
+    target.clear_nodes();
+    target.clear_initializers();
+    target.clear_sparse_initializers();
+    // Old files list their weights among the inputs.
+    auto& inputs = *target.mutable_inputs();
+    const auto is_weight = [&](const onnx::ValueInfo& info) {
+        return std::ranges::none_of(graph.inputs, [&](const GraphInput& input) {
+            return graph.values[input.value].name == info.name();
+        });
+    };
+    inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
+    fill_content(model, graph);
+    const auto declared = std::exchange(*target.mutable_outputs(), {});
+    for (const GraphOutput& output : graph.outputs) {
+        const auto found = std::ranges::find(declared, output.name, &onnx::ValueInfo::name);
+        *target.add_outputs() = found == declared.end() ? onnx::ValueInfo() : *found;
+        target.mutable_outputs()->rbegin()->set_name(output.name);
+    }
+    return serialized(model, original.string());
 }
 
 }  // namespace opscope::engine

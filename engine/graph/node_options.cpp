@@ -95,6 +95,18 @@ std::vector<int> nodes_named(std::string_view pattern, std::span<const SourceNod
     return found;
 }
 
+OptionMap node_values(Options options) {
+    const OptionMap described = describe(options);
+    options.quant = Quantization::Shifted;  // which has all keys of quantization described
+    OptionMap values = describe(options);
+    values["quant"] = described.at("quant");
+    values.try_emplace("smooth", "off");
+    if (options.weight_bits == 0) {
+        values["weight-bits"] = "auto";
+    }
+    return values;
+}
+
 void bind_rules(Options& options, std::span<const SourceNode> sources) {
     const size_t written = options.rules.size();
     for (std::string& pattern : std::exchange(options.keep_f32, {})) {

@@ -21,6 +21,9 @@ bool is_named_by(std::string_view pattern, std::string_view name, int position);
 /// The positions of the nodes that the pattern names.
 std::vector<int> nodes_named(std::string_view pattern, std::span<const SourceNode> sources);
 
+/// The value in force of each key that takes a pattern.
+OptionMap node_values(Options options);
+
 /// Makes `options.of` work for these nodes. Throws if a pattern names none of them.
 void bind_rules(Options& options, std::span<const SourceNode> sources);
 

@@ -9,6 +9,7 @@
 #include "engine/ops/gradients/rule.h"
 #include "engine/ops/joined.h"
 #include "engine/ops/mxnet/operators.h"
+#include "engine/ops/quantized/row_scaled.h"
 #include "engine/ops/training/backward.h"
 
 namespace opscope::engine {
@@ -48,6 +49,7 @@ const std::map<std::string_view, Operator>& table() {
                                          optimizer_operators(),
                                          ordering_operators(),
                                          packing_operators(),
+                                         row_scaled_operators(),
                                          pooling_operators(),
                                          product_operators(),
                                          quantization_operators(),

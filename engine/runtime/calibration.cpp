@@ -11,44 +11,121 @@
 namespace opscope::engine {
 namespace {
 
-// Calls `visit(name, elements)` for each tensor that an int8 layer would read, once in each run.
-template <typename Visit>
-void visit_activations(Model& model, std::span<const Tensors> batches, const Visit& visit) {
-    for (const Tensors& batch : batches) {
-        model.feed(batch);
-        Plan& plan = model.session().plan();
-        std::set<ValueId> seen;
-        for (size_t step = 0; step < plan.steps().size(); ++step) {
-            const Node& node = plan.graph().nodes[step];
-            const bool is_layer = node.op == kDense || node.op == "Conv" || node.op == kFusedConv;
-            if (is_layer && seen.insert(node.inputs[kData]).second) {
-                const Value& input = plan.graph().values[node.inputs[kData]];
-                const Tensor& constant = plan.steps()[step].weights[kData];
-                const Tensor data = constant.exists() ? constant : plan.tensor(node.inputs[kData]);
-                visit(input.name, data.span<float>());
-            }
-            plan.run_step(step);
+// A tensor that is to be calibrated, as one run has left it.
+struct Sighting {
+    std::string name;
+    Tensor data;
+    const Options* reader = nullptr;  // whose keys choose the method
+    bool by_channel = false;
+};
+
+using Visit = std::function<void(const Sighting&)>;
+/// Runs all batches.
+using Sweep = std::function<void(const Visit&)>;
+
+// Visits each tensor that an int8 layer would read, once in each run. Layers that read one tensor
+// share its range, which is by the method of the first that is quantized.
+void visit_activations(Plan& plan, const Options& asked, const Visit& visit) {
+    const bool smooths = asked.anywhere([](const Options& own) { return own.smooth > 0; });
+    const auto is_layer = [](const Node& node) {
+        return node.op == kDense || node.op == "Conv" || node.op == kFusedConv;
+    };
+    std::map<ValueId, const Options*> readers;
+    for (const Node& node : plan.graph().nodes) {
+        if (is_layer(node)) {
+            const Options*& reader = readers[node.inputs[kData]];
+            reader =
+                reader != nullptr && has_static_ranges(*reader) ? reader : &asked.of(node.sources);
         }
+    }
+    for (size_t step = 0; step < plan.steps().size(); ++step) {
+        const Node& node = plan.graph().nodes[step];
+        if (const auto reader = is_layer(node) ? readers.extract(node.inputs[kData])
+                                               : decltype(readers)::node_type{}) {
+            const Tensor& constant = plan.steps()[step].weights[kData];
+            visit({plan.graph().values[reader.key()].name,
+                   constant.exists() ? constant : plan.tensor(reader.key()), reader.mapped(),
+                   smooths && node.op == kDense});
+        }
+        plan.run_step(step);
     }
 }
 
-Ranges extremes(Model& model, std::span<const Tensors> batches) {
-    Ranges ranges;
-    std::set<std::string> spoiled;
-    visit_activations(model, batches, [&](const std::string& name, std::span<const float> values) {
-        Range range = ranges[name];
-        bool finite = true;
-        for (const float value : values) {
-            range = {std::min(range.low, value), std::max(range.high, value)};
-            finite = finite && std::isfinite(value);
+// False if an element is not finite.
+bool widen(Range& range, const Sighting& seen) {
+    const std::span<const float> values = seen.data.span<float>();
+    bool finite = true;
+    for (const float value : values) {
+        range.low = std::min(range.low, value);
+        range.high = std::max(range.high, value);
+        finite = finite && std::isfinite(value);
+    }
+    if (seen.by_channel && !values.empty()) {
+        const size_t channels = seen.data.shape().back();
+        range.lows.resize(channels);
+        range.highs.resize(channels);
+        for (size_t first = 0; first < values.size(); first += channels) {
+            for (size_t i = 0; i < channels; ++i) {
+                range.lows[i] = std::min(range.lows[i], values[first + i]);
+                range.highs[i] = std::max(range.highs[i], values[first + i]);
+            }
         }
-        ranges[name] = range;
-        if (!finite) {
-            spoiled.insert(name);
+    }
+    return finite;
+}
+
+Ranges ranges_in(const Sweep& sweep) {
+    Ranges ranges;
+    std::map<std::string, const Options*> readers;
+    std::set<std::string> spoiled;
+    sweep([&](const Sighting& seen) {
+        readers[seen.name] = seen.reader;
+        if (!widen(ranges[seen.name], seen)) {
+            spoiled.insert(seen.name);
         }
     });
     std::erase_if(ranges, [&](const auto& entry) { return spoiled.contains(entry.first); });
+    std::map<std::string, Histogram> histograms;
+    for (const auto& [name, range] : ranges) {
+        if (readers[name]->calibration != Calibration::MinMax) {
+            histograms.emplace(name, range);
+        }
+    }
+    if (!histograms.empty()) {
+        sweep([&](const Sighting& seen) {
+            if (const auto found = histograms.find(seen.name); found != histograms.end()) {
+                found->second.add(seen.data.span<float>());
+            }
+        });
+    }
+    for (const auto& [name, histogram] : histograms) {
+        const Options& reader = *readers[name];
+        const Range clipped = reader.calibration == Calibration::Entropy
+                                  ? histogram.by_entropy(reader.quant)
+                                  : histogram.by_percentile();
+        ranges[name].low = clipped.low;
+        ranges[name].high = clipped.high;
+    }
     return ranges;
+}
+
+std::span<const Tensors> batches_in_use(std::span<const Tensors> batches, const Options& options) {
+    require(options.calibration_batches <= std::ssize(batches),
+            "calibration-batches={}, and there are only {}; give more with --calibrate",
+            options.calibration_batches, batches.size());
+    return options.calibration_batches > 0 ? batches.first(options.calibration_batches) : batches;
+}
+
+Options in_float(Options options) {
+    options.quant = Quantization::None;
+    options.smooth = 0;
+    options.precision = DType::F32;
+    options.tf32 = false;
+    options.static_batch = false;
+    options.kernels = Kernels::Library;  // which join no layers, and so write every input of one
+    options.keep_f32.clear();
+    options.rules.clear();
+    return options;
 }
 
 // Running sums over the bins, with which a divergence costs one step for each level.
@@ -159,38 +236,33 @@ Range Histogram::by_entropy(Quantization mode) const {
 }
 
 Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> batches) {
-    const Quantization mode = std::exchange(options.quant, Quantization::None);
-    options.precision = DType::F32;
-    options.tf32 = false;
-    options.static_batch = false;
-    options.kernels = Kernels::Library;  // which join no layers, and so write every input of one
-    options.keep_f32.clear();
-    options.rules.clear();
-    if (options.calibration_batches > 0) {
-        require(options.calibration_batches <= std::ssize(batches),
-                "calibration-batches={}, and there are only {}; give more with --calibrate",
-                options.calibration_batches, batches.size());
-        batches = batches.first(options.calibration_batches);
-    }
-    Model model(graph, options);
-    Ranges ranges = extremes(model, batches);
-    if (options.calibration == Calibration::MinMax) {
-        return ranges;
-    }
-    std::map<std::string, Histogram> histograms;
-    for (const auto& [name, range] : ranges) {
-        histograms.emplace(name, range);
-    }
-    visit_activations(model, batches, [&](const std::string& name, std::span<const float> values) {
-        if (const auto found = histograms.find(name); found != histograms.end()) {
-            found->second.add(values);
+    Model model(graph, in_float(options));
+    bind_rules(options, source_nodes(graph));
+    return ranges_in([&](const Visit& visit) {
+        for (const Tensors& batch : batches_in_use(batches, options)) {
+            model.feed(batch);
+            visit_activations(model.session().plan(), options, visit);
         }
     });
-    for (const auto& [name, histogram] : histograms) {
-        ranges[name] = options.calibration == Calibration::Entropy ? histogram.by_entropy(mode)
-                                                                   : histogram.by_percentile();
+}
+
+Ranges calibrate_values(Graph graph, const std::map<ValueId, bool>& wanted, const Options& options,
+                        std::span<const Tensors> batches) {
+    graph.outputs.clear();
+    for (const auto& [value, by_channel] : wanted) {
+        graph.outputs.push_back({graph.values[value].name, value});
     }
-    return ranges;
+    Model model(std::move(graph), in_float(options));
+    return ranges_in([&](const Visit& visit) {
+        for (const Tensors& batch : batches_in_use(batches, options)) {
+            model.feed(batch);
+            model.session().plan().run();
+            auto entry = wanted.begin();
+            for (const NamedTensor& output : model.session().plan().outputs()) {
+                visit({output.name, output.tensor, &options, (entry++)->second});
+            }
+        }
+    });
 }
 
 }  // namespace opscope::engine

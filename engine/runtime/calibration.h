@@ -8,6 +8,11 @@ namespace opscope::engine {
 /// By the build's `calibration`, on as many of the batches as its `calibration_batches` allows.
 Ranges calibrate(const Graph& graph, Options options, std::span<const Tensors> batches);
 
+/// Likewise for some f32 values of the model's main graph, each with whether its channels are
+/// wanted.
+Ranges calibrate_values(Graph graph, const std::map<ValueId, bool>& wanted, const Options& options,
+                        std::span<const Tensors> batches);
+
 /// A tensor's values, counted in equal bins that lie evenly around zero.
 class Histogram {
 public:

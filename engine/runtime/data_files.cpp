@@ -104,6 +104,20 @@ int64_t batch_size(const Tensors& inputs) {
                : std::max<int64_t>(inputs[0].tensor.shape()[0], 1);
 }
 
+int64_t data_set_batch(const Graph& graph, const AxisSizes& dims) {
+    const auto axes = graph.inputs.empty() ? std::nullopt : graph.inputs[0].shape;
+    const Dimension first = axes && !axes->empty() ? axes->front() : Dimension{};
+    int64_t size = first.size.value_or(1);
+    for (const auto& [name, given] : dims) {
+        require(!first.size && (name == "batch" || name == first.name),
+                "--dim {} does not apply: a data set gives the shapes, and only an open batch can "
+                "be set",
+                name);
+        size = given;
+    }
+    return std::max<int64_t>(size, 1);
+}
+
 std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch,
                                   std::vector<int64_t>* samples) {
     const auto axes = graph.inputs.empty() ? std::nullopt : graph.inputs[0].shape;

@@ -42,6 +42,9 @@ Tensors read_data(const Graph& graph, const fs::path& path);
 std::vector<Tensors> read_batches(const Graph& graph, const fs::path& path, int64_t batch,
                                   std::vector<int64_t>* samples = nullptr);
 
+/// The batch into which a data set is cut: the model's if that is fixed, or that of `dims`, or 1.
+int64_t data_set_batch(const Graph& graph, const AxisSizes& dims);
+
 /// The size of the first axis of the first input, or 1.
 int64_t batch_size(const Tensors& inputs);
 

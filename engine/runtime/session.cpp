@@ -5,6 +5,8 @@
 #include "engine/core/parallel.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
+#include "engine/passes/quantize_rows.h"
+#include "engine/passes/smoothing.h"
 #include "engine/passes/trace.h"
 
 namespace opscope::engine {
@@ -66,8 +68,13 @@ int64_t Session::entries(int source) const {
 void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const {
     lower_dense(graph, derived);
     fuse(graph, options_, derived);
+    const bool smooths = options_.anywhere([](const Options& own) { return own.smooth > 0; });
+    const Ranges smoothed = smooths ? smooth_outliers(graph, options_, ranges, derived) : Ranges{};
+    if (options_.anywhere([](const Options& own) { return own.quant == Quantization::Dynamic; })) {
+        quantize_rows(graph, options_, derived);
+    }
     if (options_.anywhere(has_static_ranges)) {
-        quantize(graph, options_, ranges, derived);
+        quantize(graph, options_, smooths ? smoothed : ranges, derived);
     }
     if (options_.anywhere([](const Options& own) { return own.precision != DType::F32; })) {
         narrow_products(graph, options_, derived);

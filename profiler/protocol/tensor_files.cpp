@@ -1,6 +1,7 @@
 #include "profiler/protocol/tensor_files.h"
 
 #include "engine/formats/npy.h"
+#include "engine/formats/onnx.h"
 #include "engine/runtime/inputs.h"
 #include "profiler/protocol/temporary_file.h"
 
@@ -24,6 +25,17 @@ Json save_tensors(const engine::Tensors& tensors, const fs::path& folder,
             save_tensor(entry.name, entry.tensor, folder, prefix + std::to_string(files.size())));
     }
     return files;
+}
+
+void save_data_set(std::span<const engine::Tensors> batches, const fs::path& folder) {
+    for (size_t number = 0; number < batches.size(); ++number) {
+        const fs::path own = folder / std::to_string(number);
+        fs::create_directories(own);
+        for (size_t i = 0; i < batches[number].size(); ++i) {
+            write_temporary_file(own / fmt::format("input_{}.pb", i),
+                                 engine::encode_onnx_value(batches[number][i]));
+        }
+    }
 }
 
 engine::Tensor load_tensor(const Json& file) {

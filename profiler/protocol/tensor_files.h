@@ -14,6 +14,9 @@ Json save_tensor(const std::string& name, const engine::Tensor& tensor, const fs
 Json save_tensors(const engine::Tensors& tensors, const fs::path& folder,
                   const std::string& prefix = "");
 
+/// As `--calibrate` takes them: `folder`/0/input_0.pb and so on.
+void save_data_set(std::span<const engine::Tensors> batches, const fs::path& folder);
+
 engine::Tensor load_tensor(const Json& file);
 
 /// As the graph's inputs.

@@ -25,7 +25,7 @@ BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
                          const BuildSpec& spec, const std::atomic<bool>& cancel)
     : request_(&request),
       workload_(&workload),
-      spec_(for_model(spec, workload.model)),
+      spec_(workload.to_run(spec)),
       cancel_(&cancel),
       load_(load_request(spec_, workload.model, new_folder(workload.folder), request.seed)),
       instances_(worker_command(spec_, request.program, workload.folder),
@@ -38,7 +38,7 @@ BuildRunner::BuildRunner(const RecordRequest& request, const Workload& workload,
     if (workload.header.train) {
         load_["training"] = workload.header.training;
     }
-    build_ = {.name = spec.name, .options = spec_.public_options()};
+    build_ = {.name = spec.name, .options = for_model(spec, workload.model).public_options()};
 }
 
 std::string BuildRunner::model() const {

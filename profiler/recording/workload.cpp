@@ -7,6 +7,7 @@
 #include "engine/core/options.h"
 #include "engine/core/processors.h"
 #include "engine/formats/model_files.h"
+#include "profiler/recording/conversion.h"
 #include "profiler/request/runtimes.h"
 
 namespace opscope::profiler {
@@ -88,6 +89,11 @@ Json make_inputs(const RecordRequest& request, const Workload& workload, const J
 
 }  // namespace
 
+BuildSpec Workload::to_run(const BuildSpec& spec) const {
+    const fs::path file = converted.contains(spec.name) ? converted.at(spec.name) : fs::path();
+    return for_model(needs_onnx_file(spec) ? from_file(spec, file) : spec, model);
+}
+
 Json load_request(const BuildSpec& spec, const std::string& model, const fs::path& scratch,
                   uint64_t seed) {
     Json request{{"request", "load"},
@@ -167,6 +173,7 @@ Workload prepare_workload(const RecordRequest& request, const Experiment& experi
     if (labels) {
         workload.labels = scored_labels(std::move(*labels), reply, workload);
     }
+    convert_for_runtimes(request, workload, cancel);
     return workload;
 }
 

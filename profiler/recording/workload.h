@@ -24,6 +24,10 @@ struct Workload {
     bool calibrated_on_judged = false;  ///< whether that has samples which are timed or scored
     storage::Case header;               ///< without builds
     std::vector<std::string> warnings;
+    std::map<std::string, fs::path> converted;  ///< the files of other runtimes' builds, by name
+
+    /// The build as its worker runs it.
+    [[nodiscard]] BuildSpec to_run(const BuildSpec& spec) const;
 };
 
 /// The files are saved in a new folder under `scratch`.

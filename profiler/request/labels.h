@@ -26,6 +26,11 @@ public:
         samples_.erase(samples_.begin() + first, samples_.begin() + first + count);
     }
 
+    /// Those of `count` samples from the `first` on.
+    [[nodiscard]] Labels part(int64_t first, int64_t count) const {
+        return {std::vector(samples_.begin() + first, samples_.begin() + first + count), spans_};
+    }
+
     /// Adds the scores of a batch of `samples`, which follow those that `scores` holds.
     void score(const std::vector<engine::Tensor>& outputs, int64_t samples, Scores& scores) const;
 
@@ -45,6 +50,8 @@ public:
     };
 
 private:
+    Labels(std::vector<Sample> samples, bool spans) : samples_(std::move(samples)), spans_(spans) {}
+
     std::vector<Sample> samples_;
     bool spans_ = false;
 };

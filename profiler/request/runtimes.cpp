@@ -27,6 +27,10 @@ constexpr auto kRuntimes = std::to_array<Runtime>({
 
 constexpr std::string_view kKeysOfAll = "threads cpus device python model";
 
+// Those that change the arithmetic, and so have a form in an ONNX file.
+constexpr std::string_view kKeysOfFiles =
+    "quant smooth calibration calibration-batches scales keep-f32 weight-bits precision";
+
 bool is_listed(std::string_view list, const std::string& word) {
     return !word.empty() && std::ranges::count(split(list, " "), word) > 0;
 }
@@ -62,11 +66,15 @@ bool heeds(const Runtime& runtime, const std::string& key) {
 
 void check_keys(const BuildSpec& spec) {
     const Runtime* runtime = runtime_of(spec);
-    for (const std::string& key : keys_given(spec)) {
+    if (needs_onnx_file(spec)) {
+        check_keys_for_file(spec);
+    }
+    for (const std::string& key : keys_given(needs_onnx_file(spec) ? from_file(spec, {}) : spec)) {
         if (runtime != nullptr) {
-            require(heeds(*runtime, key), "runtime={} does not take the key '{}'; it takes: {}, {}",
-                    runtime->name, key, join(split(runtime->keys, " "), ", "),
-                    join(split(kKeysOfAll, " "), ", "));
+            require(heeds(*runtime, key),
+                    "runtime={} does not take the key '{}'; it takes: {}, {}{}", runtime->name, key,
+                    join(split(runtime->keys, " "), ", "), join(split(kKeysOfAll, " "), ", "),
+                    needs_onnx_file(spec) ? ", and the keys of quantization" : "");
         } else if (std::ranges::count(runtime_keys(), key, &RuntimeKey::name) > 0) {
             std::vector<std::string> takers;
             for (const Runtime& other : kRuntimes) {
@@ -157,6 +165,40 @@ BuildSpec for_model(BuildSpec spec, const std::string& model, bool training) try
 bool needs_onnx_file(const BuildSpec& spec) {
     const Runtime* runtime = runtime_of(spec);
     return runtime != nullptr && runtime->endings.empty();
+}
+
+storage::Properties keys_for_file(const BuildSpec& spec) {
+    const Runtime* runtime = runtime_of(spec);
+    storage::Properties keys = spec.options;
+    std::erase_if(keys, [&](const auto& entry) {
+        return entry.first != engine::kRulesKey &&
+               (!is_listed(kKeysOfFiles, entry.first) ||
+                (runtime != nullptr && heeds(*runtime, entry.first)));
+    });
+    return keys;
+}
+
+void check_keys_for_file(const BuildSpec& spec) {
+    for (const engine::NodeRule& rule : spec.rules()) {
+        require(is_listed(kKeysOfFiles, rule.key),
+                "{}@ chooses among the built-in engine's kernels, and has no form in an ONNX file",
+                rule.key);
+    }
+}
+
+bool needs_conversion(const BuildSpec& spec) {
+    return needs_onnx_file(spec) &&
+           engine::parse_options(keys_for_file(spec)).anywhere([](const engine::Options& own) {
+               return is_quantized(own) || own.precision != engine::DType::F32;
+           });
+}
+
+BuildSpec from_file(BuildSpec spec, const fs::path& converted) {
+    for (const auto& [key, value] : keys_for_file(spec)) {
+        spec.options.erase(key);
+    }
+    spec.model = converted.empty() ? spec.model : converted.string();
+    return spec;
 }
 
 std::string python_of(const BuildSpec& spec) {

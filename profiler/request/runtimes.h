@@ -35,6 +35,15 @@ BuildSpec for_model(BuildSpec spec, const std::string& model, bool training = fa
 /// Whether the build is another runtime's that takes ONNX files.
 bool needs_onnx_file(const BuildSpec& spec);
 
+/// Those of its keys that change the arithmetic, but for any that its runtime heeds itself.
+storage::Properties keys_for_file(const BuildSpec& spec);
+/// Throws for a key for single nodes that is not of that kind.
+void check_keys_for_file(const BuildSpec& spec);
+/// Whether its runtime is to get a file with those keys written into it.
+bool needs_conversion(const BuildSpec& spec);
+/// The build without those keys, and with that file as its model, if it has one.
+BuildSpec from_file(BuildSpec spec, const fs::path& converted);
+
 /// The interpreter that runs another runtime's build: its own, or the one in OPSCOPE_PYTHON.
 std::string python_of(const BuildSpec& spec);
 

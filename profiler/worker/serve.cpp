@@ -17,6 +17,7 @@
 #include "profiler/worker/gpu_runs.h"
 #include "profiler/worker/model_requests.h"
 #include "profiler/worker/plan_requests.h"
+#include "profiler/worker/workbench.h"
 
 namespace opscope::profiler {
 namespace {
@@ -70,6 +71,11 @@ public:
             {"inputs", answer_inputs},
             {"calibrate", answer_calibrate},
             {"ceilings", answer_ceilings},
+            {"convert", [&](const Json&) { return workbench_.convert(request); }},
+            {"layers", [&](const Json&) { return workbench_.layers(request); }},
+            {"evaluate", [&](const Json&) { return workbench_.evaluate(request); }},
+            {"regions", [&](const Json&) { return workbench_.regions(request); }},
+            {"graft", [&](const Json&) { return workbench_.graft(request); }},
             {"load", [&](const Json&) { return load(request); }},
             {"feed", [&](const Json&) { return feed(request.at("inputs")); }},
             {"run", [&](const Json&) { return run(request); }},
@@ -158,6 +164,7 @@ private:
     }
 
     GpuMonitor gpu_;
+    Workbench workbench_;
     // One or the other: a lone session frees the model's weights as it packs them.
     std::optional<engine::Session> session_;
     std::optional<engine::Model> model_;

@@ -1,0 +1,85 @@
+#include "profiler/tune/samples.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/text.h"
+#include "engine/core/random.h"
+#include "engine/runtime/inputs.h"
+#include "profiler/protocol/tensor_files.h"
+
+namespace opscope::profiler {
+
+SampleSplit::SampleSplit(const engine::Graph& graph, const TuneRequest& request, fs::path folder,
+                         const std::atomic<bool>& cancel)
+    : folder_(std::move(folder)) {
+    constexpr size_t kFewestBatches = 5;
+    constexpr size_t kMostCalibrating = 128;
+    const Experiment& experiment = request.recording.experiments.at(0);
+    if (request.text.file.empty()) {
+        require(!experiment.data.empty(),
+                "an error is measured on real inputs; give --data or --text");
+        batches_ =
+            engine::read_batches(graph, experiment.data,
+                                 engine::data_set_batch(graph, experiment.sweep.at(0)), &samples_);
+    } else {
+        batches_ = text_batches(graph, request.text, experiment, cancel);
+        samples_.assign(batches_.size(), engine::batch_size(batches_[0]));
+    }
+    require(
+        batches_.size() >= kFewestBatches,
+        "the data has {} batch{}, and it takes {} to calibrate, search and judge on separate ones",
+        batches_.size(), batches_.size() == 1 ? "" : "es", kFewestBatches);
+    if (!experiment.labels.empty()) {
+        labels_.emplace(experiment.labels, experiment.metric);
+        const int64_t samples = std::accumulate(samples_.begin(), samples_.end(), int64_t{0});
+        require(samples == labels_->count(), "{}: has {} labels, and the data has {} samples",
+                experiment.labels, labels_->count(), samples);
+    }
+    order_.resize(batches_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::sort(order_, {},
+                      [&](size_t i) { return engine::random_bits(request.recording.seed, i); });
+    given_calibration_ = experiment.calibration_data;
+    calibrating_ = given_calibration_.empty() ? std::min(order_.size() / 5, kMostCalibrating) : 0;
+    save_data_set({&batches_[median_batch(batches_)], 1}, folder_ / "timed");
+}
+
+std::string SampleSplit::calibration(size_t most) const {
+    if (!given_calibration_.empty()) {
+        return given_calibration_;
+    }
+    std::vector<engine::Tensors> chosen(std::min(most, calibrating_));
+    for (size_t i = 0; i < chosen.size(); ++i) {
+        chosen[i] = batches_[order_[i]];
+    }
+    save_data_set(chosen, folder_ / "calibration");
+    return (folder_ / "calibration").string();
+}
+
+std::vector<Batch> SampleSplit::saved(size_t half, size_t most) const {
+    std::vector<Batch> batches;
+    for (size_t place = calibrating_ + half; place < order_.size() && batches.size() < most;
+         place += 2) {
+        const size_t number = order_[place];
+        const engine::Tensors& inputs = batches_[number];
+        Batch batch{.inputs = save_tensors(inputs, folder_, fmt::format("{}-", number)),
+                    .rows = engine::batch_size(inputs),
+                    .samples = samples_[number]};
+        for (const engine::NamedTensor& input : inputs) {
+            if (to_lower(input.name).find("mask") != std::string::npos &&
+                input.tensor.type().rank() == 2) {
+                batch.mask = input.tensor;
+            }
+        }
+        if (labels_) {
+            const int64_t first =
+                std::accumulate(samples_.begin(), samples_.begin() + number, int64_t{0});
+            batch.labels = std::make_shared<Labels>(labels_->part(first, batch.samples));
+        }
+        batches.push_back(std::move(batch));
+    }
+    return batches;
+}
+
+}  // namespace opscope::profiler

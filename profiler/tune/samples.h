@@ -1,0 +1,45 @@
+// The user's data in three parts, so that no sample judges what it has helped to choose.
+#pragma once
+
+#include "profiler/protocol/protocol.h"
+#include "profiler/request/labels.h"
+#include "profiler/tune/tune.h"
+
+namespace opscope::profiler {
+
+struct Batch {
+    Json inputs;          ///< their files
+    engine::Tensor mask;  ///< (samples, positions), if the model takes one
+    int64_t rows = 1;
+    int64_t samples = 1;  ///< the rows that are no filling
+    std::shared_ptr<const Labels> labels;
+};
+
+/// In a seeded order, a fifth calibrates, and the rest is halved between the search and the
+/// judging.
+class SampleSplit {
+public:
+    SampleSplit(const engine::Graph& graph, const TuneRequest& request, fs::path folder,
+                const std::atomic<bool>& cancel);
+
+    /// The folder of the batch that is timed.
+    [[nodiscard]] fs::path timed() const { return folder_ / "timed/0"; }
+
+    /// Each saves up to `most` batches of its part, and is called once.
+    [[nodiscard]] std::string calibration(size_t most) const;
+    [[nodiscard]] std::vector<Batch> for_search(size_t most) const { return saved(0, most); }
+    [[nodiscard]] std::vector<Batch> for_judging(size_t most) const { return saved(1, most); }
+
+private:
+    [[nodiscard]] std::vector<Batch> saved(size_t half, size_t most) const;
+
+    fs::path folder_;
+    std::string given_calibration_;
+    std::vector<engine::Tensors> batches_;
+    std::vector<int64_t> samples_;  // in each
+    std::optional<Labels> labels_;
+    std::vector<size_t> order_;
+    size_t calibrating_ = 0;  // the first of that order
+};
+
+}  // namespace opscope::profiler

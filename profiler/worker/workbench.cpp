@@ -1,0 +1,152 @@
+#include "profiler/worker/workbench.h"
+
+#include <algorithm>
+
+#include "engine/convert/convert.h"
+#include "engine/convert/differences.h"
+#include "engine/load_model.h"
+#include "engine/ops/fused.h"
+#include "engine/runtime/calibration.h"
+#include "engine/runtime/inputs.h"
+#include "engine/runtime/session.h"
+#include "profiler/protocol/temporary_file.h"
+#include "profiler/protocol/tensor_files.h"
+#include "profiler/worker/model_requests.h"
+
+namespace opscope::profiler {
+namespace {
+
+std::vector<engine::Tensors> calibration_data_of(const engine::Graph& graph, const Json& request) {
+    const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
+    const std::string data = request.value("data", "");
+    return data.empty() ? std::vector<engine::Tensors>{inputs}
+                        : read_batches(graph, data, batch_size(inputs));
+}
+
+// The node's name if it names no other node, and otherwise its position.
+std::string sole_name(const std::vector<engine::SourceNode>& sources, int position) {
+    const std::string name = engine::source_name(sources, position);
+    const bool is_plain =
+        std::ranges::none_of(name, [](unsigned char c) { return c <= ' ' || c > '~'; });
+    return is_plain && engine::nodes_named(name, sources).size() == 1
+               ? name
+               : fmt::format("#{}", position);
+}
+
+Json source_positions(const engine::Graph& graph, const std::vector<int>& nodes) {
+    Json sources = Json::array();
+    for (const int node : nodes) {
+        sources.push_back(graph.nodes[node].sources.front());
+    }
+    return sources;
+}
+
+}  // namespace
+
+struct Workbench::Kept {
+    std::optional<engine::Graph> graph;
+    std::optional<engine::ModelConverter> converter;
+    std::optional<engine::Differences> differences;
+    std::optional<engine::Ranges> ranges;
+    engine::DerivedConstants derived{{}};
+
+    const engine::Graph& model(const Json& request) {
+        return graph ? *graph : graph.emplace(engine::load_model(request.at("model")));
+    }
+};
+
+Workbench::Workbench() : kept_(std::make_unique<Kept>()) {}
+Workbench::~Workbench() = default;
+
+Json Workbench::convert(const Json& request) {
+    if (!kept_->converter) {
+        const std::string model = request.at("model");
+        engine::Graph graph = engine::convertible_graph(model);
+        std::vector<engine::Tensors> batches = calibration_data_of(graph, request);
+        kept_->converter.emplace(model, std::move(graph), std::move(batches));
+    }
+    const engine::Converted made = kept_->converter->convert(options_of(request));
+    write_temporary_file(request.at("output").get<std::string>(), made.bytes);
+    return {{"layers", made.layers}, {"warnings", made.warnings}};
+}
+
+Json Workbench::layers(const Json& request) {
+    const engine::Graph& graph = kept_->model(request);
+    const engine::Session session(graph, {.fusion = false, .kernels = engine::Kernels::Library},
+                                  load_tensors(graph, request.at("inputs")));
+    Json groups = Json::array();
+    std::map<engine::ValueId, size_t> by_data;
+    std::set<int> seen;
+    for (size_t step = 0; step < session.plan().steps().size(); ++step) {
+        const engine::Node& node = session.plan().graph().nodes[step];
+        if ((node.op != engine::kDense && node.op != "Conv") ||
+            !seen.insert(node.sources[0]).second) {
+            continue;
+        }
+        const auto [entry, is_new] = by_data.try_emplace(node.inputs[engine::kData], groups.size());
+        if (is_new) {
+            groups.push_back({{"convolution", node.op == "Conv"}});
+        }
+        groups[entry->second]["nodes"].push_back(sole_name(session.sources(), node.sources[0]));
+    }
+    return {{"groups", groups}};
+}
+
+Json Workbench::evaluate(const Json& request) {
+    const engine::Graph& graph = kept_->model(request);
+    const engine::Options options = options_of(request);
+    if (!kept_->ranges && options.anywhere(engine::needs_calibration)) {
+        engine::Options every_layer = options;
+        every_layer.rules.clear();
+        every_layer.quant = engine::Quantization::Shifted;
+        every_layer.smooth = 1;
+        kept_->ranges = engine::calibrate(graph, every_layer, calibration_data_of(graph, request));
+    }
+    const engine::Ranges ranges = kept_->ranges.value_or(engine::Ranges{});
+    std::optional<engine::Session> session;
+    Json outputs = Json::array();
+    for (const Json& batch : request.at("batches")) {
+        const engine::Tensors inputs = load_tensors(graph, batch);
+        if (session && session->outcomes().empty() && session->accepts(inputs)) {
+            session->put(inputs);
+        } else {
+            session.emplace(graph, options, inputs, ranges, &kept_->derived);
+        }
+        session->plan().run();
+        outputs.push_back(save_tensors(session->plan().outputs(),
+                                       request.at("folder").get<std::string>(),
+                                       fmt::format("{}-", outputs.size())));
+    }
+    return {{"outputs", outputs}};
+}
+
+Json Workbench::regions(const Json& request) {
+    const auto shaped = [&](const std::string& model) {
+        engine::Graph graph = engine::convertible_graph(model);
+        const engine::Session session(graph, {}, load_tensors(graph, request.at("inputs")));
+        return engine::ShapedGraph{std::move(graph), session.sources()};
+    };
+    const engine::Differences& differences =
+        kept_->differences.emplace(shaped(request.at("model")), shaped(request.at("other")));
+    Json regions = Json::array();
+    for (const engine::Region& region : differences.regions()) {
+        regions.push_back({{"nodes", source_positions(differences.first(), region.first)},
+                           {"other_nodes", source_positions(differences.second(), region.second)},
+                           {"neighbours", source_positions(differences.first(), region.neighbours)},
+                           {"obstacle", region.obstacle}});
+    }
+    return {{"regions", regions}};
+}
+
+Json Workbench::graft(const Json& request) {
+    if (!kept_->differences) {
+        throw std::runtime_error("'graft' follows 'regions'");
+    }
+    const std::vector<size_t> chosen = request.at("regions");
+    write_temporary_file(
+        request.at("output").get<std::string>(),
+        engine::encode_variant(kept_->differences->hybrid(chosen), request.at("model")));
+    return Json::object();
+}
+
+}  // namespace opscope::profiler
