@@ -1,10 +1,12 @@
 #include "engine/convert/layer_forms.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "engine/core/conversion.h"
 #include "engine/cpu/backend.h"
+#include "engine/cpu/decoding/block_weights.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/quantized/row_scaled.h"
 #include "engine/passes/quantize_rows.h"
@@ -130,6 +132,8 @@ private:
             done = write_static(node, layer, options);
         } else if (options.quant == Quantization::Dynamic && !layer.convolution) {
             done = write_dynamic(node, layer, options);
+        } else if (is_quantized(options) && !layer.convolution) {
+            done = write_blocks(node, layer, options.quant == Quantization::Int4 ? 4 : 8);
         }
         if (!done && options.precision != DType::F32) {
             form = name_of(options.precision);
@@ -267,6 +271,27 @@ private:
         const ValueId sums =
             product(levels, from_levels("weights", made->weights, made->scales, 1));
         with_bias(node, out_.add("Mul", {sums, extents}));
+        return true;
+    }
+
+    bool write_blocks(const Node& node, const Layer& layer, int64_t bits) {
+        const Tensor& stored = layer.weights.stored;
+        if (!std::ranges::all_of(stored.span<float>(),
+                                 [](float weight) { return std::isfinite(weight); })) {
+            return stays_in_float(node);
+        }
+        const BlockWeights blocks =
+            quantize_blocks(stored, layer.weights.transposed, bits, kWeightBlock);
+        with_bias(node, out_.add({"com.microsoft.MatMulNBits",
+                                  out_.owner(),
+                                  {node.inputs[kData], out_.constant("weights", blocks.codes),
+                                   out_.constant("scales", blocks.scales)},
+                                  {},
+                                  {{{"K", layer.weights.depth()},
+                                    {"N", blocks.scales.shape()[0]},
+                                    {"bits", bits},
+                                    {"block_size", kWeightBlock},
+                                    {"accuracy_level", int64_t{bits == 4 ? 4 : 0}}}}}));
         return true;
     }
 

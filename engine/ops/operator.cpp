@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/text.h"
+#include "engine/ops/decoding/decoding.h"
 #include "engine/ops/expansion.h"
 #include "engine/ops/families.h"
 #include "engine/ops/gradients/rule.h"
@@ -29,6 +30,7 @@ const std::map<std::string_view, Operator>& table() {
                                          constant_operators(),
                                          control_operators(),
                                          convolution_operators(),
+                                         decoding_operators(),
                                          detection_operators(),
                                          einsum_operators(),
                                          elementwise_operators(),

@@ -5,6 +5,7 @@
 #include "engine/core/parallel.h"
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
+#include "engine/passes/decoding.h"
 #include "engine/passes/quantize_rows.h"
 #include "engine/passes/smoothing.h"
 #include "engine/passes/trace.h"
@@ -66,6 +67,7 @@ int64_t Session::entries(int source) const {
 }
 
 void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const {
+    attend_to_caches(graph);
     lower_dense(graph, derived);
     fuse(graph, options_, derived);
     const bool smooths = options_.anywhere([](const Options& own) { return own.smooth > 0; });
@@ -73,6 +75,7 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
     if (options_.anywhere([](const Options& own) { return own.quant == Quantization::Dynamic; })) {
         quantize_rows(graph, options_, derived);
     }
+    quantize_weights(graph, options_, derived);
     if (options_.anywhere(has_static_ranges)) {
         quantize(graph, options_, smooths ? smoothed : ranges, derived);
     }

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "engine/core/options.h"
 #include "profiler/analysis/comparison.h"
 #include "profiler/request/build_spec.h"
 

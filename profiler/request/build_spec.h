@@ -5,8 +5,11 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/core/options.h"
 #include "storage/profile.h"
+
+namespace opscope::engine {
+struct NodeRule;
+}
 
 namespace opscope::profiler {
 

@@ -6,6 +6,7 @@
 #include "common/environment.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "engine/core/options.h"
 #include "profiler/protocol/temporary_file.h"
 #include "profiler/resources.h"
 

@@ -2,9 +2,15 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 
-#include "engine/graph/graph.h"
 #include "profiler/request/request.h"
+
+namespace opscope::engine {
+struct Graph;
+struct NamedTensor;
+using Tensors = std::vector<NamedTensor>;
+}  // namespace opscope::engine
 
 namespace opscope::profiler {
 

@@ -24,26 +24,50 @@ constexpr auto kArithmetics = std::to_array<Arithmetic>({
 
 constexpr const char* kSmoothing = "0.5";
 
-std::vector<std::string> patterns_for(const std::vector<std::string>& names,
+// A layer, and a pattern for all of its group.
+struct NamedLayer {
+    std::string name;
+    std::string family;
+};
+
+std::string family_of(const std::vector<std::string>& names) {
+    std::string start = names.front();
+    std::string end = names.front();
+    for (const std::string& name : names) {
+        start.erase(std::ranges::mismatch(start, name).in1, start.end());
+        end.erase(end.begin(),
+                  std::mismatch(end.rbegin(), end.rend(), name.rbegin(), name.rend()).first.base());
+    }
+    return names.size() == 1 ? start : start + "*" + end;
+}
+
+std::string without_numbers(std::string pattern) {
+    static const RE2 number("[0-9*]+");
+    RE2::GlobalReplace(&pattern, number, "*");
+    return pattern;
+}
+
+std::vector<std::string> patterns_for(const std::vector<NamedLayer>& layers,
                                       std::span<const engine::SourceNode> sources) {
-    static const RE2 number("[0-9]+");
-    const std::set<std::string> wanted(names.begin(), names.end());
+    std::set<std::string> wanted;
+    std::ranges::transform(layers, std::inserter(wanted, wanted.end()), &NamedLayer::name);
     std::set<std::string> covered;
     std::vector<std::string> patterns;
-    for (const std::string& name : names) {
-        if (covered.contains(name)) {
-            continue;
+    for (const auto& [name, family] : layers) {
+        for (const std::string& pattern :
+             {without_numbers(family), without_numbers(name), family}) {
+            std::set<std::string> named;
+            for (const int node : covered.contains(name) ? std::vector<int>{}
+                                                         : engine::nodes_named(pattern, sources)) {
+                named.insert(engine::source_name(sources, node));
+            }
+            if (named.size() > 1 && named.contains(name) && std::ranges::includes(wanted, named)) {
+                patterns.push_back(pattern);
+                covered.merge(named);
+            }
         }
-        std::string pattern = name;
-        RE2::GlobalReplace(&pattern, number, "*");
-        std::set<std::string> named;
-        for (const int node : engine::nodes_named(pattern, sources)) {
-            named.insert(engine::source_name(sources, node));
-        }
-        const bool is_exact = named.size() > 1 && std::ranges::includes(wanted, named);
-        patterns.push_back(is_exact ? pattern : name);
-        if (is_exact) {
-            covered.merge(named);
+        if (!covered.contains(name)) {
+            patterns.push_back(name);
         }
     }
     return patterns;
@@ -86,14 +110,15 @@ std::span<const Arithmetic> arithmetics() {
 
 std::vector<engine::NodeRule> recipe_of(std::span<const LayerGroup> groups, const Picks& picks,
                                         std::span<const engine::SourceNode> sources) {
-    std::map<std::pair<std::string_view, std::string_view>, std::vector<std::string>> names;
+    std::map<std::pair<std::string_view, std::string_view>, std::vector<NamedLayer>> names;
     for (size_t group = 0; group < groups.size(); ++group) {
         for (const std::string& node :
              picks[group] < 0 ? std::vector<std::string>{} : groups[group].nodes) {
             const Arithmetic& arithmetic = kArithmetics[picks[group]];
-            names[{arithmetic.key, arithmetic.value}].push_back(node);
+            names[{arithmetic.key, arithmetic.value}].push_back(
+                {node, family_of(groups[group].nodes)});
             if (arithmetic.smooths) {
-                names[{"smooth", kSmoothing}].push_back(node);
+                names[{"smooth", kSmoothing}].push_back({node, family_of(groups[group].nodes)});
             }
         }
     }
@@ -119,13 +144,16 @@ std::map<std::string, int> count_layers(std::span<const LayerGroup> groups, cons
 std::vector<double> savings(std::span<const LayerGroup> groups, const Picks& picks,
                             std::span<const OperatorTime> before,
                             std::span<const OperatorTime> after) {
+    constexpr double kLeastGain = 0.08;  // below which a quick measurement shows only noise
     std::vector<double> saved = group_times(groups, picks, before);
     const std::vector<double> then = group_times(groups, picks, after);
     const double elsewhere = saved.back() - then.back();
     saved.pop_back();
     const double in_layers = std::accumulate(saved.begin(), saved.end(), 0.0);
     for (size_t group = 0; group < saved.size() && in_layers > 0; ++group) {
-        saved[group] += elsewhere * saved[group] / in_layers - then[group];
+        const double own = saved[group];
+        saved[group] += elsewhere * own / in_layers - then[group];
+        saved[group] = saved[group] > kLeastGain * own ? saved[group] : 0;
     }
     return saved;
 }

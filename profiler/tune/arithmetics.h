@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "engine/core/options.h"
 #include "engine/graph/graph.h"
 #include "profiler/tune/probe.h"
 
@@ -31,7 +32,7 @@ std::span<const Arithmetic> arithmetics();
 /// For each group, a position among the arithmetics, or -1 for f32.
 using Picks = std::vector<int8_t>;
 
-/// Layers that differ only in their numbers share a rule, where its pattern names no other node.
+/// Layers whose names are alike share a rule, where its pattern names no other node.
 std::vector<engine::NodeRule> recipe_of(std::span<const LayerGroup> groups, const Picks& picks,
                                         std::span<const engine::SourceNode> sources);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/core/options.h"
 #include "profiler/request/runtimes.h"
 #include "profiler/statistics/statistics.h"
 

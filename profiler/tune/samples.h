@@ -1,6 +1,7 @@
 // The user's data in three parts, so that no sample judges what it has helped to choose.
 #pragma once
 
+#include "engine/graph/graph.h"
 #include "profiler/protocol/protocol.h"
 #include "profiler/request/labels.h"
 #include "profiler/tune/tune.h"

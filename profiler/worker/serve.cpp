@@ -14,6 +14,7 @@
 #include "engine/runtime/model.h"
 #include "engine/runtime/training.h"
 #include "profiler/protocol/tensor_files.h"
+#include "profiler/worker/generation_requests.h"
 #include "profiler/worker/gpu_runs.h"
 #include "profiler/worker/model_requests.h"
 #include "profiler/worker/plan_requests.h"
@@ -64,6 +65,9 @@ Json answer_profiled_runs(engine::Plan& plan, size_t count) {
 class Server {
 public:
     Json answer(const Json& request) {
+        if (std::optional<Json> reply = generation_.answer(request)) {
+            return std::move(*reply);
+        }
         const std::string kind = request.at("request");
         const std::map<std::string_view, std::function<Json(const Json&)>> answers{
             {"inspect", answer_inspect},
@@ -90,7 +94,9 @@ public:
              }},
             {"memory",
              [&](const Json&) {
-                 return Json{{"peak_bytes", peak_resident_bytes()}, {"figures", gpu_.figures()}};
+                 storage::Figures figures = gpu_.figures();
+                 figures.merge(generation_.token_figures());
+                 return Json{{"peak_bytes", peak_resident_bytes()}, {"figures", figures}};
              }},
         };
         const auto found = answers.find(kind);
@@ -164,6 +170,7 @@ private:
     }
 
     GpuMonitor gpu_;
+    GenerationServer generation_;
     Workbench workbench_;
     // One or the other: a lone session frees the model's weights as it packs them.
     std::optional<engine::Session> session_;
@@ -177,9 +184,10 @@ void serve(int descriptor) {
     Channel channel(descriptor);
     storage::Properties versions = engine::library_versions();
     versions["opscope"] = OPSCOPE_VERSION;
-    require(channel.send({{"protocol", kProtocolVersion},
-                          {"versions", versions},
-                          {"offers", {"feed", "figures", "tensors", "replay", "training"}}}),
+    require(channel.send(
+                {{"protocol", kProtocolVersion},
+                 {"versions", versions},
+                 {"offers", {"feed", "figures", "tensors", "replay", "training", "generation"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

@@ -16,10 +16,10 @@ BELOW = {
 }
 # Within a layer, a folder may include only those before it. "." is the layer's own files.
 ORDER = {
-    "engine": "core graph cpu ops formats cuda passes runtime generation zoo .",
+    "engine": "core graph cpu ops formats cuda passes runtime generation zoo . convert",
     "storage": ". database timeline file traces sharing history",
     "profiler": ". statistics analysis protocol worker cupti launch request study recording "
-    "report history bisect remote",
+    "report explain tune history bisect remote",
     "views": "style widgets plot workspace table compare timeline graph pages history record "
     "window",
 }
