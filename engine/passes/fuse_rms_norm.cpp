@@ -1,4 +1,6 @@
 // x / sqrt(mean x^2 + epsilon) x gain, as the operators expand to it and as exporters spell it.
+#include <algorithm>
+
 #include "engine/ops/decoding/decoding.h"
 #include "engine/passes/decoding.h"
 

@@ -153,9 +153,9 @@ struct Place {
 };
 
 // A set of changes, and the evidence that they leave unexplained.
-class Explanation {
+class StepFit {
 public:
-    explicit Explanation(const Evidence& evidence) : whole_(&evidence), left_(evidence) {}
+    explicit StepFit(const Evidence& evidence) : whole_(&evidence), left_(evidence) {}
 
     [[nodiscard]] const std::vector<Place>& places() const { return places_; }
     [[nodiscard]] const Evidence& left() const { return left_; }
@@ -296,8 +296,8 @@ public:
         if (!best_place(*evidence_, {}, evidence_->size)) {
             return {};
         }
-        Explanation any(*evidence_);
-        Explanation steps_first(*evidence_);
+        StepFit any(*evidence_);
+        StepFit steps_first(*evidence_);
         grow(steps_first, 1);
         settle(any);
         settle(steps_first);
@@ -350,7 +350,7 @@ private:
         return best;
     }
 
-    void grow(Explanation& explanation, size_t longest) const {
+    void grow(StepFit& explanation, size_t longest) const {
         while (explanation.places().size() < kMostChanges) {
             const std::optional<Place> place =
                 best_place(explanation.left(), explanation.places(), longest);
@@ -361,7 +361,7 @@ private:
     }
 
     // Each change in turn must be the best that the others leave room for, or it moves or goes.
-    void settle(Explanation& explanation) const {
+    void settle(StepFit& explanation) const {
         constexpr int kMostPasses = 4;
         std::vector<Place> before{Place{}};
         for (int pass = 0; pass < kMostPasses && explanation.places() != before; ++pass) {
@@ -439,7 +439,7 @@ std::vector<Change> ChangeFinder::find() const {
 }
 
 std::vector<Change> ChangeFinder::measure(std::span<const Change> places) const {
-    Explanation explanation(evidence_);
+    StepFit explanation(evidence_);
     std::vector<bool> known;
     for (const Change& place : places) {
         known.push_back(explanation.add(

@@ -60,7 +60,7 @@ void from_json(const nlohmann::json& json, Explanation& explanation) {
                    json.at("hybrids")};
 }
 
-std::optional<Explanation> explanation_of(const storage::Profile& profile) {
+std::shared_ptr<const Explanation> explanation_of(const storage::Profile& profile) {
     return saved_result<Explanation>(profile, kExplanationKey);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 
 #include "storage/profile.h"
@@ -41,7 +42,7 @@ inline constexpr const char* kExplanationKey = "explanation";
 void to_json(nlohmann::json& json, const Cause& cause);
 void to_json(nlohmann::json& json, const Explanation& explanation);
 
-/// Throws if the profile has one that is damaged.
-std::optional<Explanation> explanation_of(const storage::Profile& profile);
+/// Null if it has none. Throws if it has one that is damaged.
+std::shared_ptr<const Explanation> explanation_of(const storage::Profile& profile);
 
 }  // namespace opscope::profiler

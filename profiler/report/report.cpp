@@ -9,7 +9,9 @@
 #include "profiler/analysis/headline.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/analysis/machines.h"
+#include "profiler/report/explanation.h"
 #include "profiler/report/sides.h"
+#include "profiler/report/tuning.h"
 #include "profiler/report/wording.h"
 #include "profiler/statistics/interference.h"
 #include "storage/file/reader.h"
@@ -315,6 +317,10 @@ Report make_report(const std::vector<OpenProfile>& files, const ReportChoice& ch
         if (files.size() == 1 && is_wanted(files[0].profile, model_case, choice)) {
             report.cases.push_back(within_file(files[0], model_case, choice, report.tolerance));
         }
+    }
+    if (files.size() == 1 && report.cases.size() == 1) {
+        report.cases[0].explanation = explanation_of(files[0].profile);
+        report.cases[0].tuning = tuning_of(files[0].profile);
     }
     for (const CaseReport& entry : report.cases) {
         for (const Comparison& sides : entry.comparisons) {

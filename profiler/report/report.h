@@ -39,11 +39,16 @@ struct ReportChoice {
 /// A share such as "3%" or "0.03", given for `flag`. None for an empty text.
 std::optional<double> parse_allowance(const std::string& text, std::string_view flag);
 
+struct Explanation;
+struct Tuning;
+
 struct CaseReport {
     const storage::Case* model_case = nullptr;
     std::vector<Side> builds;
     std::vector<Comparison> comparisons;
     std::vector<Comparison> singles;  ///< each build `alone`, if there is no comparison
+    std::shared_ptr<const Explanation> explanation;
+    std::shared_ptr<const Tuning> tuning;
 };
 
 /// Its comparisons, or else its builds alone.
@@ -78,7 +83,7 @@ struct Report {
     std::optional<StudyReport> study;    ///< unless builds were chosen
     std::optional<Measuring> measuring;  ///< of a single recording, if it says
     std::optional<Breakdown> by;
-    std::optional<Invocation> invocation;  ///< without it, no command is suggested
+    std::optional<Invocation> invocation;           ///< without it, no command is suggested
     std::vector<const storage::Profile*> profiles;  ///< one for each side
     GateResult gates;                               ///< for whoever checks them to fill in
 };

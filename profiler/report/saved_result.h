@@ -10,12 +10,12 @@
 namespace opscope::profiler {
 
 template <typename Result>
-std::optional<Result> saved_result(const storage::Profile& profile, const char* key) try {
+std::shared_ptr<const Result> saved_result(const storage::Profile& profile, const char* key) try {
     const auto found = profile.recording.find(key);
     if (found == profile.recording.end()) {
-        return std::nullopt;
+        return nullptr;
     }
-    return parse_json(found->second).get<Result>();
+    return std::make_shared<const Result>(parse_json(found->second).get<Result>());
 } catch (const std::exception& error) {
     reject("the profile's {} is damaged: {:.200}", key, error.what());
 }

@@ -53,7 +53,7 @@ void from_json(const nlohmann::json& json, Tuning& tuning) {
     }
 }
 
-std::optional<Tuning> tuning_of(const storage::Profile& profile) {
+std::shared_ptr<const Tuning> tuning_of(const storage::Profile& profile) {
     return saved_result<Tuning>(profile, kTuningKey);
 }
 

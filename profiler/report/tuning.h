@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 
 #include "storage/profile.h"
@@ -75,7 +76,7 @@ inline constexpr const char* kTunedBuild = "tuned";
 
 void to_json(nlohmann::json& json, const Tuning& tuning);
 
-/// Throws if the profile has one that is damaged.
-std::optional<Tuning> tuning_of(const storage::Profile& profile);
+/// Null if it has none. Throws if it has one that is damaged.
+std::shared_ptr<const Tuning> tuning_of(const storage::Profile& profile);
 
 }  // namespace opscope::profiler

@@ -14,9 +14,9 @@ namespace {
 
 constexpr auto kArithmetics = std::to_array<Arithmetic>({
     {"static int8", "quant", "shifted", false, true},
-    {"static int8, smoothed", "quant", "shifted", true},
+    {"smoothed static int8", "quant", "shifted", true},
     {"dynamic int8", "quant", "dynamic"},
-    {"dynamic int8, smoothed", "quant", "dynamic", true},
+    {"smoothed dynamic int8", "quant", "dynamic", true},
     {"bf16", "precision", "bf16", false, true},
     {"int8 weights", "quant", "int8-weights"},
     {"int4 weights", "quant", "int4"},

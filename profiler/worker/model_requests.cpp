@@ -22,20 +22,6 @@
 namespace opscope::profiler {
 namespace {
 
-int64_t labelled_batch_size(const engine::Graph& graph, const engine::InputRequest& request) {
-    const auto axes = graph.inputs.empty() ? std::nullopt : graph.inputs[0].shape;
-    const engine::Dimension first = axes && !axes->empty() ? axes->front() : engine::Dimension{};
-    int64_t size = first.size.value_or(1);
-    for (const auto& [name, given] : request.dims) {
-        require(!first.size && (name == "batch" || name == first.name),
-                "--dim {} does not apply: with --labels the data gives the shapes, and only an "
-                "open batch can be set",
-                name);
-        size = given;
-    }
-    return std::max<int64_t>(size, 1);
-}
-
 void require_onnx(const std::string& model) {
     require(!engine::is_mxnet(model), "{}: is an MXNet model, and other runtimes take only ONNX",
             model);
@@ -86,18 +72,6 @@ Json hold_out(CaseData& data) {
     return taken;
 }
 
-// As `--calibrate` takes them.
-void save_batches(const std::vector<engine::Tensors>& batches, const fs::path& folder) {
-    for (size_t number = 0; number < batches.size(); ++number) {
-        const fs::path own = folder / std::to_string(number);
-        fs::create_directories(own);
-        for (size_t i = 0; i < batches[number].size(); ++i) {
-            write_temporary_file(own / fmt::format("input_{}.pb", i),
-                                 engine::encode_onnx_value(batches[number][i]));
-        }
-    }
-}
-
 // `path` is the user's choice, or empty. Real data is never paired with generated.
 Json prepare_calibration(const engine::Graph& graph, const engine::InputRequest& wanted,
                          std::string path, const fs::path& folder, CaseData& data) {
@@ -114,7 +88,7 @@ Json prepare_calibration(const engine::Graph& graph, const engine::InputRequest&
             data.calibration = data.judged;
         }
         path = data.calibration.empty() ? "" : (folder / "calibration").string();
-        save_batches(data.calibration, path);
+        save_data_set(data.calibration, path);
     }
     reply["calibration_data"] = path;
     reply["calibrated_on_judged"] = path.empty() || share_a_sample(data.calibration, data.judged);
@@ -188,7 +162,7 @@ Json answer_inputs(const Json& request) {
     CaseData data;
     if (request.value("labelled", false)) {
         data.judged =
-            read_batches(graph, wanted.data, labelled_batch_size(graph, wanted), &data.samples);
+            read_batches(graph, wanted.data, data_set_batch(graph, wanted.dims), &data.samples);
     } else {
         engine::Inputs inputs = engine::make_inputs(graph, wanted);
         data.judged.push_back(std::move(inputs.tensors));
