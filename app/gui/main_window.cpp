@@ -18,6 +18,7 @@
 #include <QTimer>
 
 #include "app/gui/export_menu.h"
+#include "app/gui/history_adding.h"
 #include "app/gui/recordings.h"
 #include "profiler/report/sides.h"
 #include "profiler/request/runtimes.h"
@@ -41,7 +42,7 @@ constexpr const char* kOpenable =
 
 bool is_model(const QString& path) {
     return path.endsWith(".onnx", Qt::CaseInsensitive) || path.endsWith("-symbol.json") ||
-           path.endsWith(".params") || profiler::is_program(path.toStdString());
+           path.endsWith(".params") || QFileInfo(path).isDir() || profiler::is_program(path.toStdString());
 }
 
 void choose_measured(views::Workspace& workspace, const storage::Measurement& measurement) {
@@ -99,6 +100,7 @@ MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
 // The children hold jobs of the workspace, and so must go before it.
 MainWindow::~MainWindow() {
     qDeleteAll(findChildren<views::RecordDialog*>());
+    delete findChild<HistoryAdding*>();
     delete pages_;
 }
 
@@ -159,6 +161,9 @@ void MainWindow::add_file_menu() {
         news_->setText(tr("Saved %1").arg(QFileInfo(path).fileName()));
         QTimer::singleShot(8000, news_, &QLabel::clear);
     });
+    auto* adding = new HistoryAdding(workspace_, this);
+    menu->addAction(needing_profile(adding));
+    connect(adding, &HistoryAdding::added, this, [this](const QString& path) { open({path}); });
     menu->addSeparator();
     file_actions_ << menu->addAction(tr("Clo&se"), Qt::CTRL | Qt::Key_W, this,
                                      &MainWindow::close_what_shows);

@@ -66,14 +66,20 @@ double copy_rate() {
 
 std::map<std::string, double> measure_ceilings(const Options& options) {
     configure_threads(options.threads, options.cpus);
-    std::map<std::string, double> figures{{"peak_flops", product_rate(DType::F32, options)},
-                                          {"peak_flops_int8", product_rate(DType::U8, options)},
-                                          {"peak_bytes_per_s", copy_rate()}};
-    for (const DType narrow : {DType::BF16, DType::F16}) {
-        if (backend_of(options.backend).has_type(narrow)) {
-            figures["peak_flops_" + std::string(name_of(narrow))] = product_rate(narrow, options);
+    std::map<std::string, double> figures;
+    const auto try_products = [&] {
+        for (const auto& [name, type] :
+             {std::pair("peak_flops", DType::F32), std::pair("peak_flops_int8", DType::U8),
+              std::pair("peak_flops_bf16", DType::BF16), std::pair("peak_flops_f16", DType::F16)}) {
+            if (type == DType::U8 || backend_of(options.backend).has_type(type)) {
+                figures[name] = std::max(figures[name], product_rate(type, options));
+            }
         }
-    }
+    };
+    // Twice, some time apart, since a neighbour on the same core can slow all of one attempt.
+    try_products();
+    figures["peak_bytes_per_s"] = copy_rate();
+    try_products();
     return figures;
 }
 

@@ -1,7 +1,6 @@
 #include "profiler/report/short_names.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <set>
 
@@ -31,41 +30,6 @@ NameParts parts_of(const std::string& name) {
     return parts;
 }
 
-// The names as a tree of their parts. Two names first differ where it forks.
-class NameTree {
-public:
-    void add(const NameParts& parts) {
-        size_t node = 0;
-        for (const std::u32string& part : parts) {
-            node = children_[node].try_emplace(part, children_.size()).first->second;
-            children_.resize(std::max(children_.size(), node + 1));
-        }
-        children_[node].try_emplace(U"", 0);
-        for (const std::u32string& part : std::set(parts.begin(), parts.end())) {
-            ++names_with_[part];
-        }
-    }
-
-    // The positions of the parts, in the order in which to give them up.
-    [[nodiscard]] std::vector<size_t> least_telling_first(const NameParts& parts) const {
-        std::vector<std::pair<bool, int>> worth;
-        size_t node = 0;
-        for (const std::u32string& part : parts) {
-            const bool is_last = &part == &parts.back();
-            worth.emplace_back(children_[node].size() > 1, is_last ? 0 : -names_with_.at(part));
-            node = children_[node].at(part);
-        }
-        std::vector<size_t> order(parts.size());
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, {}, [&](size_t position) { return worth[position]; });
-        return order;
-    }
-
-private:
-    std::vector<std::map<std::u32string, size_t>> children_{1};
-    std::map<std::u32string, int> names_with_;
-};
-
 std::u32string within_width(NameParts parts, const std::vector<size_t>& order, size_t width) {
     size_t length = 0;
     for (const std::u32string& part : parts) {
@@ -87,19 +51,44 @@ std::u32string within_width(NameParts parts, const std::vector<size_t>& order, s
 
 }  // namespace
 
-std::vector<std::string> short_names(const std::vector<std::string>& names, size_t width) {
-    NameTree tree;
-    std::vector<NameParts> all;
-    all.reserve(names.size());
+NameTree::NameTree(const std::vector<std::string>& names) {
     for (const std::string& name : names) {
-        tree.add(all.emplace_back(parts_of(name)));
-    }
-    std::vector<std::string> result = names;
-    for (size_t i = 0; i < names.size(); ++i) {
-        if (from_utf8(names[i]).size() > width) {
-            result[i] = to_utf8(within_width(all[i], tree.least_telling_first(all[i]), width));
+        const NameParts parts = parts_of(name);
+        size_t node = 0;
+        for (const std::u32string& part : parts) {
+            node = children_[node].try_emplace(part, children_.size()).first->second;
+            children_.resize(std::max(children_.size(), node + 1));
+        }
+        children_[node].try_emplace(U"", 0);
+        for (const std::u32string& part : std::set(parts.begin(), parts.end())) {
+            ++names_with_[part];
         }
     }
+}
+
+std::string NameTree::shortened(const std::string& name, size_t width) const {
+    if (from_utf8(name).size() <= width) {
+        return name;
+    }
+    const NameParts parts = parts_of(name);
+    std::vector<std::pair<bool, int>> worth;
+    size_t node = 0;
+    for (const std::u32string& part : parts) {
+        const bool is_last = &part == &parts.back();
+        worth.emplace_back(children_[node].size() > 1, is_last ? 0 : -names_with_.at(part));
+        node = children_[node].at(part);
+    }
+    std::vector<size_t> order(parts.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t position) { return worth[position]; });
+    return to_utf8(within_width(parts, order, width));
+}
+
+std::vector<std::string> short_names(const std::vector<std::string>& names, size_t width) {
+    const NameTree tree(names);
+    std::vector<std::string> result(names.size());
+    std::ranges::transform(names, result.begin(),
+                           [&](const std::string& name) { return tree.shortened(name, width); });
     return result;
 }
 

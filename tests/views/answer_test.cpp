@@ -1,8 +1,11 @@
 // The pair that the window opens on, its advice, and that its views agree on every time.
 #include <QClipboard>
+#include <QComboBox>
 #include <QGuiApplication>
+#include <QInputDialog>
 #include <QLabel>
 
+#include "storage/history/store.h"
 #include "tests/profiler/synthetic.h"
 #include "tests/views/fixture.h"
 #include "views/graph/canvas.h"
@@ -56,6 +59,29 @@ TEST_F(Window, EveryViewGivesABuildAndAGroupTheSameTime) {
     EXPECT_NEAR(sum, 5.5, 0.01);
     go_to("overview");
     EXPECT_EQ(column("builds", 1)[1], "5.50 ms");
+}
+
+TEST_F(Window, LongNamesKeepWhatTellsThemApart) {
+    TableModel model;
+    const QString name = "/model/encoder/layer.%1/intermediate/dense/MatMul";
+    model.set_table({{{"Operator", Column::Kind::Name}}, {{{{name.arg(3)}}}, {{{name.arg(4)}}}}});
+    EXPECT_EQ(model.shortened(0, name.arg(4), 18), "…layer.4/…MatMul");
+}
+
+TEST_F(Window, AProfileGoesIntoANewHistory) {
+    trigger("Add to a history…");
+    answer_file_dialog(path("speed"));
+    child<QInputDialog>()->setTextValue("v1.0");
+    child<QInputDialog>()->accept();
+    settle();
+    EXPECT_EQ(storage::read_history(folder.path() / "speed.history").at(0).commit, "v1.0");
+    EXPECT_TRUE(window->windowTitle().startsWith("speed.history"));
+}
+
+TEST_F(Window, ADroppedFolderIsAModelToRecord) {
+    fs::create_directory(folder.path() / "tiny-llm");
+    drop({"tiny-llm"});
+    EXPECT_EQ(child<QComboBox>("model")->currentText(), path("tiny-llm"));
 }
 
 TEST_F(Window, AdviceLeadsToItsRowsAndItsCommand) {

@@ -23,16 +23,12 @@ const Survey::Line* line_of(const Survey& survey, int candidate) {
 TableData builds_table(const Survey& survey, bool with_verdicts) {
     using Kind = Column::Kind;
     const std::vector<Entry>& entries = survey.library->entries();
-    const bool generated = entries.front().model_case->generated;
     TableData table{
         {{QObject::tr("Build"), Kind::Name},
          {QObject::tr("Time"), Kind::Figure, "ms"},
          {QObject::tr("Verdict")},
-         {generated ? QObject::tr("Accuracy (generated inputs)") : QObject::tr("Accuracy"),
-          Kind::Text,
-          {},
-          QObject::tr("The worst output against the baseline's, and any scores")},
-         {QObject::tr("Peak memory"), Kind::Figure, "bytes"},
+         {QObject::tr("Accuracy")},
+{QObject::tr("Peak memory"), Kind::Figure, "bytes"},
          {QObject::tr("Samples/s"), Kind::Figure, "rate"},
          {"p99", Kind::Figure, "ms"},
          {QObject::tr("Load"), Kind::Figure, "ms"},
@@ -58,6 +54,20 @@ TableData builds_table(const Survey& survey, bool with_verdicts) {
               figure_cell(summary.trials, 0)}});
     }
     return table;
+}
+
+QString accuracy_note(const Survey& survey) {
+    std::string limit;
+    bool any = false;
+    for (size_t i = 0; i < survey.accuracies.size(); ++i) {
+        if (const Entry& entry = survey.library->entries()[i]; !survey.accuracies[i].isEmpty()) {
+            any = true;
+            limit = std::max(limit, profiler::evidence_words({entry.model_case, entry.build}));
+        }
+    }
+    return any ? QObject::tr("Accuracy is that of the worst output against the baseline's%1.")
+                     .arg(qs(limit.empty() ? "" : ", " + limit))
+               : QString();
 }
 
 TableData study_table(const profiler::StudyTable& source) {
@@ -175,6 +185,9 @@ void Overview::show_pairing() {
                 page->addWidget(sweep);
             }
             add_table(*page, tr("Every build"), "builds", builds);
+            if (const QString note = accuracy_note(*survey); !note.isEmpty()) {
+                page->addWidget(hint_label("accuracyNote", note));
+            }
             if (!survey->lines.empty() && with_verdicts) {
                 auto* forest = new Plot("forest", forest_drawing(survey, drill));
                 forest->setFixedHeight(forest_height(*survey, fontMetrics()));

@@ -17,7 +17,8 @@ namespace {
 /// would hide a verdict's.
 class CellDelegate : public QStyledItemDelegate {
 public:
-    using QStyledItemDelegate::QStyledItemDelegate;
+    explicit CellDelegate(Table* table, const TableModel& model)
+        : QStyledItemDelegate(table), table_(*table), model_(model) {}
 
     void paint(QPainter* painter, const QStyleOptionViewItem& option,
                const QModelIndex& index) const override {
@@ -31,6 +32,30 @@ public:
         }
         QStyledItemDelegate::paint(painter, plain, index);
     }
+
+protected:
+    // Qt would leave out a name's middle, which is where layers differ.
+    void initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const override {
+        QStyledItemDelegate::initStyleOption(option, index);
+        const int room = option->rect.width() - 3 * option->fontMetrics.averageCharWidth();
+        const std::vector<Cell>& cells = table_.row_at(index).cells;
+        if (room <= 0 || index.column() >= std::ssize(cells) ||
+            model_.columns()[index.column()].kind != Column::Kind::Name) {
+            return;
+        }
+        for (int wide = option->fontMetrics.horizontalAdvance(option->text); wide > room;
+             wide = option->fontMetrics.horizontalAdvance(option->text)) {
+            const qsizetype letters = option->text.toUcs4().size() * room / wide;
+            if (letters < 2) {
+                return;
+            }
+            option->text = model_.shortened(index.column(), cells[index.column()].text, letters);
+        }
+    }
+
+private:
+    const Table& table_;
+    const TableModel& model_;
 };
 
 }  // namespace
@@ -45,7 +70,7 @@ Table::Table(const char* object_name, Workspace* workspace)
     sorted_->setRecursiveFilteringEnabled(true);
     sorted_->setAutoAcceptChildRows(true);
     QTreeView::setModel(sorted_);
-    setItemDelegate(new CellDelegate(this));
+    setItemDelegate(new CellDelegate(this, *model_));
     setUniformRowHeights(true);
     setAlternatingRowColors(true);
     setAllColumnsShowFocus(true);

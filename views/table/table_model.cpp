@@ -76,6 +76,7 @@ Cell share_cell(std::optional<double> share) {
 
 void TableModel::set_table(TableData table) {
     beginResetModel();
+    names_.clear();
     table_ = std::move(table);
     nodes_ = {Node{}};
     for (size_t node = 0; node < nodes_.size(); ++node) {
@@ -111,6 +112,19 @@ QString TableModel::longest_text(int column) const {
         }
     }
     return longest;
+}
+
+QString TableModel::shortened(int column, const QString& text, size_t width) const {
+    if (!names_.contains(column)) {
+        std::vector<std::string> names;
+        for (const Node& node : nodes_) {
+            if (node.row != nullptr && column < std::ssize(node.row->cells)) {
+                names.push_back(node.row->cells[column].text.toStdString());
+            }
+        }
+        names_.emplace(column, names);
+    }
+    return qs(names_.at(column).shortened(text.toStdString(), width));
 }
 
 QModelIndex TableModel::index_of(int node) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "profiler/report/short_names.h"
 #include "views/workspace/workspace.h"
 
 namespace opscope::views {
@@ -60,6 +61,8 @@ public:
 
     /// Among all rows, folded away or not.
     [[nodiscard]] QString longest_text(int column) const;
+    /// One of the column's texts in so many characters, keeping what tells it from the others.
+    [[nodiscard]] QString shortened(int column, const QString& text, size_t width) const;
 
     [[nodiscard]] QModelIndex index(int row, int column, const QModelIndex& parent) const override;
     [[nodiscard]] QModelIndex parent(const QModelIndex& child) const override;
@@ -82,6 +85,7 @@ private:
 
     TableData table_;
     std::vector<Node> nodes_{Node{}};
+    mutable std::map<int, profiler::NameTree> names_;  // by column, once one of its names is too long
 };
 
 /// A row as it shows, and how many rows it lies within.

@@ -137,7 +137,7 @@ QWidget* StartPage::make_drop_zone() {
     buttons->addStretch();
     QLabel* hint = hint_label(
         "dropHint",
-        tr("Drop an ONNX or MXNet model, a profile or a trace here. Two files are compared."));
+        tr("Drop a model, a language model's folder, a profile, a trace or a history here. Two are compared."));
     hint->setAlignment(Qt::AlignCenter);
     auto* zone = new DropZone;
     auto* layout = new QVBoxLayout(zone);

@@ -1,0 +1,28 @@
+// File > Add to a history, which does what `opscope history add` does.
+#pragma once
+
+#include <QAction>
+
+#include "views/workspace/workspace.h"
+
+namespace opscope::gui {
+
+class HistoryAdding : public QAction {
+    Q_OBJECT
+
+public:
+    HistoryAdding(views::Workspace& workspace, QWidget* window);
+
+Q_SIGNALS:
+    void added(const QString& history);
+
+private:
+    void ask_for_commit(const QString& history);
+    void add(const QString& history, const fs::path& profile, const QString& commit);
+
+    views::Workspace& workspace_;
+    QWidget* window_;
+    views::Job job_;
+};
+
+}  // namespace opscope::gui
