@@ -10,10 +10,12 @@
 
 namespace opscope::gui {
 
-HistoryAdding::HistoryAdding(views::Workspace& workspace, QWidget* window)
+HistoryAdding::HistoryAdding(views::Workspace& workspace, QWidget* window,
+                             std::function<void(const QString& history)> on_added)
     : QAction(tr("Add to a &history…"), window),
       workspace_(workspace),
       window_(window),
+      on_added_(std::move(on_added)),
       job_(workspace.jobs()) {
     connect(this, &QAction::triggered, this, [this] {
         auto* dialog = new QFileDialog(window_, tr("A history, new or existing"), {},
@@ -51,11 +53,11 @@ void HistoryAdding::add(const QString& history, const fs::path& profile, const Q
     job_.start(
         [this, history, profile, commit](const auto&) -> views::Job::Show {
             std::vector<std::string> warnings;
-            profiler::add_profile({history.toStdString(), profile, {.commit = commit.toStdString()}},
-                                  warnings);
+            profiler::add_profile(
+                {history.toStdString(), profile, {.commit = commit.toStdString()}}, warnings);
             return [this, history, warnings] {
                 setEnabled(workspace_.pairing() != nullptr);
-                Q_EMIT added(history);
+                on_added_(history);
                 if (!warnings.empty()) {
                     views::explain(window_, tr("Added, with warnings"),
                                    views::qs(join(warnings, "\n")));

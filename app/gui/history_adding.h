@@ -8,13 +8,9 @@
 namespace opscope::gui {
 
 class HistoryAdding : public QAction {
-    Q_OBJECT
-
 public:
-    HistoryAdding(views::Workspace& workspace, QWidget* window);
-
-Q_SIGNALS:
-    void added(const QString& history);
+    HistoryAdding(views::Workspace& workspace, QWidget* window,
+                  std::function<void(const QString& history)> on_added);
 
 private:
     void ask_for_commit(const QString& history);
@@ -22,6 +18,7 @@ private:
 
     views::Workspace& workspace_;
     QWidget* window_;
+    std::function<void(const QString&)> on_added_;
     views::Job job_;
 };
 

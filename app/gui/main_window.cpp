@@ -42,7 +42,8 @@ constexpr const char* kOpenable =
 
 bool is_model(const QString& path) {
     return path.endsWith(".onnx", Qt::CaseInsensitive) || path.endsWith("-symbol.json") ||
-           path.endsWith(".params") || QFileInfo(path).isDir() || profiler::is_program(path.toStdString());
+           path.endsWith(".params") || QFileInfo(path).isDir() ||
+           profiler::is_program(path.toStdString());
 }
 
 void choose_measured(views::Workspace& workspace, const storage::Measurement& measurement) {
@@ -100,7 +101,7 @@ MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
 // The children hold jobs of the workspace, and so must go before it.
 MainWindow::~MainWindow() {
     qDeleteAll(findChildren<views::RecordDialog*>());
-    delete findChild<HistoryAdding*>();
+    delete history_adding_;
     delete pages_;
 }
 
@@ -161,9 +162,9 @@ void MainWindow::add_file_menu() {
         news_->setText(tr("Saved %1").arg(QFileInfo(path).fileName()));
         QTimer::singleShot(8000, news_, &QLabel::clear);
     });
-    auto* adding = new HistoryAdding(workspace_, this);
-    menu->addAction(needing_profile(adding));
-    connect(adding, &HistoryAdding::added, this, [this](const QString& path) { open({path}); });
+    history_adding_ =
+        new HistoryAdding(workspace_, this, [this](const QString& path) { open({path}); });
+    menu->addAction(needing_profile(history_adding_));
     menu->addSeparator();
     file_actions_ << menu->addAction(tr("Clo&se"), Qt::CTRL | Qt::Key_W, this,
                                      &MainWindow::close_what_shows);

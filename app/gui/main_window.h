@@ -75,6 +75,7 @@ private:
     views::HistoryPage* history_;
     QPushButton* back_;  ///< to the history
     QLabel* news_;
+    QAction* history_adding_ = nullptr;
     QAction* history_action_ = nullptr;
     QList<QAction*> file_actions_;  ///< which need a profile or a history
     QList<QAction*> profile_actions_;

@@ -45,7 +45,7 @@ double product_rate(DType operands, const Options& options) {
                      [&] { kernel.run(buffers); });
 }
 
-double copy_rate() {
+double memory_rate() {
     constexpr int64_t kMiB = 1 << 20;
     const int64_t blocks = std::clamp<int64_t>(largest_cache_bytes() / kMiB, 48, 128);
     const Memory from = allocate(blocks * kMiB);
@@ -56,10 +56,21 @@ double copy_rate() {
         });
     };
     for_shares([&](int64_t at, int64_t bytes) { std::memset(from.get() + at, 1, bytes); });
-    return best_rate(2.0 * static_cast<double>(blocks * kMiB), 4, [&] {
+    const double moved = 2.0 * static_cast<double>(blocks * kMiB);
+    const double copying = best_rate(moved, 4, [&] {
         for_shares(
             [&](int64_t at, int64_t bytes) { std::memcpy(to.get() + at, from.get() + at, bytes); });
     });
+    // No byte is 0, so this reads them all.
+    const double reading = best_rate(moved, 2, [&] {
+        for_shares([&](int64_t at, int64_t bytes) {
+            for (const Memory* block : {&from, &to}) {
+                [[maybe_unused]] const void* volatile found =
+                    std::memchr(block->get() + at, 0, bytes);
+            }
+        });
+    });
+    return std::max(copying, reading);
 }
 
 }  // namespace
@@ -78,7 +89,7 @@ std::map<std::string, double> measure_ceilings(const Options& options) {
     };
     // Twice, some time apart, since a neighbour on the same core can slow all of one attempt.
     try_products();
-    figures["peak_bytes_per_s"] = copy_rate();
+    figures["peak_bytes_per_s"] = memory_rate();
     try_products();
     return figures;
 }

@@ -12,7 +12,7 @@ namespace {
 
 std::string remedy_words(const Comparison& comparison) {
     if (!comparison.paired) {
-        return "More files a side, made by turns, narrow the interval.";
+        return "More files per side, made alternately, narrow the interval.";
     }
     const std::optional<double> seconds = seconds_to_decide(comparison);
     return seconds ? fmt::format("--seconds {:.0f} would probably decide it.", *seconds)
