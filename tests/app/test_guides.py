@@ -1,21 +1,23 @@
-"""The tutorial's own commands, in order."""
-
-import re
-import shlex
+"""The tutorial's and the guides' own commands, in order. tests/pytorch follows PyTorch's guide."""
 
 import harness
-from harness import opscope, report
+import pytest
+from guides import follow
+from harness import query, report
 
-PAGE = (harness.ROOT / "docs/tutorial.md").read_text()
+
+@pytest.fixture
+def desk(tmp_path):
+    """With the models that the guides speak of."""
+    for name in ("model", "main/model", "change/model", "exports/v1", "exports/v2"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        harness.small_model(tmp_path / f"{name}.onnx")
+    return tmp_path
 
 
-def test_it_leads_to_the_node_and_the_kernel_that_it_names(tmp_path):
-    script = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.S)).replace("\\\n", "")
-    for program, *words in map(shlex.split, script.splitlines()):
-        assert program == "opscope"
-        words += ["--screenshot", "window.png"] if words[0] == "view" else []
-        done = opscope(*words, cwd=tmp_path, status=None)
-        assert done.returncode in ((0, 1, 3) if "--fail-slower" in words else (0,)), done.stderr
+def test_the_tutorial_leads_to_the_node_and_the_kernel_that_it_names(tmp_path):
+    follow("tutorial.md", tmp_path)
+    page = (harness.ROOT / "docs/tutorial.md").read_text()
     for name in ("change.opscope", "expand.opscope"):
         result = report(tmp_path / name)
         assert {output["max_abs"] for output in result["comparisons"][0]["outputs"]} == {0}
@@ -25,5 +27,36 @@ def test_it_leads_to_the_node_and_the_kernel_that_it_names(tmp_path):
             for op in build["operators"]
             if op["name"] == "mask.expand"
         ]
-        assert f"`{kernels[0]}` became `{kernels[1]}`" in PAGE
+        assert f"`{kernels[0]}` became `{kernels[1]}`" in page
     assert "mask.expand" in (tmp_path / "comment.md").read_text().replace("\\", "")
+
+
+def test_guarding_ci(desk):
+    follow("ci.md", desk)
+    comment = (desk / "comment.md").read_text()
+    assert "gate" in comment.splitlines()[0]
+    assert "| identical |" in comment
+
+
+def test_tracking_commits(desk):
+    follow("history.md", desk)
+    assert query(desk / "speed.history", "SELECT commit_id FROM entries") == [("v1.1",)]
+
+
+def test_bisecting_exports(desk):
+    assert "Against v1.onnx, v2.onnx takes" in follow("bisect.md", desk, "In a repository")
+
+
+def test_sharing(desk):
+    follow("sharing.md", desk)
+    assert "| `int8` |" in (desk / "comment.md").read_text()
+    assert report(desk / "small.opscope")["cases"][0]["model"] != "model.onnx"
+
+
+def test_measuring_on_another_machine(desk):
+    """The host is this machine, behind a script in ssh's place. tests/remote has a real server."""
+    (desk / "ssh").write_text('#!/bin/bash\necho "$*" >>ssh.log\nexec sh -c "${@: -1}"\n')
+    (desk / "ssh").chmod(0o755)
+    follow("remote.md", desk, "SSH", OPSCOPE_SSH=str(desk / "ssh"))
+    assert " board " in (desk / "ssh.log").read_text()
+    assert [build["name"] for build in report(desk / "board.opscope")["builds"]] == ["f32", "int8"]
