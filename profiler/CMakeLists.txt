@@ -10,5 +10,6 @@ opscope_embed(opscope_profiler studies index-width.json shifted-quantization.jso
 file(GLOB torch_parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/resources/workers
      ${PROJECT_SOURCE_DIR}/resources/workers/opscope_torch/*.py)
 opscope_embed(opscope_profiler workers opscope_worker.py opscope_fork.py source_map.py
+              opscope_generation.py onnxruntime_generation.py openvino_generation.py
               tokenize_text.py onnxruntime_worker.py openvino_worker.py torch_worker.py ${torch_parts})
 opscope_embed(opscope_profiler report report.html report.css report.js)

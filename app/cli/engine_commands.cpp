@@ -14,6 +14,7 @@
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/request/runtimes.h"
+#include "app/cli/generation_run.h"
 
 namespace opscope::cli {
 namespace {
@@ -129,6 +130,11 @@ int run(const Flags& flags) {
             "`opscope run` uses the built-in engine; drop the key '{}'",
             spec.worker.empty() ? "runtime" : "worker");
     const engine::Options options = engine::parse_options(spec.options);
+    if (flags.generate > 0) {
+        require_room(flags.output, "output", 2, flags.force);
+        save_values(generate_greedily(name, options, flags), flags.output, "output", flags.force);
+        return kDone;
+    }
     FedModel model = model_with_inputs(name, flags);
     if (!flags.train) {
         require_room(flags.output, "output", model.graph.outputs.size(), flags.force);

@@ -1,13 +1,32 @@
 #include "engine/formats/onnx_tensor.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
 #include "common/text.h"
 #include "engine/formats/model_files.h"
+#include "common/descriptor.h"
 
 namespace opscope::engine {
 namespace {
+
+// Pages come from the file as they are read, and leave with the tensor. So weights that a kernel
+// packs are never all in memory twice, and of an embedding only the rows in use are there at all.
+Memory mapped_part(const fs::path& path, int64_t offset, int64_t bytes) {
+    const int64_t skipped = offset % sysconf(_SC_PAGESIZE);
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    void* start = mmap(nullptr, skipped + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.get(),
+                       offset - skipped);
+    if (start == MAP_FAILED) {
+        return nullptr;
+    }
+    return {static_cast<std::byte*>(start) + skipped,
+            [=](std::byte*) { munmap(start, skipped + bytes); }};
+}
 
 Tensor read_external(const onnx::Tensor& message, TensorType type, const fs::path& source) {
     std::map<std::string, std::string> entries{{"offset", "0"}};
@@ -26,6 +45,11 @@ Tensor read_external(const onnx::Tensor& message, TensorType type, const fs::pat
         const std::string kind = apparent_kind(path);
         reject("its external weights file {} is {}; copy it again", path.string(),
                kind.starts_with("a Git") ? kind : "truncated");
+    }
+    constexpr int64_t kLeastMapped = 32 << 10;
+    if (Memory part = bytes >= kLeastMapped && offset % 64 == 0 ? mapped_part(path, offset, bytes)
+                                                                : nullptr) {
+        return {std::move(type), std::move(part)};
     }
     Tensor tensor(std::move(type));
     file.seekg(offset).read(tensor.data<char>(), bytes);

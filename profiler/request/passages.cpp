@@ -1,5 +1,7 @@
 #include "profiler/request/passages.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "common/error.h"
@@ -14,6 +16,19 @@ namespace {
 constexpr int64_t kPassageTokens = 128;
 constexpr int64_t kTextPassages = 16;
 constexpr int64_t kSeededPassages = 8;
+
+// Whole lines of at least so many bytes, the same however an editor has marked the file or ended them.
+std::string start_of_text(const fs::path& path, size_t bytes) {
+    constexpr std::string_view kMark = "\xEF\xBB\xBF";
+    std::string text = read_file(path);
+    text.erase(0, text.starts_with(kMark) ? kMark.size() : 0);
+    RE2::GlobalReplace(&text, RE2("\r\n?", RE2::Latin1), "\n");
+    text.resize(std::min(text.find('\n', bytes), text.find_last_not_of('\n') + 1));
+    require(text.find('\0') == std::string::npos,
+            "{}: is not UTF-8 text; save it as UTF-8", path.string());
+    require(!trim(text).empty(), "{}: holds no text", path.string());
+    return text;
+}
 
 // `count` tokens in all, which begin as every text does.
 TokenIds piece_of(const TokenizedText& text, int64_t first, int64_t count) {
@@ -42,12 +57,7 @@ TokenizedText read_prompt_file(const Experiment& experiment, const std::string& 
     constexpr size_t kMostBytesPerToken = 32;
     const size_t wanted = kTextPassages * kPassageTokens + sizes.tokens.value_or(0) +
                           generation.new_tokens + engine::kUsualPromptTokens;
-    std::string text;
-    for (const std::string& line : read_text_lines(generation.prompt_file)) {
-        if (text.size() < wanted * kMostBytesPerToken) {
-            text += (text.empty() ? "" : "\n") + line;
-        }
-    }
+    const std::string text = start_of_text(generation.prompt_file, wanted * kMostBytesPerToken);
     require(!generation.tokenizer.empty() || is_path(model),
             "{} has no tokenizer for --prompt-file; drop that, and its prompt is seeded", model);
     const auto with_python = std::ranges::find_if(

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opscope_generation import Generating, GeneratingServer
 from opscope_worker import (
     BadInputError,
     DeviceWork,
@@ -375,6 +376,12 @@ class OnnxRuntime(Runtime):
             self.warnings = [f"{others} of {len(operators)} operators run on the CPU, not {device}"]
 
 
+def generating(request: Message) -> Generating:
+    from onnxruntime_generation import OnnxRuntimeGenerating  # which builds on this module
+
+    return OnnxRuntimeGenerating(request)
+
+
 def start() -> tuple[dict[str, str], Server]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which it reads as it loads
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would only spin beside the model's
@@ -384,7 +391,7 @@ def start() -> tuple[dict[str, str], Server]:
     versions = {"onnxruntime": onnxruntime.__version__}
     if commit := re.search(r"git-commit-id=(\w+)", getattr(onnxruntime, "get_build_info", str)()):
         versions["onnxruntime build"] = commit[1]
-    return versions, Server(OnnxRuntime)
+    return versions, GeneratingServer(OnnxRuntime, generating)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opscope_generation import Generating, GeneratingServer
 from opscope_worker import (
     BadInputError,
     Message,
@@ -198,6 +199,12 @@ def fact(node: Any, key: str) -> str:
     return str(facts[key].astype(str)) if key in facts else ""
 
 
+def generating(request: Message) -> Generating:
+    from openvino_generation import OpenVinoGenerating  # which builds on this module
+
+    return OpenVinoGenerating(request)
+
+
 def start() -> tuple[dict[str, str], Server]:
     # Importing its converter, which is not needed, would send telemetry.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
@@ -205,7 +212,7 @@ def start() -> tuple[dict[str, str], Server]:
     import openvino
 
     version, *build = openvino.__version__.split("-")[:3]  # the name of a branch may follow
-    return {"openvino": version, "openvino build": "-".join(build)}, Server(OpenVino)
+    return {"openvino": version, "openvino build": "-".join(build)}, GeneratingServer(OpenVino, generating)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "engine/core/parallel.h"
 #include "engine/cpu/simd/few_bits.h"
 #include "engine/ops/families.h"
+#include "engine/cpu/decoding/streamed.h"
 
 namespace opscope::engine {
 namespace {
@@ -20,7 +21,7 @@ void settle_cache(const Expansion& node, size_t input, Shape shape) {
     require(element_count(shape) > 0, "its cache is empty");
     const TensorType type = own::cache_type(shape);
     if (cache.is_open()) {
-        const Tensor zeros(type);
+        const Tensor zeros = streamed_tensor(type);
         std::ranges::fill(zeros.span<float>(), 0.0F);
         cache.settle(zeros);
         Value& value = node.emitter().graph().values[cache.id()];
