@@ -149,9 +149,11 @@ class Decoder:
                 net.Attention(queries, *whole, "", "", "", "nonpad_kv_seqlen", is_causal=1)
             )
         whole = [
-            net.Concat(past, new, axis=-2, out=present) if self.has_past else net.Identity(new, out=present)
+            net.Concat(past, new, axis=-2, out=present)
+            if self.has_past
+            else net.Identity(new, out=present)
             for past, new, present in zip(pasts, fresh, presents, strict=True)
-        ]  # fmt: skip
+        ]
         if self.style == "joined":
             return net.joined(net.Attention(queries, *whole, self.bias()))
         if self.style == "reversed":  # which is not attention over the cache as it lies

@@ -65,6 +65,10 @@ struct Flags {
     std::string command;
     std::string slower = "3%";
     std::map<std::string, std::string> training;  ///< its settings, by the names of their flags
+    int64_t generate = 0;
+    std::string prompt_file;
+    std::string tokenizer;
+    std::optional<double> fail_kl;
     int64_t steps = 1;
     bool train = false;
     uint64_t seed = 0;

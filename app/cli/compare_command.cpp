@@ -54,6 +54,7 @@ int compare(const Flags& flags) {
     if (flags.format == "text") {  // the other forms travel, and so hold no paths
         report.invocation = {.files = side_words(flags)};
     }
+    require(flags.fail_kl.value_or(0) >= 0, "--fail-kl takes a divergence from 0 on, such as 0.05");
     require(std::isfinite(flags.fail_sqnr.value_or(0)), "--fail-sqnr takes a number of decibels");
     report.gates = profiler::check_gates(
         report,
@@ -61,7 +62,8 @@ int compare(const Flags& flags) {
          .p99 = profiler::parse_allowance(flags.fail_p99, "--fail-p99"),
          .cold_start = profiler::parse_allowance(flags.fail_cold_start, "--fail-cold-start"),
          .memory = profiler::parse_allowance(flags.fail_memory, "--fail-memory"),
-         .sqnr_db = flags.fail_sqnr});
+         .sqnr_db = flags.fail_sqnr,
+         .kl = flags.fail_kl});
     const std::string text = formatted(report, files, flags);
     if (flags.output.empty()) {
         print_result(text);

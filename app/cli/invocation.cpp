@@ -22,6 +22,9 @@ std::vector<std::string> model_words_of(const Flags& flags) {
     add("--calibrate", {flags.calibrate});
     add("--seed", {flags.seed == 0 ? "" : std::to_string(flags.seed)});
     add("--on", {flags.on});
+    add("--generate", {flags.generate == 0 ? "" : std::to_string(flags.generate)});
+    add("--prompt-file", {flags.prompt_file});
+    add("--tokenizer", {flags.tokenizer});
     if (flags.train) {
         words.emplace_back("--train");
     }

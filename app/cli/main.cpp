@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "profiler/protocol/protocol.h"
 #include "profiler/recording/identity.h"
+#include "profiler/request/generation.h"
 #include "profiler/worker/serve.h"
 
 namespace opscope::cli {
@@ -126,6 +127,32 @@ private:
             ->group("Training");
     }
 
+    void add_generation_flags(CLI::App& command, const std::string& help, bool records) {
+        const char* group = "Language models";
+        command.add_option("--generate", flags_.generate, help)
+            ->check(CLI::Range(1, (1 << 24) - 1))
+            ->excludes("--train")
+            ->group(group);
+        command
+            .add_option_function<std::string>(
+                "--prompt-tokens",
+                [this](const std::string& counts) {
+                    flags_.dims.push_back(profiler::kPromptTokensDim + ("=" + counts));
+                },
+                records ? "The prompt's length (128); a list makes a case of each"
+                        : "The length of a seeded prompt (128)")
+            ->needs("--generate")
+            ->group(group);
+        if (records) {
+            command
+                .add_option("--prompt-file", flags_.prompt_file, "Text to prompt and score with")
+                ->needs("--generate")
+                ->group(group);
+            command.add_option("--tokenizer", flags_.tokenizer,
+                               "For text (the model's tokenizer.json)");
+        }
+    }
+
     void add_training_flags(CLI::App& command, const std::string& help) {
         command.add_flag("--train", flags_.train, help)->group("Training");
         add_setting(command, "loss", "auto, cross-entropy, mse, or the output as its own");
@@ -223,6 +250,7 @@ private:
         add_resume(recording);
         add_origin_flags(recording);
         add_training_flags(recording, "Measure whole steps: forward, loss, backward, update");
+        add_generation_flags(recording, "Measure generating so many tokens", /*records=*/true);
 
         add_study_command();
 
@@ -329,6 +357,8 @@ private:
                              "Fail if loading and the first run grow beyond this");
         comparing.add_option("--fail-memory", flags_.fail_memory,
                              "Fail if peak memory grows beyond this, such as 10%");
+        comparing.add_option("--fail-kl", flags_.fail_kl,
+                             "Exit 1 if a language model diverges more from its baseline");
         comparing.add_option("--fail-sqnr", flags_.fail_sqnr,
                              "Fail if an output's SQNR is below this many dB");
         add_force(comparing);
@@ -383,6 +413,7 @@ private:
         running.add_option("--save", flags_.output, "The folder for output_0.pb, ...")->required();
         add_running_flags(running);
         add_training_flags(running, "Take a step, and save the loss, gradients and weights");
+        add_generation_flags(running, "Decode so many tokens greedily", /*records=*/false);
         add_setting(running, "learning-rate", "0.01 for SGD, and otherwise 0.001");
         running.add_option("--steps", flags_.steps, "Steps on the same batch (1)")
             ->check(CLI::PositiveNumber)

@@ -37,24 +37,26 @@ void choose_output(profiler::RecordRequest& request, const Flags& flags, const s
 }
 
 profiler::RecordRequest request_of(const Flags& flags) {
-    return {
-        .experiments = {{.models = flags.files,
-                         .builds = profiler::parse_builds(flags.builds, flags.threads),
-                         .shapes = flags.shapes,
-                         .attributes = flags.attributes,
-                         .sweep = profiler::parse_sweep(flags.dims),
-                         .data = flags.data,
-                         .calibration_data = flags.calibrate,
-                         .labels = flags.labels,
-                         .metric = flags.metric,
-                         .seconds = flags.seconds.value_or(profiler::Experiment{}.seconds),
-                         .training = flags.train ? std::optional(flags.training) : std::nullopt}},
-        .seed = flags.seed,
-        .timeout_seconds = flags.timeout,
-        .latency_only = flags.latency_only,
-        .output = flags.output,
-        .force = flags.force,
-        .resume = flags.resume};
+    return {.experiments = {{.models = flags.files,
+                             .builds = profiler::parse_builds(flags.builds, flags.threads),
+                             .shapes = flags.shapes,
+                             .attributes = flags.attributes,
+                             .sweep = profiler::parse_sweep(flags.dims),
+                             .data = flags.data,
+                             .calibration_data = flags.calibrate,
+                             .labels = flags.labels,
+                             .metric = flags.metric,
+                             .seconds = flags.seconds.value_or(
+                                 flags.generate > 0 ? profiler::kGenerationSeconds
+                                                    : profiler::Experiment{}.seconds),
+                             .training = flags.train ? std::optional(flags.training) : std::nullopt,
+                             .generation = {flags.generate, flags.prompt_file, flags.tokenizer}}},
+            .seed = flags.seed,
+            .timeout_seconds = flags.timeout,
+            .latency_only = flags.latency_only,
+            .output = flags.output,
+            .force = flags.force,
+            .resume = flags.resume};
 }
 
 // A study file may come from anyone.

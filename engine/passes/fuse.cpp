@@ -1,16 +1,17 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/passes/decoding.h"
 #include "engine/passes/fusions.h"
 #include "engine/passes/passes.h"
 
 namespace opscope::engine {
 
 void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
-    constexpr std::array kRules{
-        fuse_gelu,       fuse_hard_swish,      fuse_swish,      fuse_layer_norm,
-        fuse_batch_norm, fuse_addition,        fuse_activation, fuse_requantization,
-        fuse_attention,  fuse_attention_output, fuse_scaling};
+    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish,       fuse_swish,
+                                fuse_layer_norm, fuse_rms_norm,         fuse_batch_norm,
+                                fuse_addition,   fuse_activation,       fuse_requantization,
+                                fuse_attention,  fuse_attention_output, fuse_scaling};
     Rewriter rewriter(graph, options, derived);
     bool changed = false;
     for (Node& node : graph.nodes) {

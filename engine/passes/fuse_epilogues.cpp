@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/ops/decoding/decoding.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/fusions.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 // The product or convolution that makes `value`, if no activation has closed its epilogue.
 Node* open_producer(const Rewriter& rewriter, ValueId value) {
-    for (const char* op : {kDense, "Conv", kFusedConv, kIntegerDense, kIntegerConv}) {
+    for (const char* op : {kDense, kPackedDense, "Conv", kFusedConv, kIntegerDense, kIntegerConv}) {
         Node* node = rewriter.producer(value, op);
         if (node != nullptr && rewriter.graph().type(value).dtype == DType::F32 &&
             epilogue_of(*node).activation.kind == Activation::Kind::None) {
@@ -33,7 +34,10 @@ Node extended(const Node& node) {
 bool is_by_column(const Graph& graph, const Node& producer, ValueId operand) {
     const TensorType& output = graph.type(producer.outputs[0]);
     const TensorType& type = graph.type(operand);
-    const int axis = producer.op == kDense || producer.op == kIntegerDense ? output.rank() - 1 : 1;
+    const int axis =
+        producer.op == kDense || producer.op == kPackedDense || producer.op == kIntegerDense
+            ? output.rank() - 1
+            : 1;
     const int own_axis = axis - output.rank() + type.rank();
     return own_axis >= 0 && type.count() == output.shape[axis] &&
            type.shape[own_axis] == type.count();
@@ -87,6 +91,10 @@ bool fuse_batch_norm(Rewriter& rewriter, Node& last) {
 }
 
 bool fuse_addition(Rewriter& rewriter, Node& last) {
+    // Its sum would tie the layer before it to the normalization's row, to save next to nothing.
+    if (last.type() == "SkipSimplifiedLayerNormalization") {
+        return false;
+    }
     Graph& graph = rewriter.graph();
     for (int side = 0; last.op == "Add" && side < 2; ++side) {
         Node* producer = open_producer(rewriter, last.inputs[side]);
@@ -95,7 +103,8 @@ bool fuse_addition(Rewriter& rewriter, Node& last) {
             continue;
         }
         Node fused = extended(*producer);
-        if (!epilogue_of(fused).bias && graph.is_constant(addend) && is_by_column(graph, fused, addend)) {
+        if (!epilogue_of(fused).bias && graph.is_constant(addend) &&
+            is_by_column(graph, fused, addend)) {
             const Value& given = graph.values[addend];
             fused.inputs[kBias] = graph.add_constant(
                 given.name, {{DType::F32, {given.type.count()}}, given.constant.memory()});
@@ -139,7 +148,8 @@ bool fuse_scaling(Rewriter& rewriter, Node& last) {
             continue;
         }
         const ValueId scales = last.inputs[1 - side];
-        const bool is_batch = layer->op == kIntegerDense && graph.type(layer->inputs[kWeights]).shape[0] != 1;
+        const bool is_batch =
+            layer->op == kIntegerDense && graph.type(layer->inputs[kWeights]).shape[0] != 1;
         if (graph.type(scales).count() == 1 || (!is_batch && is_by_column(graph, *layer, scales))) {
             Node fused = *layer;
             fused.inputs[kScales] = scales;

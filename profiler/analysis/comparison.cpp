@@ -13,6 +13,8 @@
 #include "profiler/statistics/interference.h"
 #include "profiler/statistics/rare_costs.h"
 #include "profiler/statistics/stopping.h"
+#include "profiler/statistics/text_scores.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -300,7 +302,10 @@ Comparison compare(const Side& baseline, const Side& candidate, double tolerance
         result.outputs = candidate.build->errors.at(baseline.build->name);
     }
     if (result.paired) {
-        result.scores = compare_scores(*baseline.build, *candidate.build);
+        result.scores =
+            generates(*baseline.build)
+                ? compare_text_scores(*baseline.model_case, *baseline.build, *candidate.build)
+                : compare_scores(*baseline.build, *candidate.build);
     }
     result.reach = key_reach(result);
     result.phases = phase_rows(result);

@@ -10,6 +10,7 @@
 #include "profiler/report/advice_words.h"
 #include "profiler/report/change_notes.h"
 #include "profiler/report/details.h"
+#include "profiler/report/generation_report.h"
 #include "profiler/report/next_step.h"
 #include "profiler/report/time_notes.h"
 #include "profiler/report/wording.h"
@@ -49,6 +50,11 @@ Document lead_blocks(const Comparison& comparison, const Report& report, const R
             : "";
     Document document{headline(subject + headline_sentence(comparison), comparison.total.verdict),
                       noted(brief_notes(comparison))};
+    if (generates(*comparison.baseline.build) && !report.by) {
+        constexpr size_t kRowsOfAPhase = 5;
+        append(document, phase_blocks(comparison, style.rows.value_or(kRowsOfAPhase)));
+        return document;
+    }
     if (!comparison.phases.empty()) {
         document.push_back(tabled(phases_table(comparison)));
     }
@@ -86,7 +92,7 @@ Cells accuracy_legend(const CaseReport& entry) {
             limits.insert(evidence_words(side));
         }
     }
-    if (limits.empty()) {
+    if (limits.empty() || !generation_words(*entry.model_case).empty()) {
         return {};
     }
     const std::string& limit = *limits.rbegin();
@@ -100,6 +106,7 @@ Cells accuracy_legend(const CaseReport& entry) {
 Document opening_blocks(const CaseReport& entry) {
     Document document{tabled(glance_table(entry)), noted(accuracy_legend(entry)),
                       noted(further_verdicts(entry))};
+    append(document, generation_blocks(entry));
     return document;
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "profiler/report/wording.h"
+#include "profiler/statistics/text_scores.h"
 
 namespace opscope::profiler {
 namespace {
@@ -182,6 +183,27 @@ public:
         }
     }
 
+    void check_divergence(const Comparison& sides, double most) {
+        const auto score = std::ranges::find(sides.scores, kKlMetric, &ScoreChange::metric);
+        require(score != sides.scores.end(),
+                "--fail-kl has no predictions of '{}' to judge; record it together with its "
+                "baseline, with --generate",
+                sides.candidate.label);
+        const Interval range = score->interval.value_or(Interval{0, INFINITY});
+        begin({"KL", fmt::format("at most {:g}", most),
+               pair_words(sides.candidate, sides.baseline.label),
+               fmt::format("{:.3g} ({:.3g}–{:.3g})", score->candidate, range.low, range.high)});
+        const GateCheck& check = result_.checks.back();
+        const std::string figures = fmt::format("{} has a KL of {}", check.subject, check.figure);
+        if (range.low > most) {
+            note(GateStatus::Failed, fmt::format("{}, which is over {:g}", figures, most));
+        } else if (range.high > most) {
+            note(
+                GateStatus::Undecided,
+                fmt::format("{}, which neither shows nor rules out more than {:g}", figures, most));
+        }
+    }
+
 private:
     GateResult result_;
 };
@@ -190,7 +212,7 @@ private:
 
 GateResult check_gates(const Report& report, const Gates& gates) {
     const bool compares = gates.slower || gates.p99 || gates.cold_start || gates.memory;
-    if (!compares && !gates.sqnr_db) {
+    if (!compares && !gates.sqnr_db && !gates.kl) {
         return {};
     }
     Gatekeeper keeper;
@@ -209,7 +231,12 @@ GateResult check_gates(const Report& report, const Gates& gates) {
         require(entry.builds.size() > 1 || !compares,
                 "the gates on time and memory need two builds to compare; give a second "
                 "profile, or record two builds");
+        require(entry.builds.size() > 1 || !gates.kl,
+                "--fail-kl needs two builds of one recording with --generate");
         for (const Comparison& sides : entry.comparisons) {
+            if (gates.kl) {
+                keeper.check_divergence(sides, *gates.kl);
+            }
             std::ranges::copy(growths_of(sides, gates), std::back_inserter(growths));
             // The median's own failure need not be told twice.
             if (gates.slower && sides.mean.ratio != sides.total.ratio &&

@@ -12,6 +12,7 @@ struct Gates {
     std::optional<double> cold_start;
     std::optional<double> memory;
     std::optional<double> sqnr_db;  ///< the least that every output must have
+    std::optional<double> kl;  ///< the most by which a language model may diverge from its baseline
 };
 
 /// Throws where the report holds nothing that a gate could judge, since that gate could not fail.

@@ -10,6 +10,7 @@
 #include "profiler/recording/identity.h"
 #include "profiler/report/wording.h"
 #include "profiler/request/runtimes.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -35,7 +36,8 @@ public:
                                                  !side.build->options.contains("python"));
             };
             can_record_ = !model_case_.model.starts_with("op:") && model_case_.label.empty() &&
-                          is_known(comparison.baseline) && is_known(comparison.candidate);
+                          is_known(comparison.baseline) && is_known(comparison.candidate) &&
+                          !generates(*comparison.baseline.build);
         }
     }
 
@@ -127,8 +129,8 @@ bool is_own_engine(const Side& side) {
 
 NextStep explaining(const Report& report, const Comparison& comparison) {
     const Retyping typed(report, comparison);
-    if (!typed.can_record() || is_alone(comparison) || !is_own_engine(comparison.baseline) ||
-        !is_own_engine(comparison.candidate) ||
+    if (!typed.can_record() || is_alone(comparison) || generates(*comparison.baseline.build) ||
+        !is_own_engine(comparison.baseline) || !is_own_engine(comparison.candidate) ||
         typed.keys_of(comparison.baseline) == typed.keys_of(comparison.candidate)) {
         return {};
     }

@@ -6,6 +6,7 @@
 
 #include "profiler/analysis/breakdown.h"
 #include "profiler/analysis/machines.h"
+#include "profiler/analysis/phase_view.h"
 #include "profiler/report/change_notes.h"
 #include "profiler/report/details.h"
 #include "profiler/report/export.h"
@@ -13,6 +14,7 @@
 #include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 #include "profiler/resources.h"
+#include "profiler/statistics/tokens.h"
 #include "storage/timeline/timeline.h"
 
 namespace opscope::profiler {
@@ -46,7 +48,8 @@ json blocks_json(const Document& document) {
         } else if (block.kind == Block::Kind::Command) {
             blocks.push_back({{"command", shell_line(block.lines)}});
         } else {
-            blocks.push_back({{block.kind == Block::Kind::Notes ? "notes" : "heading", block.lines}});
+            blocks.push_back(
+                {{block.kind == Block::Kind::Notes ? "notes" : "heading", block.lines}});
         }
     }
     return blocks;
@@ -121,9 +124,7 @@ json overview(const Side& side, const std::vector<OpenProfile>& files) {
         tracks.erase(std::ranges::min_element(
             tracks, {}, [](const json& t) { return t["busy"].get<double>(); }));
     }
-    return {{"us", us(end - begin)},
-            {"tracks", tracks},
-            {"hidden", hidden}};
+    return {{"us", us(end - begin)}, {"tracks", tracks}, {"hidden", hidden}};
 }
 
 json rows_json(const Comparison& comparison, std::span<const OperatorRow> rows) {
@@ -184,7 +185,38 @@ json groupings_json(const Comparison& comparison) {
     return groupings;
 }
 
-json case_json(const Report& report, const CaseReport& entry, const std::vector<OpenProfile>& files) {
+// For each side, its tokens' positions and times.
+json tokens_json(const Comparison& comparison) {
+    json sides = json::array();
+    for (const Side& side : {comparison.baseline, comparison.candidate}) {
+        json points = json::array();
+        for (const auto& [position, ms] :
+             side.build == nullptr ? std::vector<TokenTime>{} : token_times(*side.build)) {
+            points.push_back({position, ms, time_words(ms)});
+        }
+        if (!points.empty()) {
+            sides.push_back({{"label", side.label}, {"points", points}});
+        }
+    }
+    return sides;
+}
+
+json phase_waterfalls(const Comparison& comparison) {
+    json phases = json::array();
+    if (!generates(*comparison.baseline.build) || is_alone(comparison)) {
+        return phases;
+    }
+    for (const PhaseView& view : phase_views(comparison)) {
+        const std::vector<OperatorRow> rows = view.pooled();
+        phases.push_back({{"name", view.name},
+                          {"rows", rows_json(view.comparison, rows)},
+                          {"waterfall", waterfall(view.comparison, rows)}});
+    }
+    return phases;
+}
+
+json case_json(const Report& report, const CaseReport& entry,
+               const std::vector<OpenProfile>& files) {
     json builds = json::array();
     for (const Side& side : entry.builds) {
         builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
@@ -200,6 +232,8 @@ json case_json(const Report& report, const CaseReport& entry, const std::vector<
                      {"caveats", json::array()},
                      {"notes", json::array()},
                      {"phases", phases_json(comparison)},
+                     {"tokens", tokens_json(comparison)},
+                     {"phaseWaterfalls", phase_waterfalls(comparison)},
                      {"sides", {place_of(comparison.baseline)}},
                      {"groupings", groupings_json(comparison)}};
         if (!is_alone(comparison)) {
@@ -235,9 +269,13 @@ json study_data(const StudyReport& study) {
 
 std::string report_html(const Report& report, const std::vector<OpenProfile>& files,
                         const ReportStyle& style) {
-    json data{{"version", OPSCOPE_VERSION}, {"tolerance", report.tolerance},
-              {"verbose", style.verbose}, {"closing", blocks_json(closing_blocks(report, /*verbose=*/true))}, {"cautions", cautions(report)},
-              {"machines", json::array()},  {"cases", json::array()}};
+    json data{{"version", OPSCOPE_VERSION},
+              {"tolerance", report.tolerance},
+              {"verbose", style.verbose},
+              {"closing", blocks_json(closing_blocks(report, /*verbose=*/true))},
+              {"cautions", cautions(report)},
+              {"machines", json::array()},
+              {"cases", json::array()}};
     for (const OpenProfile& file : files) {
         for (const storage::Case& model_case : file.profile.cases) {
             data["machines"].push_back(machine_of(file.profile, model_case));

@@ -5,6 +5,8 @@
 #include "profiler/report/json_values.h"
 #include "profiler/report/next_step.h"
 #include "profiler/statistics/interference.h"
+#include "profiler/statistics/text_scores.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -115,13 +117,39 @@ Json operators_json(const Comparison& own) {
     return list;
 }
 
+Json generation_json(const storage::Build& build) {
+    if (!generates(build)) {
+        return {};
+    }
+    const GenerationSummary summary = summarize_generation(build);
+    Json tokens = Json::array();
+    for (const auto& [position, ms] : token_times(build)) {
+        tokens.push_back({position, ms});
+    }
+    return {
+        {"prompt_tokens", summary.prompt_tokens},
+        {"new_tokens", summary.new_tokens},
+        {"first_token_ms", or_null(summary.first_token_ms)},
+        {"per_token_ms", or_null(summary.per_token_ms)},
+        {"tokens_per_s", or_null(summary.tokens_per_s)},
+        {"cache_bytes", summary.cache_bytes ? Json(std::llround(*summary.cache_bytes)) : Json()},
+        {"bytes_per_s", or_null(summary.bytes_per_s)},
+        {"bandwidth_share", or_null(summary.bandwidth_share)},
+        {"token_ms", tokens}};
+}
+
 Json build_json(int case_id, const Side& side) {
     const storage::Build& build = *side.build;
     const Summary summary = summarize(*side.model_case, build);
     const auto against_float = build.errors.find(storage::kFloatReference);
     Json scores = Json::object();
     for (const auto& [metric, values] : build.scores) {
-        scores[metric] = mean_score(values);
+        if (!is_text_score(metric)) {
+            scores[metric] = mean_score(values);
+        }
+    }
+    if (const auto perplexity = perplexity_of(build)) {
+        scores[kPerplexityMetric] = *perplexity;
     }
     const Comparison own = alone(side, 0);
     Json phases = Json::object();
@@ -152,6 +180,7 @@ Json build_json(int case_id, const Side& side) {
         {"largest_tensor", largest_tensor_json(build)},
         {"figures", build.figures},
         {"gpu", gpu_json(build)},
+        {"generation", generation_json(build)},
         {"scores", scores},
         {"outputs_against_f32",
          against_float == build.errors.end() ? Json() : errors_json(against_float->second, build)},

@@ -9,6 +9,7 @@
 #include "profiler/analysis/imported.h"
 #include "profiler/analysis/machines.h"
 #include "profiler/report/change_notes.h"
+#include "profiler/report/generation_report.h"
 #include "profiler/report/time_notes.h"
 
 namespace opscope::profiler {
@@ -124,6 +125,9 @@ std::string brief_error_words(const storage::OutputError& error) {
 }
 
 std::string accuracy_words(const Side& side, const Comparison* comparison) {
+    if (generates(*side.build)) {
+        return text_accuracy_words(side, comparison);
+    }
     const auto own = side.build->errors.find(storage::kFloatReference);
     const bool against_itself =
         (comparison == nullptr || comparison->outputs.empty()) && own != side.build->errors.end();
@@ -340,6 +344,9 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
                         comparison.baseline.label, first->total.name,
                         first->added_db ? decibel_words(first->added_db) : "not finite"));
     }
+    if (generates(*comparison.baseline.build)) {
+        return notes;  // `prediction_notes` has the rest
+    }
     add_culprit_note(notes, comparison.rows, comparison.candidate.label, comparison.baseline.label);
     for (const ScoreChange& change : comparison.scores) {
         notes.push_back(fmt::format("The {} of {} is {:.2f} against {:.2f} on {} samples: {}.",
@@ -352,6 +359,9 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
 
 std::vector<std::string> build_notes(const Side& side) {
     std::vector<std::string> notes = time_notes(side);
+    if (generates(*side.build)) {
+        return notes;
+    }
     if (side.build->errors.contains(storage::kFloatReference)) {
         add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side, "f32");
         add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");
@@ -396,12 +406,13 @@ std::string tensor_words(const storage::TensorInfo& tensor) {
 std::string case_words(const storage::Case& model_case, size_t most_inputs) {
     std::vector<std::string> parts{model_case.model +
                                    (model_case.label.empty() ? "" : " (" + model_case.label + ")")};
-    const size_t shown = std::min(most_inputs, model_case.inputs.size());
+    const std::string tokens = generation_words(model_case);
+    const size_t shown = tokens.empty() ? std::min(most_inputs, model_case.inputs.size()) : 0;
     for (const storage::TensorInfo& input : std::span(model_case.inputs).first(shown)) {
         parts.push_back(input.name + " " + shape_text(input.shape));
     }
     if (shown < model_case.inputs.size()) {
-        parts.emplace_back("…");
+        parts.push_back(tokens.empty() ? "…" : tokens);
     }
     if (model_case.train) {
         parts.push_back("training" + (model_case.training.empty()

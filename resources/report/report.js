@@ -253,6 +253,35 @@ function timelines({ rows, sides, table, groupings }, builds) {
   return root;
 }
 
+// Each token's time against its position, from zero up.
+function tokenPlot(sides) {
+  const points = sides.flatMap((side) => side.points);
+  const [first, last] = [Math.min, Math.max].map((end) => end(...points.map(([position]) => position)));
+  const slowest = points.reduce((a, b) => (a[1] < b[1] ? b : a));
+  const plot = element("div", "plot", element("div", "faint", `Up to ${slowest[2]}`));
+  const keys = sides.map(({ label: name, points: own }, side) => {
+    for (const [position, ms, words] of own) {
+      const dot = box("token", 0.01 + (0.98 * (position - first)) / (last - first || 1));
+      Object.assign(dot.style, { bottom: `${(85 * ms) / slowest[1]}%`, backgroundColor: TYPE_COLOURS[side] });
+      dot.title = `${name}\nPosition ${position}: ${words}`;
+      plot.append(dot);
+    }
+    const swatch = element("i");
+    swatch.style.backgroundColor = TYPE_COLOURS[side];
+    return element("span", "", swatch, name);
+  });
+  const axis = element("div", "ends faint", element("span", "", `Position ${first}`), element("span", "", `${last}`));
+  return element("div", "tokens", element("h3", "", "Each token after the first"), plot, axis, element("p", "legend faint", keys));
+}
+
+// Its rows are its own, and so no part of the section's choice.
+function phaseWaterfall(phase) {
+  const root = waterfall(phase);
+  root.firstChild.textContent = `Where the time of the ${phase.name} phase went`;
+  for (const line of root.querySelectorAll("[data-row]")) delete line.dataset.row;
+  return root;
+}
+
 // `closing` comes right after the rows that hold most of the change.
 function sectionView(section, builds, closing) {
   const tone = section.total?.verdict ?? "";
@@ -262,6 +291,8 @@ function sectionView(section, builds, closing) {
   if (section.phases) {
     root.append(element("h3", "", "Phases"), plainTable(section.phases));
   }
+  if (section.tokens.length) root.append(tokenPlot(section.tokens));
+  root.append(...section.phaseWaterfalls.filter((phase) => phase.waterfall).map(phaseWaterfall));
   const [steps, body] = [element("div"), element("div")];
   if (section.groupings.node.rows.length) {
     const grouping = element("select", "", Object.entries(GROUPINGS).map(([by, words]) => new Option(words, by)));

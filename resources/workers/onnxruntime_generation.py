@@ -1,6 +1,6 @@
 """A language model on ONNX Runtime. Where its attention allows, each cache is one buffer that is
-both the past and the present, as in onnxruntime-genai. Otherwise a step's outputs are the next one's
-inputs."""
+both the past and the present, as in onnxruntime-genai. Otherwise a step's outputs are the next
+one's inputs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from opscope_worker import BadInputError, Message, Operator, ProfiledRun
 from source_map import read_nodes
 
 NUMPY_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
-# The phase of each role's first run, and the decoder's later runs, with what ends their nodes' names.
+# The phase of the encoder, and of the decoder's first and later runs, and what ends their names.
 PARTS = {"encoder": ("prefill", ""), "first": ("prefill", ""), "later": ("decode", ":decode")}
 
 
@@ -116,7 +116,9 @@ class OnnxRuntimeGenerating(Stepping):
             self.cache_bytes = sum(self.carried[name].nbytes for name in self.declared)
         return results["logits"]
 
-    def traced(self, folder: Path, count: int, tokens: int) -> list[tuple[int, dict[str, list[Span]]]]:
+    def traced(
+        self, folder: Path, count: int, tokens: int
+    ) -> list[tuple[int, dict[str, list[Span]]]]:
         """For each generation, its latency and the runs of each of `PARTS`."""
         usual, logits = self.sessions, self.logits.copy()
         sessions = {}
@@ -197,4 +199,8 @@ def renamed(node: Message, part: str, suffix: str) -> Message:
     """As the built-in engine names a node and its results in that part."""
     ending = ":encoder" if part == "encoder" else suffix
     tensors = [name + ending if name in node["outputs"] else name for name in node["tensors"]]
-    return {"name": node["name"] and node["name"] + suffix, "type": node["type"], "tensors": tensors}
+    return {
+        "name": node["name"] and node["name"] + suffix,
+        "type": node["type"],
+        "tensors": tensors,
+    }

@@ -57,10 +57,7 @@ class OpenVinoGenerating(Stepping):
         if self.files.keys() != {"decoder"} or "use_cache_branch" in ports:
             return
         model.reshape(
-            {
-                name: [size or -1 for size in cache.shape]
-                for name, cache in self.empty.items()
-            }
+            {name: [size or -1 for size in cache.shape] for name, cache in self.empty.items()}
         )
         presents = [name_among(port, "present") for port in model.outputs]
         manager = passes.Manager()

@@ -212,7 +212,9 @@ def start() -> tuple[dict[str, str], Server]:
     import openvino
 
     version, *build = openvino.__version__.split("-")[:3]  # the name of a branch may follow
-    return {"openvino": version, "openvino build": "-".join(build)}, GeneratingServer(OpenVino, generating)
+    return {"openvino": version, "openvino build": "-".join(build)}, GeneratingServer(
+        OpenVino, generating
+    )
 
 
 if __name__ == "__main__":

@@ -86,7 +86,9 @@ class Generating(Runtime):
 
         self.prompt = arrays_in(files)
         self.following = self.prompt.pop("next_ids")
-        self.first_ids = self.prompt["decoder_input_ids" if "encoder" in self.files else "input_ids"]
+        self.first_ids = self.prompt[
+            "decoder_input_ids" if "encoder" in self.files else "input_ids"
+        ]
         self.batch = len(self.first_ids)
         self.capacity = self.first_ids.shape[1] + self.new_tokens - 1
         if self.at_once:
@@ -105,10 +107,10 @@ class Generating(Runtime):
     def profile(self, count: int) -> list[ProfiledRun]:
         return [ProfiledRun(timed(self.run), []) for _ in range(count)]
 
-    def operators(self, nodes: list[Message]) -> list[Operator]:  # noqa: ARG002
+    def operators(self, nodes: list[Message]) -> list[Operator]:
         return []
 
-    def describe(self, nodes: dict[str, list[Message]]) -> Message:  # noqa: ARG002
+    def describe(self, nodes: dict[str, list[Message]]) -> Message:
         """Its `nodes` and `operators`, from the nodes of each of its files."""
         return {}
 
@@ -144,7 +146,9 @@ class Stepping(Generating):
         _, heads, fixed, width = (size if isinstance(size, int) else None for size in declared)
         width = width or self.head_width
         if heads is None or width is None:
-            raise BadInputError(f"the cache '{name}' does not say how many heads it has, or how wide")
+            raise BadInputError(
+                f"the cache '{name}' does not say how many heads it has, or how wide"
+            )
         return [self.batch, heads, fixed or length, width]
 
     def generate(self, count: int) -> list[int]:

@@ -126,7 +126,11 @@ def test_scores_match_numpy_on_onnxruntimes_logits(recorded):
 def test_the_gate_on_kl_goes_by_the_interval(recorded, tmp_path):
     profile = recorded[0] / "p.opscope"
     score = report(profile)["comparisons"][0]["scores"][0]
-    for limit, status in ((score["low"] * 0.99, 1), (score["candidate"], 3), (score["high"] * 1.01, 0)):
+    for limit, status in (
+        (score["low"] * 0.99, 1),
+        (score["candidate"], 3),
+        (score["high"] * 1.01, 0),
+    ):
         opscope("compare", profile, "--fail-kl", limit, status=status)
     assert "--fail-kl" in error_of("compare", profile, "--fail-kl", -1)
     opscope("record", "zoo:reshape_chain", *QUICK, "-o", tmp_path / "plain.opscope")
@@ -185,7 +189,9 @@ def test_a_study_generates(tmp_path):
     study |= {"models": "zoo:decoder_tiny", "generate": 3, "dims": "prompt-tokens=5"}
     (tmp_path / "s.json").write_text(json.dumps(study))
     opscope("study", tmp_path / "s.json", *QUICK, "-o", tmp_path / "p.opscope")
-    small, smaller = (pair["scores"][0]["candidate"] for pair in report(tmp_path / "p.opscope")["comparisons"])
+    small, smaller = (
+        pair["scores"][0]["candidate"] for pair in report(tmp_path / "p.opscope")["comparisons"]
+    )
     assert 0 < 20 * small < smaller
 
 

@@ -1,4 +1,4 @@
-"""SmolLM2-135M's times for each token over onnxruntime-genai's, interleaved in one recording a row."""
+"""SmolLM2-135M's times for each token over onnxruntime-genai's, interleaved in recordings."""
 
 import argparse
 import os
@@ -60,7 +60,7 @@ def compare(model: Path, precision: str, threads: int, arguments: argparse.Names
 
 
 def far_position(model: Path) -> bool:
-    """What a token costs more at position 4,096 than at 128, against reading that much more cache."""
+    """What a token costs more at position 4,096 than at 128, against reading the longer cache."""
     report = record(
         *(model, "--generate", 16, "--prompt-tokens", "128,4096", "--threads", 1, "--seconds", 5)
     )
@@ -68,7 +68,9 @@ def far_position(model: Path) -> bool:
     more_ms = far["per_token_ms"] - near["per_token_ms"]
     ceiling = report["builds"][0]["figures"]["peak_bytes_per_s"]
     explained_ms = (far["cache_bytes"] - near["cache_bytes"]) / ceiling * 1e3
-    print(f"Decoding at position 128 uses {near['bandwidth_share']:.0%} of {ceiling / 1e9:.1f} GB/s")
+    print(
+        f"Decoding at position 128 uses {near['bandwidth_share']:.0%} of {ceiling / 1e9:.1f} GB/s"
+    )
     words = f"position 4,096 costs {more_ms:.2f} ms more; its cache explains {explained_ms:.2f} ms"
     return target(words + ", limit 1.15 times that", met=more_ms <= 1.15 * explained_ms)
 

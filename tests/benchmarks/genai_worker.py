@@ -1,5 +1,6 @@
-"""onnxruntime-genai as a worker, for the benchmark of decoding. It decodes greedily, as it is used."""
+"""onnxruntime-genai as a worker, for the benchmark of decoding. It decodes greedily."""
 
+import itertools
 import json
 import os
 import sys
@@ -34,7 +35,7 @@ class Genai(Generating):
         for _ in range(count):
             generator.generate_next_token()
             ends.append(time.perf_counter_ns())
-        return [end - start for start, end in zip(ends, ends[1:], strict=False)]
+        return [end - start for start, end in itertools.pairwise(ends)]
 
 
 def start() -> tuple[dict[str, str], Server]:

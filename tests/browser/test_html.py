@@ -122,3 +122,17 @@ def test_names_stay_text_in_githubs_markdown(browser, tmp_path):
     cells = page.locator("table").last.locator("td:first-child")
     assert cells.all_inner_texts() == [*HOSTILE, "remainder"]
     assert "<b>@\u2060a|b" in page.inner_text("strong")  # the joiner keeps it from being a mention
+
+
+def test_a_generation_has_its_tokens_and_a_waterfall_for_each_phase(show, tmp_path):
+    builds = ("--build", "f32:default", "--build", "int4:quant=int4", "--threads", 1)
+    sizes = ("--generate", 5, "--prompt-tokens", 9, "--seconds", 0.1)
+    harness.opscope("record", "zoo:decoder_tiny", *builds, *sizes, "-o", tmp_path / "p.opscope")
+    page = show(tmp_path / "p.opscope")
+    tokens = page.locator(".token").all()
+    assert len(tokens) == 8
+    assert tokens[-1].get_attribute("title").startswith("int4\nPosition 12: ")
+    assert tokens[0].bounding_box()["x"] < tokens[3].bounding_box()["x"]
+    assert page.locator(".waterfall h3").all_inner_texts()[:2] == [
+        f"Where the time of the {phase} phase went" for phase in ("prefill", "decode")
+    ]

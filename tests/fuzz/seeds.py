@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import harness
+import language
 import made_traces
 import numpy as np
 import onnx_cases
@@ -144,10 +145,16 @@ def compacted(path):
     return path.read_bytes()
 
 
+def language_models(scratch):
+    for style in ("grouped", "standard", "scattered", "spelled"):
+        yield (language.export(scratch / style, style) / "model.onnx").read_bytes()
+
+
 def main(folder):
     released = sorted((harness.ROOT / "tests/app/released").glob("*.opscope"))
     histories = sorted((harness.ROOT / "tests/app/histories").glob("*.history"))
     layers = [{"name": "Conv_0 + PWN(Relu_1, Mul_2)", "timeMs": 4}, {"name": "a", "averageMs": 1}]
+    decoder = {"filename": "decoder_model_merged.onnx", "head_size": 64}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         seeds = {
@@ -165,6 +172,10 @@ def main(folder):
             "profile": [compacted(Path(shutil.copy(path, scratch))) for path in released],
             "history": [compacted(Path(shutil.copy(path, scratch))) for path in histories],
             "labels": [*map(as_json, LABELS), saved(np.save, [1, 0, 7])],
+            "generation-settings": [
+                as_json({"model": {"decoder": decoder}, "decoder_start_token_id": 2})
+            ],
+            "language-model": list(language_models(scratch)),
             "study": map(Path.read_bytes, sorted((harness.ROOT / "resources/studies").iterdir())),
             "build": map(str.encode, BUILDS),
         }

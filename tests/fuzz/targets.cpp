@@ -7,9 +7,12 @@
 #include <map>
 
 #include "common/error.h"
+#include "engine/formats/language_files.h"
 #include "engine/formats/mxnet/params_file.h"
 #include "engine/formats/npy.h"
 #include "engine/formats/onnx.h"
+#include "engine/generation/generator.h"
+#include "engine/generation/prompts.h"
 #include "engine/load_model.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
@@ -114,6 +117,22 @@ void read_build(const fs::path& path) {
     }
 }
 
+// As each of the files that tell of a language model.
+void read_generation_settings(const fs::path& path) {
+    for (const char* name : {"config.json", "encoder_model.onnx", "decoder_model_merged.onnx"}) {
+        fs::copy_file(path, path.parent_path() / name);
+    }
+    engine::find_language_files(path.parent_path());
+}
+
+void generate_tokens(const fs::path& path) {
+    engine::LanguageModel model = engine::load_language_model(path);
+    const engine::Prompt prompt = make_prompt(model, {.tokens = 3});
+    engine::Generator generator(std::move(model), {.threads = 1}, prompt.tensors, 3);
+    engine::Generated made;
+    generator.generate(made);
+}
+
 struct Target {
     std::string_view file;
     void (*use)(const fs::path&);
@@ -133,6 +152,8 @@ const std::map<std::string, Target>& targets() {
         {"profile", {"p.opscope", report_on}},
         {"history", {"h.history", show_history}},
         {"labels", {"labels.json", [](const fs::path& p) { profiler::Labels(p, ""); }}},
+        {"generation-settings", {"genai_config.json", read_generation_settings}},
+        {"language-model", {"model.onnx", generate_tokens}},
         {"study", {"study.json", read_study}},
         {"build", {"build.txt", read_build}},
     };

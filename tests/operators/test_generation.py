@@ -65,7 +65,9 @@ def test_grouped_attention_is_an_ordinary_operator_too(tmp_path, name, tokens, p
     model = exported(tmp_path, name) / "model.onnx"
     batch = 1 if tokens > 1 and past else 2
     random = np.random.default_rng(2)
-    inputs = prompt_of(batch, tokens) | {"attention_mask": np.ones((batch, past + tokens), np.int64)}
+    inputs = prompt_of(batch, tokens) | {
+        "attention_mask": np.ones((batch, past + tokens), np.int64)
+    }
     for layer in range(language.LAYERS):
         for cache in language.cache_names(layer)[0]:
             inputs[cache] = random.normal(size=(batch, language.GROUPS, past, 16)).astype("f4")
@@ -129,7 +131,9 @@ def test_quant_rounds_each_block_to_its_largest_weight(tmp_path, quant, bits):
     onnx.save(rounded, model / "model.onnx")
     _, expected = language.generate(model, prompt, 24, forced=tokens)
     # int4 rounds its data too, which adds far less than rounding its weights did.
-    assert abs(logits - expected).mean() < abs(logits - unchanged).mean() / (10 if bits == 4 else 100)
+    assert abs(logits - expected).mean() < abs(logits - unchanged).mean() / (
+        10 if bits == 4 else 100
+    )
 
 
 def test_a_folder_is_read_as_each_exporter_lays_it_out(tmp_path):
@@ -168,7 +172,9 @@ def test_what_cannot_be_generated_is_refused_by_its_cause(tmp_path):
 
     (model / "genai_config.json").write_text('{"model": {"decoder": ')
     assert "genai_config.json: is not a JSON object" in refusal(model)
-    (model / "genai_config.json").write_text(json.dumps({"model": {"decoder": {"filename": "../x"}}}))
+    (model / "genai_config.json").write_text(
+        json.dumps({"model": {"decoder": {"filename": "../x"}}})
+    )
     assert "a file in that folder" in refusal(model)
     assert "add --generate" in error_of("run", model, "--save", tmp_path / "out")
     pair = language.export(tmp_path / "pair", "spelled", "merged", has_encoder=True)

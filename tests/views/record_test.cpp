@@ -157,6 +157,26 @@ TEST_F(Recording, RecordsTrainingSteps) {
     EXPECT_EQ(column("operators", 0), QStringList({"forward", "loss", "backward", "update"}));
 }
 
+TEST_F(Recording, GeneratesTokensAndPlotsThem) {
+    type("model", "zoo:decoder_tiny");
+    type("build1", "one:threads=1");
+    type("build2", "two:threads=1,quant=int4");
+    pick("work", "Generating tokens");
+    type("newTokens", "4");
+    type("promptTokens", "6");
+    EXPECT_TRUE(command().contains(" --generate 4 --prompt-tokens 6 -o "));
+    type("seconds", "0.1");
+    click("record");
+    ASSERT_TRUE(opens_the_recording());
+    EXPECT_TRUE(label("subject").contains("6 prompt tokens, 4 new"));
+    go_to("tokens");
+    EXPECT_EQ(child<Plot>("tokens")->marks().size(), 6);
+    EXPECT_LT(mark("tokens", "two\nPosition 6:").x(), mark("tokens", "two\nPosition 8:").x());
+    EXPECT_TRUE(label("tokenFigures").contains("by a KL of"));
+    EXPECT_FALSE(child<Plot>("prefill")->marks().empty());
+    EXPECT_FALSE(child<Plot>("decode")->marks().empty());
+}
+
 TEST_F(Recording, IntervalsShowLiveAndCancelKeepsTheFinishedTrials) {
     type("build1", "one:threads=1");
     type("build2", "two:threads=1");

@@ -1,6 +1,7 @@
 #include "views/pages/outputs_table.h"
 
 #include "profiler/report/wording.h"
+#include "profiler/statistics/text_scores.h"
 #include "views/style/text.h"
 
 namespace opscope::views {
@@ -57,6 +58,9 @@ QStringList output_lines(const Pairing& pairing, const std::string& reference) {
                               qs(worst->name), qs(profiler::brief_error_words(*worst)));
         }
         for (const auto& [metric, scores] : side.build().scores) {
+            if (profiler::is_text_score(metric)) {  // which the view of tokens has
+                continue;
+            }
             parts << QString("%1 %2 on %3")
                          .arg(qs(profiler::metric_words(metric)),
                               QString::number(100 * profiler::mean_score(scores), 'f', 2),

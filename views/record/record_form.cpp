@@ -12,6 +12,7 @@
 
 #include "common/error.h"
 #include "profiler/request/demo.h"
+#include "views/record/generation_editor.h"
 #include "views/record/inputs_editor.h"
 #include "views/record/training_editor.h"
 #include "views/style/text.h"
@@ -58,6 +59,8 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
       inputs_(new InputsEditor),
       builds_(new BuildEditor(std::move(offers.keys))),
       training_(new TrainingEditor),
+      generation_(new GenerationEditor),
+      prompt_(named<QLineEdit>("prompt")),
       data_(named<QLineEdit>("data")),
       calibration_(named<QLineEdit>("calibration")),
       labels_(named<QLineEdit>("labels")),
@@ -73,6 +76,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     if (models.size() > 1) {
         builds_->compare_with_model(models[1]);
     }
+    prompt_->setPlaceholderText(tr("Optional; without it, the prompt is seeded"));
     data_->setPlaceholderText(tr("Optional; without it, inputs are generated"));
     calibration_->setPlaceholderText(tr("Optional; sets the ranges of int8 builds"));
     labels_->setPlaceholderText(tr("Optional; scores each build on the input data"));
@@ -95,6 +99,8 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     form->addRow(tr("Inputs"), inputs_);
     form->addRow(tr("Builds"), builds_);
     form->addRow(tr("Measure"), training_);
+    form->addRow(tr("Tokens"), generation_);
+    add_path_row(*form, tr("Prompt text"), prompt_, prompt_, tr("Text (*.txt);;All files (*)"));
     add_path_row(*form, tr("Input data"), data_, data_, arrays);
     add_path_row(*form, tr("Calibration data"), calibration_, calibration_, arrays);
     add_path_row(*form, tr("Labels"), labels_, labels_, arrays);
@@ -114,7 +120,12 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     connect(place_, &QLineEdit::textChanged, this, &RecordForm::changed);
     connect(inputs_, &InputsEditor::changed, this, &RecordForm::changed);
     connect(builds_, &BuildEditor::changed, this, &RecordForm::changed);
-    connect(training_, &TrainingEditor::changed, this, &RecordForm::changed);
+    connect(generation_, &GenerationEditor::changed, this, &RecordForm::changed);
+    connect(training_, &TrainingEditor::changed, this, [this, form] {
+        show_work(*form);
+        Q_EMIT changed();
+    });
+    show_work(*form);
     connect(seconds_, &QDoubleSpinBox::valueChanged, this, &RecordForm::changed);
     inputs_->inspect(model());
 }
@@ -156,6 +167,31 @@ QLayout* RecordForm::time_row() {
     return row;
 }
 
+// A generation has rows of its own, in place of those that do not apply to it.
+void RecordForm::show_work(QFormLayout& form) {
+    const bool is_untouched = seconds_->value() == usual_seconds();
+    generates_ = training_->generates();
+    if (is_untouched) {
+        seconds_->setValue(usual_seconds());
+    }
+    const auto is_in = [&](int row, const QWidget* widget) {
+        QLayoutItem* field = form.itemAt(row, QFormLayout::FieldRole);
+        return field->widget() == widget ||
+               (field->layout() != nullptr && field->layout()->indexOf(widget) >= 0);
+    };
+    for (int row = 0; row < form.rowCount(); ++row) {
+        if (is_in(row, generation_) || is_in(row, prompt_)) {
+            form.setRowVisible(row, generates_);
+        } else if (is_in(row, inputs_) || is_in(row, calibration_) || is_in(row, labels_)) {
+            form.setRowVisible(row, !generates_);
+        }
+    }
+}
+
+double RecordForm::usual_seconds() const {
+    return generates_ ? profiler::kGenerationSeconds : profiler::Experiment{}.seconds;
+}
+
 QString RecordForm::model() const {
     return path_in(*model_->lineEdit());
 }
@@ -167,16 +203,24 @@ void RecordForm::stop_reading() {
 profiler::RecordRequest RecordForm::request() const {
     require(!model().isEmpty(), "choose a model");
     require(!path_in(*output_).isEmpty(), "choose a file for the profile");
-    const profiler::Experiment experiment{
-        .models = {model().toStdString()},
-        .builds = profiler::parse_builds(strings(builds_->builds()), 0),
-        .shapes = strings(inputs_->shapes()),
-        .sweep = profiler::parse_sweep(strings(inputs_->dims())),
-        .data = path_in(*data_).toStdString(),
-        .calibration_data = path_in(*calibration_).toStdString(),
-        .labels = path_in(*labels_).toStdString(),
-        .seconds = seconds_->value(),
-        .training = training_->settings()};
+    profiler::Experiment experiment{.models = {model().toStdString()},
+                                    .builds = profiler::parse_builds(strings(builds_->builds()), 0),
+                                    .shapes = strings(inputs_->shapes()),
+                                    .sweep = profiler::parse_sweep(strings(inputs_->dims())),
+                                    .data = path_in(*data_).toStdString(),
+                                    .calibration_data = path_in(*calibration_).toStdString(),
+                                    .labels = path_in(*labels_).toStdString(),
+                                    .seconds = seconds_->value(),
+                                    .training = training_->settings()};
+    if (generates_) {
+        const std::string counts = generation_->prompt_tokens().toStdString();
+        experiment.sweep = profiler::parse_sweep(
+            counts.empty() ? std::vector<std::string>{}
+                           : std::vector{profiler::kPromptTokensDim + ("=" + counts)});
+        experiment.shapes = {};
+        experiment.calibration_data = experiment.labels = {};
+        experiment.generation = {generation_->new_tokens(), path_in(*prompt_).toStdString()};
+    }
     experiment.check();
     require(experiment.labels.empty() || !latency_only_->isChecked(),
             "labels score the accuracy, which \"Latency only\" leaves out");
@@ -200,8 +244,14 @@ QStringList RecordForm::command() const {
         }
     };
     add("--build", builds_->builds());
-    add("--dim", inputs_->dims());
-    add("--shape", inputs_->shapes());
+    if (generates_) {
+        add("--generate", {QString::number(generation_->new_tokens())});
+        add("--prompt-tokens", {generation_->prompt_tokens()});
+        add("--prompt-file", {path_in(*prompt_)});
+    } else {
+        add("--dim", inputs_->dims());
+        add("--shape", inputs_->shapes());
+    }
     if (const auto settings = training_->settings()) {
         words << "--train";
         for (const auto& [key, value] : *settings) {
@@ -209,9 +259,11 @@ QStringList RecordForm::command() const {
         }
     }
     add("--data", {path_in(*data_)});
-    add("--calibrate", {path_in(*calibration_)});
-    add("--labels", {path_in(*labels_)});
-    if (seconds_->value() != profiler::Experiment{}.seconds) {
+    if (!generates_) {
+        add("--calibrate", {path_in(*calibration_)});
+        add("--labels", {path_in(*labels_)});
+    }
+    if (seconds_->value() != usual_seconds()) {
         add("--seconds", {QString::number(seconds_->value())});
     }
     if (all_the_time_->isChecked()) {

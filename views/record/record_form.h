@@ -10,6 +10,7 @@ class QFormLayout;
 
 namespace opscope::views {
 
+class GenerationEditor;
 class InputsEditor;
 class TrainingEditor;
 
@@ -42,12 +43,16 @@ private:
     void add_path_row(QFormLayout& form, const QString& title, QWidget* widget, QLineEdit* field,
                       const QString& filter);
     QLayout* time_row();
+    void show_work(QFormLayout& form);
     [[nodiscard]] QString model() const;
+    [[nodiscard]] double usual_seconds() const;
 
     QComboBox* model_;
     InputsEditor* inputs_;
     BuildEditor* builds_;
     TrainingEditor* training_;
+    GenerationEditor* generation_;
+    QLineEdit* prompt_;
     QLineEdit* data_;
     QLineEdit* calibration_;
     QLineEdit* labels_;
@@ -56,6 +61,7 @@ private:
     QCheckBox* latency_only_;
     QLineEdit* place_;
     QLineEdit* output_;
+    bool generates_ = false;
 };
 
 }  // namespace opscope::views

@@ -11,7 +11,7 @@ TrainingEditor::TrainingEditor() : work_(combo_box("work", tr("What one run is")
     auto* row = new QHBoxLayout(this);
     row->setContentsMargins({});
     row->setSpacing(6);
-    work_->addItems({tr("Inference"), tr("Training steps")});
+    work_->addItems({tr("Inference"), tr("Training steps"), tr("Generating tokens")});
     row->addWidget(work_);
     connect(work_, &QComboBox::currentIndexChanged, this, &TrainingEditor::changed);
     const auto add = [&](const char* key, const QString& about,
@@ -38,8 +38,12 @@ TrainingEditor::TrainingEditor() : work_(combo_box("work", tr("What one run is")
     row->addStretch();
 }
 
+bool TrainingEditor::generates() const {
+    return work_->currentIndex() == 2;
+}
+
 std::optional<std::map<std::string, std::string>> TrainingEditor::settings() const {
-    if (work_->currentIndex() == 0) {
+    if (work_->currentIndex() != 1) {
         return std::nullopt;
     }
     std::map<std::string, std::string> chosen;

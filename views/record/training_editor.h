@@ -1,4 +1,4 @@
-// The record form's row that chooses between inference and training, and training's settings.
+// The record form's row that chooses what a run is, and training's settings.
 #pragma once
 
 #include <QWidget>
@@ -16,8 +16,10 @@ class TrainingEditor : public QWidget {
 public:
     TrainingEditor();
 
-    /// Nothing for inference. Otherwise those that differ from the defaults, by their flags' names.
+    /// Nothing unless it trains. Otherwise those that differ from the defaults, by their flags'
+    /// names.
     [[nodiscard]] std::optional<std::map<std::string, std::string>> settings() const;
+    [[nodiscard]] bool generates() const;
 
 Q_SIGNALS:
     void changed();

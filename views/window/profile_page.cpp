@@ -13,6 +13,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/report/wording.h"
+#include "profiler/statistics/tokens.h"
 #include "views/compare/compare_view.h"
 #include "views/compare/details.h"
 #include "views/graph/graph_view.h"
@@ -21,6 +22,7 @@
 #include "views/pages/memory_view.h"
 #include "views/pages/overview.h"
 #include "views/pages/roofline_view.h"
+#include "views/pages/tokens_view.h"
 #include "views/style/text.h"
 #include "views/style/theme.h"
 #include "views/timeline/timeline_view.h"
@@ -61,7 +63,7 @@ ProfilePage::ProfilePage(Workspace& workspace)
     for (QWidget* view : std::array<QWidget*, kViewNames.size()>{
              overview, new CompareView(workspace), new TimelineView(workspace),
              new GraphView(workspace), new RooflineView(workspace), new AccuracyView(workspace),
-             new MemoryView(workspace), new MachineView(workspace)}) {
+             new MemoryView(workspace), new MachineView(workspace), new TokensView(workspace)}) {
         const int index = views_->addWidget(view);
         tabs_->addTab(view_title(index));
         tabs_->setTabToolTip(index, QString("Ctrl+%1").arg(index + 1));
@@ -147,6 +149,8 @@ void ProfilePage::show_files() {
         box->view()->setMinimumWidth(std::min(box->view()->sizeHintForColumn(0) + 40, 700));
     }
     case_->setVisible(case_->count() > 0);
+    has_tokens_ = std::ranges::any_of(
+        library.entries(), [](const Entry& entry) { return profiler::generates(*entry.build); });
     const int suited = view_named(Overview::is_worth_starting_on(library) ? "overview" : "compare");
     show_view(first_view_ < 0 ? suited : std::exchange(first_view_, -1));
 }
@@ -216,6 +220,8 @@ void ProfilePage::arrange() {
 }
 
 void ProfilePage::show_view(int view) {
+    const int tokens = view_named("tokens");
+    tabs_->setTabVisible(tokens, has_tokens_ || view == tokens);
     tabs_->setCurrentIndex(view);
     arrange();
 }

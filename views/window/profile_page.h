@@ -16,8 +16,8 @@ namespace opscope::views {
 class Notes;
 
 /// As `--view` takes them, in the order of the tabs.
-inline constexpr std::array kViewNames{"overview", "compare",  "timeline", "graph",
-                                       "roofline", "accuracy", "memory",   "machine"};
+inline constexpr std::array kViewNames{"overview", "compare", "timeline", "graph", "roofline",
+                                       "accuracy", "memory",  "machine",  "tokens"};
 
 /// "Compare", for "compare".
 QString view_title(int view);
@@ -63,6 +63,7 @@ private:
     QStackedWidget* views_;
     QWidget* details_;
     int first_view_ = -1;
+    bool has_tokens_ = false;  // without which that tab is hidden
     bool details_wanted_ = true;
 };
 
