@@ -40,7 +40,7 @@ const Range* ModelConverter::range_of(ValueId value, const Options& options) {
     const auto key = std::tuple(options.calibration, mode, options.calibration_batches);
     if (!ranges_.contains(key)) {
         std::map<ValueId, bool> wanted;  // and whether with their channels
-        for (const Layer& layer : layers_) {
+        for (const WeightedLayer& layer : layers_) {
             wanted[graph_.nodes[layer.node].inputs[0]] |= !layer.convolution;
             wanted.try_emplace(layer.result);
         }

@@ -33,7 +33,7 @@ private:
     Graph graph_;
     std::vector<Tensors> batches_;
     std::vector<SourceNode> sources_;
-    std::vector<Layer> layers_;
+    std::vector<WeightedLayer> layers_;
     std::map<std::tuple<Calibration, Quantization, int64_t>, Ranges> ranges_;
 };
 

@@ -73,11 +73,11 @@ Tensor scaled_floats(const Tensor& values, float factor) {
 
 class LayerWriter {
 public:
-    LayerWriter(Graph& graph, std::span<const Layer> layers, const Options& options,
+    LayerWriter(Graph& graph, std::span<const WeightedLayer> layers, const Options& options,
                 const RangeFinder& range_of)
         : graph_(&graph), options_(&options), range_of_(&range_of), out_(graph) {
         std::set<ValueId> read_in_float;
-        for (const Layer& layer : layers) {
+        for (const WeightedLayer& layer : layers) {
             const Node& node = graph.nodes[layer.node];
             const Options& own = options.of(node.sources);
             layers_[layer.node] = &layer;
@@ -123,7 +123,7 @@ private:
         }
     }
 
-    bool convert(const Node& node, const Layer& layer) {
+    bool convert(const Node& node, const WeightedLayer& layer) {
         Options options = options_->of(node.sources);
         options.weight_bits = weight_bits_of(options);
         std::string form = describe(options).at("quant");
@@ -160,7 +160,7 @@ private:
         Tensor factors;
     };
 
-    Operand operand_of(const Node& node, const Layer& layer, const Options& options) {
+    Operand operand_of(const Node& node, const WeightedLayer& layer, const Options& options) {
         const ValueId data = node.inputs[kData];
         const Range* range =
             !layer.convolution && is_smoothed(options) ? (*range_of_)(data, options) : nullptr;
@@ -210,7 +210,7 @@ private:
         }
     }
 
-    bool write_static(const Node& node, const Layer& layer, const Options& options) {
+    bool write_static(const Node& node, const WeightedLayer& layer, const Options& options) {
         const Range* range = (*range_of_)(node.inputs[kData], options);
         if (range == nullptr || layer.weights.depth() > kLongestInt8Sum) {
             return stays_in_float(node);
@@ -251,7 +251,7 @@ private:
                    : out_.add(op, {data, out_.constant("axes", Tensor::list({-1}))});
     }
 
-    bool write_dynamic(const Node& node, const Layer& layer, const Options& options) {
+    bool write_dynamic(const Node& node, const WeightedLayer& layer, const Options& options) {
         const auto [data, factors] = operand_of(node, layer, options);
         const std::optional<Int8Layer> made =
             row_scaled_layer(layer.weights.upright(factors), options);
@@ -274,7 +274,7 @@ private:
         return true;
     }
 
-    bool write_blocks(const Node& node, const Layer& layer, int64_t bits) {
+    bool write_blocks(const Node& node, const WeightedLayer& layer, int64_t bits) {
         const Tensor& stored = layer.weights.stored;
         if (!std::ranges::all_of(stored.span<float>(),
                                  [](float weight) { return std::isfinite(weight); })) {
@@ -295,7 +295,7 @@ private:
         return true;
     }
 
-    void write_narrow(const Node& node, const Layer& layer, DType type) {
+    void write_narrow(const Node& node, const WeightedLayer& layer, DType type) {
         const auto [entry, is_new] = narrowed_.try_emplace({node.inputs[kData], type});
         if (is_new) {
             entry->second = out_.add("Cast", {node.inputs[kData]}, {{"to", code_of(type)}});
@@ -320,7 +320,7 @@ private:
     const Options* options_;
     const RangeFinder* range_of_;
     NodeWriter out_;
-    std::map<size_t, const Layer*> layers_;                  // by node
+    std::map<size_t, const WeightedLayer*> layers_;                  // by node
     std::map<ValueId, std::vector<WeightMatrix>> products_;  // by what they read
     std::map<ValueId, const Options*> held_;                 // in int8, by a layer with these
     std::map<ValueId, ValueId> rounded_for_all_;
@@ -333,7 +333,7 @@ private:
 
 }  // namespace
 
-std::map<std::string, int> write_layers(Graph& graph, std::span<const Layer> layers,
+std::map<std::string, int> write_layers(Graph& graph, std::span<const WeightedLayer> layers,
                                         const Options& options, const RangeFinder& range_of) {
     return LayerWriter(graph, layers, options, range_of).run();
 }

@@ -12,7 +12,7 @@ bool is_plain_gemm(const Node& node) {
            node.attributes.get("alpha", 1.0F) == 1 && node.attributes.get("beta", 1.0F) == 1;
 }
 
-std::optional<Layer> layer_of(const Node& node, const std::vector<Tensor>& constants) {
+std::optional<WeightedLayer> layer_of(const Node& node, const std::vector<Tensor>& constants) {
     const bool convolution = node.op == "Conv";
     if ((!convolution && node.op != "MatMul" && !is_plain_gemm(node)) || node.inputs.size() < 2) {
         return std::nullopt;
@@ -25,7 +25,7 @@ std::optional<Layer> layer_of(const Node& node, const std::vector<Tensor>& const
         return std::nullopt;
     }
     const int64_t rows = weights.shape()[0];
-    return Layer{.convolution = convolution,
+    return WeightedLayer{.convolution = convolution,
                  .weights = {weights.reshaped({rows, weights.type().count() / rows}),
                              convolution || node.attributes.flag("transB")},
                  .weight_shape = weights.shape(),
@@ -47,7 +47,7 @@ std::vector<Tensor> constants_of(const Graph& graph) {
     return constants;
 }
 
-std::vector<Layer> find_layers(const Graph& graph) {
+std::vector<WeightedLayer> find_layers(const Graph& graph) {
     const std::vector<Tensor> constants = constants_of(graph);
     const std::vector<int> uses = count_uses(graph);
     std::map<ValueId, ValueId> clamped;
@@ -56,10 +56,10 @@ std::vector<Layer> find_layers(const Graph& graph) {
             clamped[node.inputs[0]] = node.outputs[0];
         }
     }
-    std::vector<Layer> layers;
+    std::vector<WeightedLayer> layers;
     for (size_t position = 0; position < graph.nodes.size(); ++position) {
         const Node& node = graph.nodes[position];
-        if (std::optional<Layer> layer = layer_of(node, constants)) {
+        if (std::optional<WeightedLayer> layer = layer_of(node, constants)) {
             layer->node = position;
             const ValueId result =
                 clamped.contains(node.outputs[0]) ? clamped[node.outputs[0]] : node.outputs[0];

@@ -6,7 +6,7 @@
 namespace opscope::engine {
 
 /// A MatMul, Gemm or Conv of the main graph whose weights are constant f32, as is its bias.
-struct Layer {
+struct WeightedLayer {
     size_t node = 0;
     bool convolution = false;
     /// A convolution's are (outputs, inputs x taps), and so `transposed`.
@@ -21,6 +21,6 @@ struct Layer {
 /// By value, the elements of the weights, of Constant nodes and of their Identities.
 std::vector<Tensor> constants_of(const Graph& graph);
 
-std::vector<Layer> find_layers(const Graph& graph);
+std::vector<WeightedLayer> find_layers(const Graph& graph);
 
 }  // namespace opscope::engine
