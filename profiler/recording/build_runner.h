@@ -49,6 +49,7 @@ public:
         instances_.set_patience(request_->timeout_seconds.value_or(seconds));
     }
 
+    [[nodiscard]] const Json& load() const { return load_; }
     /// Gives every later `load` a field more, for what the rehearsal has found out.
     void add_to_load(const std::string& field, Json value) { load_[field] = std::move(value); }
     /// Finds the int8 ranges that every later worker is given, which uses up an instance.

@@ -52,6 +52,33 @@ void Rehearsal::run(bool saves_tensors) {
         in_float.begin_trial(0);
         reference.set_against(reference.save_results(!results_.tensors.empty()),
                               storage::kFloatReference, *this);
+        rank_layers(in_float.worker());
+    }
+}
+
+// It takes a run for each layer, and says little of generated inputs.
+void Rehearsal::rank_layers(Worker& helper) {
+    constexpr double kShareOfTime = 0.2;
+    std::vector<storage::Operator*> layers;
+    Json request = runner_->load();
+    for (storage::Operator& op : runner_->build().operators) {
+        if (!op.conversion && std::ranges::count(op.keys, "quant") > 0) {
+            layers.push_back(&op);
+            request["layers"].push_back(op.nodes);
+        }
+    }
+    const Workload& workload = runner_->workload();
+    const double seconds = kShareOfTime * workload.experiment->seconds;
+    if (workload.header.generated || layers.empty() || !helper.offers("sensitivities") || runner_->spec().uses_gpu() ||
+        costs_.run_seconds * static_cast<double>(layers.size()) > seconds) {
+        return;
+    }
+    request.update({{"request", "sensitivities"}, {"seconds", seconds}});
+    const Json figures = helper.ask(request).at("sqnr_db");
+    for (size_t i = 0; i < std::min(figures.size(), layers.size()); ++i) {
+        if (!figures[i].is_null()) {
+            layers[i]->figures["alone_db"] = figures[i];
+        }
     }
 }
 

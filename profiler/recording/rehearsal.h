@@ -39,6 +39,8 @@ private:
 
     void describe();
     void read_figures();
+    /// `helper` is a worker that no build is timed in.
+    void rank_layers(Worker& helper);
     std::vector<SavedOutput> save_outputs(const fs::path& folder);
     Results save_results(bool of_operators);
     /// `reference` is what the present worker has saved.

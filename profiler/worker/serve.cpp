@@ -78,6 +78,7 @@ public:
             {"convert", [&](const Json&) { return workbench_.convert(request); }},
             {"layers", [&](const Json&) { return workbench_.layers(request); }},
             {"evaluate", [&](const Json&) { return workbench_.evaluate(request); }},
+            {"sensitivities", [&](const Json&) { return workbench_.sensitivities(request); }},
             {"regions", [&](const Json&) { return workbench_.regions(request); }},
             {"graft", [&](const Json&) { return workbench_.graft(request); }},
             {"load", [&](const Json&) { return load(request); }},
@@ -187,7 +188,7 @@ void serve(int descriptor) {
     require(channel.send(
                 {{"protocol", kProtocolVersion},
                  {"versions", versions},
-                 {"offers", {"feed", "figures", "tensors", "replay", "training", "generation"}}}),
+                 {"offers", {"feed", "figures", "tensors", "replay", "sensitivities", "training", "generation"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

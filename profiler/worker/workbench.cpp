@@ -12,6 +12,8 @@
 #include "profiler/protocol/temporary_file.h"
 #include "profiler/protocol/tensor_files.h"
 #include "profiler/worker/model_requests.h"
+#include "common/clock.h"
+#include "profiler/analysis/error.h"
 
 namespace opscope::profiler {
 namespace {
@@ -39,6 +41,20 @@ Json source_positions(const engine::Graph& graph, const std::vector<int>& nodes)
         sources.push_back(graph.nodes[node].sources.front());
     }
     return sources;
+}
+
+std::optional<double> worst_sqnr_db(const std::vector<std::vector<double>>& reference,
+                                    const std::vector<std::vector<double>>& outputs) {
+    std::optional<double> worst;
+    for (size_t i = 0; i < std::min(reference.size(), outputs.size()); ++i) {
+        const storage::OutputError error = reference[i].size() == outputs[i].size()
+                                               ? measure_error(reference[i], outputs[i])
+                                               : storage::OutputError{};
+        for (const std::optional<double>& sqnr : {error.sqnr_db, error.bulk_sqnr_db}) {
+            worst = sqnr && (!worst || *sqnr < *worst) ? sqnr : worst;
+        }
+    }
+    return worst;
 }
 
 }  // namespace
@@ -118,6 +134,51 @@ Json Workbench::evaluate(const Json& request) {
                                        fmt::format("{}-", outputs.size())));
     }
     return {{"outputs", outputs}};
+}
+
+Json Workbench::sensitivities(const Json& request) {
+    const engine::Graph& graph = kept_->model(request);
+    const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
+    const engine::Ranges ranges = ranges_of(request);
+    const auto outputs_with = [&](const engine::Options& options) {
+        engine::Session session(graph, options, inputs, ranges, &kept_->derived);
+        session.plan().run();
+        std::vector<std::vector<double>> outputs;
+        for (const engine::NamedTensor& output : flattened(session.plan().outputs())) {
+            if (is_float(output.tensor.type().dtype)) {
+                outputs.push_back(output.tensor.to_doubles());
+            }
+        }
+        return outputs;
+    };
+    engine::Options build = options_of(request);
+    bind_rules(build, source_nodes(graph));
+    const auto in_float = [](const engine::Options& own) {
+        engine::Options options = own;
+        options.rules.clear();
+        options.quant = engine::Quantization::None;
+        options.precision = engine::DType::F32;
+        return options;
+    };
+    const std::vector<std::vector<double>> reference = outputs_with(in_float(build));
+    const std::vector<std::vector<int>> layers = request.at("layers");
+    const double most_ns = request.at("seconds").get<double>() * 1e9 / static_cast<double>(layers.size());
+    const int64_t start = now_ns();
+    Json figures = Json::array();
+    for (const std::vector<int>& nodes : layers) {
+        const engine::Options& own = build.of(nodes);
+        engine::Options alone = in_float(own);
+        for (const int node : nodes) {
+            alone.rules.push_back({"quant", fmt::format("#{}", node), describe(own).at("quant")});
+        }
+        const std::optional<double> sqnr = is_quantized(own) ? worst_sqnr_db(reference, outputs_with(alone)) : std::nullopt;
+        figures.push_back(sqnr ? Json(*sqnr) : Json());
+        // The first ones, which pack what the others share, may take longer.
+        if (static_cast<double>(now_ns() - start) > most_ns * static_cast<double>(figures.size() + layers.size() / 4 + 1)) {
+            return {{"sqnr_db", Json::array()}};
+        }
+    }
+    return {{"sqnr_db", figures}};
 }
 
 Json Workbench::regions(const Json& request) {

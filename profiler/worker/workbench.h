@@ -22,6 +22,9 @@ public:
     Json layers(const Json& request);
     /// The outputs of a build for some `batches`, in a `folder`.
     Json evaluate(const Json& request);
+    /// For each of the `layers` of a build, the outputs' SQNR when it alone is quantized. None, if
+    /// that would take more than `seconds`.
+    Json sensitivities(const Json& request);
     /// The regions in which the model differs from the `other`.
     Json regions(const Json& request);
     /// Writes the model with some of those `regions` as `output`.

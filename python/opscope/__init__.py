@@ -7,11 +7,12 @@ print(result.total.ratio, result.total.verdict)
 
 from opscope._builds import Build
 from opscope._command import Error, InputError, RunError
-from opscope._recording import compare, record
-from opscope._result import Change, Comparison, Gate, Result, Row, load
+from opscope._recording import compare, explain, record, tune
+from opscope._result import Cause, Change, Comparison, Gate, Result, Row, load
 
 __all__ = [
     "Build",
+    "Cause",
     "Change",
     "Comparison",
     "Error",
@@ -21,6 +22,8 @@ __all__ = [
     "Row",
     "RunError",
     "compare",
+    "explain",
     "load",
     "record",
+    "tune",
 ]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from opscope._builds import Build, specification, text_of
 from opscope._command import InputError, RunError, flags, run
 from opscope._files import Files, is_live, is_path, keys_of
-from opscope._result import Result, Share, share_text
+from opscope._result import File, Result, Share, share_text
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,6 +21,8 @@ class Settings(TypedDict, total=False):
     """Those of `opscope record`. Data is a path, an array, or several as a tuple or by name."""
 
     inputs: Any
+    text: str | os.PathLike[str]
+    tokenizer: str | os.PathLike[str]
     shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int | Sequence[int]]
     attributes: Mapping[str, object]
@@ -54,6 +56,8 @@ def setting_flags(settings: Settings, files: Files, *, has_inputs: bool) -> list
         shape=pairs({name: tuple(shape) for name, shape in settings.get("shapes", {}).items()}),
         dim=pairs(settings.get("dims")),
         attr=pairs(settings.get("attributes")),
+        text=settings.get("text"),
+        tokenizer=settings.get("tokenizer"),
         tolerance=share_text(settings.get("tolerance")),
         no_early_stop=not settings.get("early_stop", True),
         train=train is not False,
@@ -122,8 +126,7 @@ def record(
     return measure("record", model, builds or {"default": Build()}, settings)
 
 
-def compare(builds: Mapping[str, Any], **settings: Unpack[Settings]) -> Result:
-    """Measures models side by side, each alone or in a `Build`. The first is the baseline."""
+def side_by_side(command: str, builds: Mapping[str, Any], settings: Settings, *more: str) -> Result:
     if not isinstance(builds, Mapping) or len(builds) < 2:
         raise InputError("give two builds or more by name, as {'old': model, 'new': other}")
     named = {n: build if isinstance(build, Build) else Build(build) for n, build in builds.items()}
@@ -131,6 +134,48 @@ def compare(builds: Mapping[str, Any], **settings: Unpack[Settings]) -> Result:
     if not models:
         raise InputError("no build has a model; give one, as opscope.Build('model.onnx')")
     if any(build.model is None for build in named.values()):
-        return measure("record", models[0], named, settings)
+        return measure(command, models[0], named, settings, *more)
     # A live module knows the names and the structure of the inputs.
-    return measure("record", next(filter(is_live, models), models[0]), named, settings)
+    return measure(command, next(filter(is_live, models), models[0]), named, settings, *more)
+
+
+def compare(builds: Mapping[str, Any], **settings: Unpack[Settings]) -> Result:
+    """Measures models side by side, each alone or in a `Build`. The first is the baseline."""
+    return side_by_side("record", builds, settings)
+
+
+def explain(
+    builds: Mapping[str, Any], *, nodes: Sequence[str] = (), **settings: Unpack[Settings]
+) -> Result:
+    """Compares two builds, and finds the `causes` of their difference, or tries only some nodes."""
+    patterns = [nodes] if isinstance(nodes, str) else list(nodes)
+    return side_by_side("explain", builds, settings, *flags(node=patterns))
+
+
+def tune(
+    model: Any,
+    build: Build | None = None,
+    *,
+    min_cosine: float | None = None,
+    share: Share | None = None,
+    min_sqnr: float | None = None,
+    max_drop: float | None = None,
+    max_kl: float | None = None,
+    save: File | None = None,
+    save_recipe: File | None = None,
+    **settings: Unpack[Settings],
+) -> Result:
+    """Finds the fastest mix of arithmetic within one budget, for the `build` that will run it.
+
+    The result's `tuning` tells whether one was `met`, and only then are the files saved.
+    """
+    own = flags(
+        min_cosine=min_cosine,
+        share=share_text(share),
+        min_sqnr=min_sqnr,
+        max_drop=max_drop,
+        max_kl=max_kl,
+        save=save,
+        save_recipe=save_recipe,
+    )
+    return measure("tune", model, {"original": build or Build()}, settings, *own)

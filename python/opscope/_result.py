@@ -58,6 +58,20 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """What `explain` has found of some nodes or keys, in milliseconds with a 95% interval."""
+
+    nodes: list[str]
+    keys: list[str]
+    ms: float
+    low: float | None
+    high: float | None
+    share: float  # of the total change
+    verdict: Literal["cause", "knock-on", "undecided"]
+    reason: str
+
+
+@dataclass(frozen=True)
 class Comparison:
     case: int
     baseline: str
@@ -66,6 +80,7 @@ class Comparison:
     operators: list[Row]  # the largest change first
     outputs: list[dict[str, Any]]
     first_divergence: str | None  # the first module or tensor whose result is not the baseline's
+    causes: list[Cause]
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,7 @@ def comparison_of(entry: dict[str, Any]) -> Comparison:
     parts = {
         "total": made(Change, entry["total"]),
         "operators": [made(Row, row) for row in entry["ops"]],
+        "causes": [made(Cause, cause) for cause in entry["causes"] or []],
         "first_divergence": (entry["first_divergence"] or {}).get("name"),
     }
     return made(Comparison, entry | parts)
@@ -106,6 +122,7 @@ class Result:
         self.comparisons = [comparison_of(entry) for entry in self.json["comparisons"]]
         self.builds: list[dict[str, Any]] = self.json["builds"]
         self.warnings: list[str] = self.json["warnings"]
+        self.tuning: dict[str, Any] | None = self.json["tuning"]
 
     def _report(self, form: str) -> str:
         return run("compare", [*self._choice, *flags(format=form)], self._files).output
@@ -126,6 +143,11 @@ class Result:
     @property
     def first_divergence(self) -> str | None:
         return self._only().first_divergence
+
+    @property
+    def causes(self) -> list[Cause]:
+        """Of a result of `explain`, the largest first."""
+        return self._only().causes
 
     @property
     def operators(self) -> list[Row]:

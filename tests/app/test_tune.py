@@ -1,0 +1,136 @@
+"""`tune` keeps its budget by ONNX Runtime's and NumPy's account. Which mix is fastest is for the
+benchmark to say, so these tests hold whatever the processor makes of int8."""
+
+import json
+import sys
+
+import harness
+import numpy as np
+import pytest
+import tunable
+from onnx import TensorProto, helper, numpy_helper, save
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+PYTHON = {"OPSCOPE_PYTHON": sys.executable}
+
+
+def tuned(folder, *words, status=0):
+    flags = ("--threads", 1, "--seconds", 2, "-o", folder / "p.opscope")
+    done = harness.opscope("tune", *words, *flags, status=status, env=PYTHON)
+    return harness.report(folder / "p.opscope"), done
+
+
+@pytest.mark.parametrize("runtime", ["opscope", "onnxruntime"])
+def test_the_fragile_layer_is_spared_and_the_file_keeps_the_budget(runtime, tmp_path):
+    model = tunable.chain(tmp_path / "m.onnx", 4, fragile=(2,))
+    data = tunable.samples(tmp_path / "x.npy", 60)
+    files = ("--save", tmp_path / "t.onnx", "--save-recipe", tmp_path / "r.json")
+    flags = ("--data", data, "--min-sqnr", 25, "--build", f"runtime={runtime}", *files)
+    report, done = tuned(tmp_path, model, *flags, status=None)
+    tuning = report["tuning"]
+    assert done.returncode == (0 if tuning["met"] else 1), done.stderr
+    assert tuning["budget"] == {"measure": "min-sqnr", "limit": 25}
+    for layer in tuning["sensitivities"]:
+        assert (layer["sqnr_db"] < 10) == (layer["nodes"] == ["layer2"])
+    assert (tmp_path / "t.onnx").exists() == tuning["met"]
+    assert len(done.stdout.splitlines()) <= 40
+    if not tuning["met"]:
+        pytest.skip("int8 is no faster than f32 on this processor")
+    assert [build["name"] for build in report["builds"]] == ["original", "tuned"]
+    assert json.loads((tmp_path / "r.json").read_text()) == tuning["recipe"] != []
+    assert not any("layer2" in rule or "*" in rule for rule in tuning["recipe"])
+    held_out = tuning["held_out"]
+    assert 25 <= held_out["value"] and held_out["low"] <= held_out["value"] <= held_out["high"]
+    unseen = {"x": np.load(tunable.samples(tmp_path / "u.npy", 30, seed=1))}
+    found = harness.sqnr(*(harness.oracle(m, unseen)[0] for m in (model, tmp_path / "t.onnx")))
+    assert found == pytest.approx(held_out["value"], abs=1.5)
+
+
+def test_a_budget_that_nothing_keeps_saves_nothing(tmp_path):
+    model = tunable.chain(tmp_path / "m.onnx", 2)
+    flags = ("--data", tunable.samples(tmp_path / "x.npy", 10), "--min-sqnr", 100)
+    report, done = tuned(tmp_path, model, *flags, "--save", tmp_path / "t.onnx", status=1)
+    assert "Nothing is faster than the original within --min-sqnr 100" in done.stdout
+    assert (report["tuning"]["met"], report["tuning"]["recipe"]) == (False, [])
+    assert not (tmp_path / "t.onnx").exists()
+
+
+def test_labels_are_split_with_their_samples(tmp_path):
+    model = harness.small_model(tmp_path / "m.onnx")
+    inputs = np.random.default_rng(0).normal(size=(640, 32)).astype(np.float32)
+    np.save(tmp_path / "x.npy", inputs)
+    np.save(tmp_path / "y.npy", harness.oracle(model, {"x": inputs})[0].argmax(1))
+    flags = ("--data", tmp_path / "x.npy", "--labels", tmp_path / "y.npy", "--dim", "batch=64")
+    report, _ = tuned(tmp_path, model, *flags, "--max-drop", 20)
+    # The original is right on every sample, so no mix can gain unless labels have slipped.
+    assert all(0 <= point["error"]["value"] < 20 for point in report["tuning"]["frontier"])
+    assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {256}
+
+
+@pytest.fixture
+def encoder(tmp_path):
+    words = ["[PAD]", "[UNK]", "a", "b", "é"]
+    tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    random = np.random.default_rng(0)
+    weights = {"table": random.normal(size=(5, 128)), "w": random.normal(size=(128, 512))}
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["e"]), helper.make_node("MatMul", ["e", "w"], ["y"], "dense")],
+        "encoder",
+        [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"]) for name in ("input_ids", "attention_mask")],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", "tokens", 512])],
+        [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()],
+    )
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "m.onnx")
+    return tmp_path / "m.onnx"
+
+
+def test_text_gives_the_same_inputs_however_it_was_saved(encoder, tmp_path):
+    lines = ["a b", "b é " * 10, "é a b " * 15]
+    forms = ["\n".join(lines), "\ufeff" + "\r\n\r\n".join(lines) + "\r\n", "\r".join(lines)]
+    cases = []
+    for form in forms:
+        (tmp_path / "t.txt").write_bytes(form.encode())
+        flags = ("--text", tmp_path / "t.txt", "--seconds", 0.05, "-o", tmp_path / "p", "--force")
+        harness.opscope("record", encoder, *flags, env=PYTHON)
+        cases += harness.report(tmp_path / "p")["cases"]
+    assert cases[0]["shapes"] == {"input_ids": [1, 32], "attention_mask": [1, 32]}
+    assert len({case["inputs_hash"] for case in cases}) == 1
+    assert not cases[0]["generated_inputs"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_text_in_another_encoding_is_refused(encoding, encoder, tmp_path):
+    (tmp_path / "t.txt").write_bytes("a é b".encode(encoding))
+    flags = ("--text", tmp_path / "t.txt", "-o", tmp_path / "p")
+    assert "save it as UTF-8" in harness.error_of("record", encoder, *flags, env=PYTHON)
+
+
+def test_a_cosine_on_sentences(encoder, tmp_path):
+    random = np.random.default_rng(0)
+    lines = [" ".join(random.choice(["a", "b", "é"], random.integers(40, 70))) for _ in range(50)]
+    (tmp_path / "t.txt").write_text("\n".join(lines))
+    report, _ = tuned(tmp_path, encoder, "--text", tmp_path / "t.txt", "--min-cosine", 0.999, "--share", "90%")
+    assert report["tuning"]["budget"] == {"measure": "min-cosine", "limit": 0.999, "share": 0.9}
+    assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {20}
+    assert all(point["error"]["low"] >= 0.999 for point in report["tuning"]["frontier"] if point["within"])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ((), "give one budget"),
+        (("--min-sqnr", 30, "--max-kl", 1), "give one budget"),
+        (("--min-cosine", 99.5), "give a cosine"),
+        (("--max-drop", 1), "--max-drop and --labels go together"),
+        (("--min-sqnr", 30, "--build", "quant=signed"), "drop quant from --build"),
+        (("--min-sqnr", 30, "--save", "model.onnx", "--force"), "also an input"),
+        (("--min-sqnr", 30, "--save", "p"), "named for two outputs"),
+        (("--min-sqnr", 30, "--dim", "batch=4"), "the data has 2 batches"),
+    ],
+)
+def test_bad_usage_is_told_at_once(words, message, model, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((8, 32), np.float32))
+    assert message in harness.error_of("tune", model, "--data", "x.npy", *words, "-o", "p", cwd=tmp_path)
+    assert not (tmp_path / "p").exists()
