@@ -28,6 +28,7 @@ EXPECTED = {
     "needs user namespaces": lambda: fails("unshare", "-rm", "mount", "-t", "tmpfs", "x", "/tmp"),
     "the system's locales": lambda: not Path("/usr/share/i18n/locales/de_DE").exists(),
     "needs oneDNN on x86": lambda: platform.machine() != "x86_64" or not cache_has("dnnl_DIR"),
+    "int8 is no faster": lambda: "vnni" not in Path("/proc/cpuinfo").read_text(),
     "cuDNN were not found": lambda: not cache_has("CUDNN_LIBRARY"),
     "needs a package with CUDA": lambda: (
         not cache_has("CUDNN_LIBRARY") or Path("/proc/driver/nvidia").exists()

@@ -16,6 +16,7 @@ import onnx
 import opscope
 import processes
 import pytest
+import regressions
 
 QUICK = {"seconds": 0.01, "threads": 1}
 # Its second argument is its latency in nanoseconds.
@@ -196,3 +197,18 @@ def test_view_takes_the_window_if_there_is_one_and_else_a_browser(model, tmp_pat
         opened.append((tmp_path / (tmp_path / "told").read_text().strip()).read_bytes())
     assert opened[0].startswith(b"<!DOCTYPE html>")
     assert opened[1].startswith(b"SQLite")
+
+
+def test_explain_and_tune(tmp_path):
+    planted = regressions.plant(tmp_path, "wider", 12, seed=0, heavy_blocks=1)
+    models = {name: tmp_path / f"{name}.onnx" for name in ("before", "after")}
+    [cause] = [c for c in opscope.explain(models, threads=1).causes if c.verdict == "cause"]
+    assert (set(cause.nodes), cause.keys) == (planted.causes[0], ["model"])
+
+    inputs = np.random.default_rng(0).normal(size=(20, 32)).astype(np.float32)
+    model = onnx.load(harness.small_model(tmp_path / "m.onnx"))
+    result = opscope.tune(model, inputs=inputs, min_sqnr=150, save=tmp_path / "t.onnx", **QUICK)
+    assert (result.tuning["met"], result.tuning["budget"]["limit"]) == (False, 150)
+    assert not (tmp_path / "t.onnx").exists()
+    with pytest.raises(opscope.InputError, match="one budget"):
+        opscope.tune(model, inputs=inputs)
