@@ -57,14 +57,25 @@ def network(path: Path, hidden: list[int], changes: dict[int, str], stem: str = 
 
 
 def plant(folder: Path, kind: str, node_count: int, seed: int, heavy_blocks: int = 3) -> Planted:
-    order = [int(block) for block in np.random.default_rng(seed).permutation(node_count // NODES_IN_A_BLOCK)]
+    order = [
+        int(block)
+        for block in np.random.default_rng(seed).permutation(node_count // NODES_IN_A_BLOCK)
+    ]
     heavy, harmless = order[:heavy_blocks], order[heavy_blocks:][:9]
     hidden = [HEAVY if block in heavy else LIGHT for block in range(len(order))]
     before = network(folder / "before.onnx", hidden, {})
-    own = {"kernel": ("gate",), "wider": WIDENED, "fusion": ("scaled",), "transpose": ("over", "back")}
+    own = {
+        "kernel": ("gate",),
+        "wider": WIDENED,
+        "fusion": ("scaled",),
+        "transpose": ("over", "back"),
+    }
     changes = dict(zip(heavy, ("wider", "transpose") if kind == "two" else (kind,), strict=False))
     if kind == "kernel":
-        rules = [f"broadcast@block{heavy[0]}/gate=naive", *(f"index@block{b}/gate=32" for b in harmless)]
+        rules = [
+            f"broadcast@block{heavy[0]}/gate=naive",
+            *(f"index@block{b}/gate=32" for b in harmless),
+        ]
         after = ",".join(rules)
     else:
         changed = dict.fromkeys(harmless, "harmless") | changes

@@ -36,6 +36,13 @@ struct Flags {
     std::string fail_cold_start;
     std::string fail_memory;
     std::optional<double> fail_sqnr;
+    std::string text;
+    std::optional<double> min_cosine;
+    std::optional<double> min_sqnr;
+    std::optional<double> max_drop;
+    std::optional<double> max_kl;
+    std::string share;
+    std::string save_recipe;
     std::string calibrate;
     std::string output;
     std::string baseline;
@@ -91,6 +98,9 @@ struct Flags {
 int demo(const Flags& flags);
 int record(const Flags& flags);
 int study(const Flags& flags);
+int explain(const Flags& flags);
+int tune(const Flags& flags);
+int convert(const Flags& flags);
 int bisect(const Flags& flags);
 int agent(const Flags& flags);
 int history_add(const Flags& flags);

@@ -19,6 +19,7 @@ std::vector<std::string> model_words_of(const Flags& flags) {
     add("--dim", flags.dims);
     add("--attr", flags.attributes);
     add("--data", {flags.data});
+    add("--text", {flags.text});
     add("--calibrate", {flags.calibrate});
     add("--seed", {flags.seed == 0 ? "" : std::to_string(flags.seed)});
     add("--on", {flags.on});

@@ -4,11 +4,11 @@
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
 #include "app/cli/grammar_of.h"
+#include "app/cli/shared_flags.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "profiler/protocol/protocol.h"
 #include "profiler/recording/identity.h"
-#include "profiler/request/generation.h"
 #include "profiler/worker/serve.h"
 
 namespace opscope::cli {
@@ -27,6 +27,7 @@ public:
         add_recording_commands();
         add_reading_commands();
         add_history_commands();
+        add_search_commands();
         add_bisect_command();
         add_trace_commands();
         add_engine_commands();
@@ -66,105 +67,6 @@ private:
         return *app_.add_subcommand(name, help);
     }
 
-    // Each use of the flag takes one value, so that a model may follow it.
-    static CLI::Option* repeatable(CLI::App& command, const std::string& name,
-                                   std::vector<std::string>& values, const std::string& help) {
-        return command.add_option(name, values, help)->allow_extra_args(false);
-    }
-
-    void add_force(CLI::App& command) {
-        command.add_flag("--force", flags_.force, "Replace an existing file");
-    }
-
-    void add_resume(CLI::App& command) {
-        command.add_flag("--resume", flags_.resume,
-                         "Go on with the profile that this command began");
-    }
-
-    void add_time_flags(CLI::App& command, const std::string& usual) {
-        command.add_option("--seconds", flags_.seconds,
-                           "The most time for each case" + usual + "; eight trials always run");
-        command.add_flag("--no-early-stop", flags_.no_early_stop,
-                         "Use all of it, even once the verdict is clear");
-    }
-
-    // What `record` and `study` may say of a recording, and where it runs.
-    void add_origin_flags(CLI::App& command) {
-        command.add_option("--commit", flags_.commit, "Your commit, to be saved in the profile");
-        command.add_option("--label", flags_.label, "Any text, to be saved in the profile");
-        command.add_option("--on", flags_.on, "Record elsewhere: ssh://HOST or slurm[:OPTIONS]");
-        command.add_option("--package", flags_.package,
-                           "An archive of Opscope to send to the host");
-    }
-
-    void add_input_flags(CLI::App& command) {
-        repeatable(command, "--shape", flags_.shapes, "An input's shape, as INPUT=1x3x224x224");
-        repeatable(command, "--dim", flags_.dims, "Sizes for an open dimension, as batch=1,8,32");
-        command.add_option("--data", flags_.data,
-                           "Inputs: .npy, .npz, or a folder with input_0.pb");
-        repeatable(command, "--attr", flags_.attributes, "An attribute of op:TYPE, as KEY=VALUE");
-        command.add_option("--seed", flags_.seed, "The seed of generated inputs");
-        add_force(command);
-    }
-
-    void add_threads(CLI::App& command) {
-        command.add_option("--threads", flags_.threads, "Threads, for builds that do not say")
-            ->check(CLI::Range(1, 1024));
-    }
-
-    void add_running_flags(CLI::App& command) {
-        add_input_flags(command);
-        command.add_option("--calibrate", flags_.calibrate, "Data that sets the int8 ranges");
-        add_threads(command);
-    }
-
-    void add_setting(CLI::App& command, const std::string& key, const std::string& help) {
-        command
-            .add_option_function<std::string>(
-                "--" + key, [this, key](const std::string& value) { flags_.training[key] = value; },
-                help)
-            ->needs("--train")
-            ->group("Training");
-    }
-
-    void add_generation_flags(CLI::App& command, const std::string& help, bool records) {
-        const char* group = "Language models";
-        command.add_option("--generate", flags_.generate, help)
-            ->check(CLI::Range(1, (1 << 24) - 1))
-            ->excludes("--train")
-            ->group(group);
-        command
-            .add_option_function<std::string>(
-                "--prompt-tokens",
-                [this](const std::string& counts) {
-                    flags_.dims.push_back(profiler::kPromptTokensDim + ("=" + counts));
-                },
-                records ? "The prompt's length (128); a list makes a case of each"
-                        : "The length of a seeded prompt (128)")
-            ->needs("--generate")
-            ->group(group);
-        if (records) {
-            command
-                .add_option("--prompt-file", flags_.prompt_file, "Text to prompt and score with")
-                ->needs("--generate")
-                ->group(group);
-            command.add_option("--tokenizer", flags_.tokenizer,
-                               "For text (the model's tokenizer.json)");
-        }
-    }
-
-    void add_training_flags(CLI::App& command, const std::string& help) {
-        command.add_flag("--train", flags_.train, help)->group("Training");
-        add_setting(command, "loss", "auto, cross-entropy, mse, or the output as its own");
-        add_setting(command, "loss-of", "The output that the loss reads (the first)");
-        add_setting(command, "optimizer", "sgd, adam or lamb");
-        add_setting(command, "momentum", "Of SGD, or Adam's first moment (0.9)");
-        add_setting(command, "weight-decay", "Added to SGD's gradient; decoupled otherwise (0)");
-        add_setting(command, "statistics", "BatchNorm's: batch or frozen");
-        add_setting(command, "freeze", "Weights to leave alone, as 'conv1.*,fc.bias'");
-        add_setting(command, "input-gradients", "off, or on for those of the inputs too");
-    }
-
     void add_study_command() {
         CLI::App& studying = command("study", "List the studies, or run one to its tables", study);
         studying.add_option("study", flags_.files, "A study's name, or a study file")->expected(1);
@@ -173,56 +75,25 @@ private:
         studying.add_option("--backend", flags_.backend,
                             "The back end, for builds that do not say");
         repeatable(studying, "--dim", flags_.dims, "Sizes in place of the study's, as batch=32");
-        add_threads(studying);
-        add_resume(studying);
-        add_origin_flags(studying);
-        add_time_flags(studying, "");
-        add_tolerance(studying);
+        add_threads(studying, flags_);
+        add_resume(studying, flags_);
+        add_origin_flags(studying, flags_);
+        add_time_flags(studying, flags_, "");
+        add_tolerance(studying, flags_);
         studying.add_option("-o,--output", flags_.output,
                             "The profile (default: in your cache folder)");
         studying.add_flag("--allow-commands", flags_.allow_commands,
                           "Let a study file start the workers and Python files that it names");
-        add_force(studying);
-    }
-
-    void add_tolerance(CLI::App& command) {
-        command.add_option("--tolerance", flags_.tolerance,
-                           "The smallest change that matters (1%)");
-    }
-
-    void add_detail_flags(CLI::App& command) {
-        command.add_flag("-v,--verbose", flags_.verbose, "Show every comparison and every figure");
-        command.add_option("--rows", flags_.rows, "Operators in a table (a few; 10 if verbose)");
-    }
-
-    void add_report_flags(CLI::App& command) {
-        add_tolerance(command);
-        add_detail_flags(command);
-        command.add_option("--by", flags_.by, "How tables group operators (default: as suits)")
-            ->transform(CLI::IsMember({"node", "type", "module", "repeat"}, CLI::ignore_case));
-    }
-
-    void add_side_flags(CLI::App& command) {
-        command.add_option("--baseline", flags_.baseline, "The build to compare with");
-        command.add_option("--candidate", flags_.candidate, "The build to judge");
-        command.add_option("--against", flags_.against,
-                           "The candidate's files, where a side has several");
-        command.add_option("--drift", flags_.drift,
-                           "How far unchanged files may differ, such as 10%");
-    }
-
-    void add_format(CLI::App& command, std::vector<std::string> formats) {
-        command.add_option("--format", flags_.format, "The form of the result")
-            ->transform(CLI::IsMember(std::move(formats), CLI::ignore_case));
+        add_force(studying, flags_);
     }
 
     void add_recording_commands() {
         CLI::App& tour = command("demo", "Record four builds of a small BERT, and show them", demo);
         tour.add_option("-o,--output", flags_.output,
                         "The profile (default: in your cache folder)");
-        add_time_flags(tour, " (14)");
-        add_detail_flags(tour);
-        add_force(tour);
+        add_time_flags(tour, flags_, " (14)");
+        add_detail_flags(tour, flags_);
+        add_force(tour, flags_);
 
         CLI::App& recording = command("record", "Measure builds of a model side by side", record);
         recording
@@ -230,27 +101,16 @@ private:
                 "model", flags_.files,
                 "ONNX files, MXNet symbols, FILE.py:FUNCTION, FILE.pt2, zoo:NAME or op:TYPE")
             ->required();
-        repeatable(recording, "--build", flags_.builds,
-                   "[NAME:]key=value,...; the first is the baseline");
-        recording.add_option("-o,--output", flags_.output, "The profile to write")->required();
-        add_time_flags(recording, " (20)");
-        add_running_flags(recording);
-        recording
-            .add_option("--timeout", flags_.timeout,
-                        "Seconds that a worker may take over one answer")
-            ->check(CLI::PositiveNumber);
-        recording.add_option("--labels", flags_.labels,
-                             "The right answers for --data, to score each build");
-        recording.add_option("--metric", flags_.metric, "How to score (default: by the labels)")
-            ->transform(CLI::IsMember({"top1", "span"}, CLI::ignore_case));
+        add_comparing_flags(recording, flags_, " (20)");
         recording
             .add_flag("--latency-only", flags_.latency_only, "Leave out operators and accuracy")
             ->excludes("--labels");
-        add_report_flags(recording);
-        add_resume(recording);
-        add_origin_flags(recording);
-        add_training_flags(recording, "Measure whole steps: forward, loss, backward, update");
-        add_generation_flags(recording, "Measure generating so many tokens", /*records=*/true);
+        add_resume(recording, flags_);
+        add_origin_flags(recording, flags_);
+        add_training_flags(recording, flags_,
+                           "Measure whole steps: forward, loss, backward, update");
+        add_generation_flags(recording, flags_, "Measure generating so many tokens",
+                             /*records=*/true);
 
         add_study_command();
 
@@ -262,6 +122,60 @@ private:
         command("agent", "Record for --on, on the other machine; not for direct use", agent)
             .add_option("folder", flags_.files, "A job's folder")
             ->expected(1);
+    }
+
+    void add_search_commands() {
+        CLI::App& explaining =
+            command("explain", "Find what makes one build slower than another", explain);
+        explaining.add_option("model", flags_.files, "The model, as for record")
+            ->required()
+            ->expected(1);
+        add_comparing_flags(explaining, flags_, " and for each round of hybrids (12)");
+        repeatable(explaining, "--node", flags_.nodes,
+                   "Try only these nodes; * stands for any text");
+        add_training_flags(explaining, flags_,
+                           "Measure whole steps: forward, loss, backward, update");
+
+        CLI::App& tuning =
+            command("tune", "Find the fastest quantization within a budget of error", tune);
+        tuning.add_option("model", flags_.files, "The model")->required()->expected(1);
+        repeatable(tuning, "--build", flags_.builds, "Where it will run, as runtime=onnxruntime");
+        tuning.add_option("-o,--output", flags_.output, "The profile to write")->required();
+        tuning.add_option("--save", flags_.save, "An ONNX file for the tuned model");
+        tuning.add_option("--save-recipe", flags_.save_recipe, "A JSON file for its recipe");
+        tuning.add_option("--seconds", flags_.seconds, "About how long all of it may take (120)");
+        const char* budget = "The budget";
+        CLI::Option* cosine =
+            tuning.add_option("--min-cosine", flags_.min_cosine, "Of each sample's outputs")
+                ->group(budget);
+        tuning.add_option("--share", flags_.share, "The samples that must keep it (95%)")
+            ->needs(cosine)
+            ->group(budget);
+        tuning.add_option("--min-sqnr", flags_.min_sqnr, "Of the worst output, in dB")
+            ->group(budget);
+        tuning.add_option("--max-drop", flags_.max_drop, "Points of top-1 accuracy or F1")
+            ->group(budget);
+        tuning.add_option("--max-kl", flags_.max_kl, "The mean KL divergence of the logits")
+            ->group(budget);
+        add_running_flags(tuning, flags_);
+        add_text_flags(tuning, flags_);
+        add_label_flags(tuning, flags_);
+        add_timeout(tuning, flags_);
+        add_report_flags(tuning, flags_);
+
+        CLI::App& converting =
+            command("convert", "Write a quantized build as an ONNX file", convert);
+        converting.add_option("model", flags_.files, "An ONNX file, or zoo:NAME")
+            ->required()
+            ->expected(1);
+        converting.add_option("--build", flags_.builds, "key=value,...")
+            ->required()
+            ->expected(1)
+            ->allow_extra_args(false);
+        converting.add_option("-o,--output", flags_.output, "The ONNX file")->required();
+        converting.add_option("--calibrate", flags_.calibrate, "Data that sets the int8 ranges");
+        add_input_flags(converting, flags_);
+        add_text_flags(converting, flags_);
     }
 
     void add_bisect_command() {
@@ -282,12 +196,12 @@ private:
             ->expected(1)
             ->allow_extra_args(false);
         seeking.add_option("--seconds", flags_.seconds, "The most time for a step's first try (5)");
-        add_detail_flags(seeking);
+        add_detail_flags(seeking, flags_);
         seeking.add_option("-o,--output", flags_.output, "A file for the guilty step's profile");
-        add_format(seeking, {"text", "json"});
+        add_format(seeking, flags_, {"text", "json"});
         seeking.add_flag("--resume", flags_.resume, "Keep the steps that this command finished");
-        add_running_flags(seeking);
-        add_training_flags(seeking, "Measure whole steps: forward, loss, backward, update");
+        add_running_flags(seeking, flags_);
+        add_training_flags(seeking, flags_, "Measure whole steps: forward, loss, backward, update");
     }
 
     void add_history_commands() {
@@ -321,19 +235,19 @@ private:
         showing.add_option("-o,--output", flags_.output, "A file for the report");
         showing.add_option("--last", flags_.last, "The commits to look at (500)")
             ->check(CLI::Range(1, 5000));
-        add_tolerance(showing);
+        add_tolerance(showing, flags_);
         showing.add_option("--drift", flags_.drift, "How far unpaired times may differ (25%)");
         showing
             .add_option("--fail-recent", flags_.fail_recent,
                         "Fail on a regression in so many last commits")
             ->check(CLI::Range(1, 5000));
-        add_force(showing);
+        add_force(showing, flags_);
 
         CLI::App& getting = action("get", "Write out the profile of a commit", history_get);
         getting.add_option("--commit", flags_.commit, "The commit")->required();
         getting.add_option("--entry", flags_.entry, "Which of its profiles, counted from 1");
         getting.add_option("-o,--output", flags_.output, "The profile to write")->required();
-        add_force(getting);
+        add_force(getting, flags_);
 
         action("remove", "Take a commit out of a history", history_remove)
             .add_option("--commit", flags_.commit, "The commit")
@@ -346,9 +260,9 @@ private:
             .add_option("profile", flags_.files, "One profile or trace, or two; or the baseline's")
             ->required();
         comparing.add_option("-o,--output", flags_.output, "A file for the report");
-        add_side_flags(comparing);
-        add_format(comparing, {"text", "json", "markdown", "csv", "html", "junit"});
-        add_report_flags(comparing);
+        add_side_flags(comparing, flags_);
+        add_format(comparing, flags_, {"text", "json", "markdown", "csv", "html", "junit"});
+        add_report_flags(comparing, flags_);
         comparing.add_option("--fail-slower", flags_.fail_slower,
                              "Fail if the median or the mean grows beyond this, such as 3%");
         comparing.add_option("--fail-p99", flags_.fail_p99,
@@ -361,7 +275,7 @@ private:
                              "Exit 1 if a language model diverges more from its baseline");
         comparing.add_option("--fail-sqnr", flags_.fail_sqnr,
                              "Fail if an output's SQNR is below this many dB");
-        add_force(comparing);
+        add_force(comparing, flags_);
 
         CLI::App& viewing =
             command("view", "Open profiles in the window, or else in a browser", view);
@@ -373,8 +287,8 @@ private:
             "overview, compare, timeline, graph, roofline, accuracy, memory, machine or history");
         viewing.add_option("--theme", flags_.theme, "system, light or dark");
         viewing.add_option("--size", flags_.size, "The window's size, as 1920x1080");
-        add_side_flags(viewing);
-        add_force(viewing);
+        add_side_flags(viewing, flags_);
+        add_force(viewing, flags_);
     }
 
     void add_trace_commands() {
@@ -385,7 +299,7 @@ private:
                         "Chrome JSON, PyTorch, ONNX Runtime, MXNet, Nsight Systems or trtexec")
             ->required();
         importing.add_option("-o,--output", flags_.output, "The profile to write")->required();
-        add_force(importing);
+        add_force(importing, flags_);
 
         CLI::App& exporting =
             command("export", "Write a profile in a form to share", export_profile);
@@ -398,9 +312,9 @@ private:
             ->required();
         exporting.add_flag("--anonymize", flags_.anonymize,
                            "Replace the names of models, nodes and tensors");
-        add_side_flags(exporting);
-        add_report_flags(exporting);
-        add_force(exporting);
+        add_side_flags(exporting, flags_);
+        add_report_flags(exporting, flags_);
+        add_force(exporting, flags_);
     }
 
     void add_engine_commands() {
@@ -411,10 +325,11 @@ private:
             ->expected(1);
         running.add_option("--build", flags_.builds, "key=value,...")->expected(1);
         running.add_option("--save", flags_.output, "The folder for output_0.pb, ...")->required();
-        add_running_flags(running);
-        add_training_flags(running, "Take a step, and save the loss, gradients and weights");
-        add_generation_flags(running, "Decode so many tokens greedily", /*records=*/false);
-        add_setting(running, "learning-rate", "0.01 for SGD, and otherwise 0.001");
+        add_running_flags(running, flags_);
+        add_training_flags(running, flags_,
+                           "Take a step, and save the loss, gradients and weights");
+        add_generation_flags(running, flags_, "Decode so many tokens greedily", /*records=*/false);
+        add_setting(running, flags_, "learning-rate", "0.01 for SGD, and otherwise 0.001");
         running.add_option("--steps", flags_.steps, "Steps on the same batch (1)")
             ->check(CLI::PositiveNumber)
             ->needs("--train")
@@ -431,15 +346,15 @@ private:
         cutting.add_option("-o,--output", flags_.output, "The ONNX file")->required();
         cutting.add_option("--save", flags_.save,
                            "A folder for what the nodes read, as input_0.pb, ...");
-        add_input_flags(cutting);
+        add_input_flags(cutting, flags_);
 
         CLI::App& listing = command("zoo", "List the built-in models, or write one as ONNX", zoo);
         listing.add_option("name", flags_.files, "The model to write")->expected(1);
         listing.add_option("-o,--output", flags_.output, "The ONNX file");
-        add_force(listing);
+        add_force(listing, flags_);
 
         CLI::App& describing = command("info", "Describe this installation and this machine", info);
-        add_format(describing, {"text", "json"});
+        add_format(describing, flags_, {"text", "json"});
         describing.add_flag("-v,--verbose", flags_.verbose, "Name every operator");
         describing.add_flag("--operators", flags_.operators, "List the operators, in Markdown");
         describing.add_flag("--check-gpu", flags_.check_gpu,

@@ -6,7 +6,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
-#include "app/cli/invocation.h"
+#include "app/cli/recording.h"
 #include "app/cli/sides.h"
 #include "common/environment.h"
 #include "common/same_file.h"
@@ -36,29 +36,6 @@ void choose_output(profiler::RecordRequest& request, const Flags& flags, const s
     }
 }
 
-profiler::RecordRequest request_of(const Flags& flags) {
-    return {.experiments = {{.models = flags.files,
-                             .builds = profiler::parse_builds(flags.builds, flags.threads),
-                             .shapes = flags.shapes,
-                             .attributes = flags.attributes,
-                             .sweep = profiler::parse_sweep(flags.dims),
-                             .data = flags.data,
-                             .calibration_data = flags.calibrate,
-                             .labels = flags.labels,
-                             .metric = flags.metric,
-                             .seconds = flags.seconds.value_or(
-                                 flags.generate > 0 ? profiler::kGenerationSeconds
-                                                    : profiler::Experiment{}.seconds),
-                             .training = flags.train ? std::optional(flags.training) : std::nullopt,
-                             .generation = {flags.generate, flags.prompt_file, flags.tokenizer}}},
-            .seed = flags.seed,
-            .timeout_seconds = flags.timeout,
-            .latency_only = flags.latency_only,
-            .output = flags.output,
-            .force = flags.force,
-            .resume = flags.resume};
-}
-
 // A study file may come from anyone.
 void require_consent(const profiler::Study& study, const Flags& flags) {
     if (study.commands.empty() || flags.allow_commands) {
@@ -75,33 +52,14 @@ void require_consent(const profiler::Study& study, const Flags& flags) {
             commands);
 }
 
-profiler::RecordOutcome record_with_progress(profiler::RecordRequest request, const Flags& flags) {
-    if (!flags.tolerance.empty()) {
-        request.tolerance = profiler::parse_tolerance(flags.tolerance);
-    }
-    request.stops_early = !flags.no_early_stop;
-    request.commit = trim(flags.commit);
-    request.label = trim(flags.label);
+profiler::RecordOutcome record_with_progress(const profiler::RecordRequest& request,
+                                             const Flags& flags) {
     profiler::Place place = profiler::parse_place(flags.on);
     place.package = flags.package;
     const InterruptGuard guard;
     ProgressBar bar;
-    return profiler::record_on(place, request, InterruptGuard::flag(),
+    return profiler::record_on(place, with_common_flags(request, flags), InterruptGuard::flag(),
                                [&](const profiler::Progress& progress) { bar.show(progress); });
-}
-
-// A lost build or model is told once, as the error that ends the command.
-int conclude(profiler::Report report, const profiler::RecordOutcome& outcome, const Flags& flags) {
-    report.invocation = invocation_of(flags, outcome.path, report.cases.size());
-    print_report(report, flags);
-    print_warnings(report.warnings);
-    if (!outcome.failures.empty()) {
-        print_error(fmt::format("{}; what was finished is in {}", join(outcome.failures, "; "),
-                                outcome.path.string()));
-        return outcome.bad_input ? kBadInput : kRunFailed;
-    }
-    std::cerr << "Saved " << printable(outcome.path.string()) << '\n';
-    return kDone;
 }
 
 int record_and_report(const profiler::RecordRequest& request, const Flags& flags) {
@@ -113,7 +71,8 @@ int record_and_report(const profiler::RecordRequest& request, const Flags& flags
 }  // namespace
 
 int record(const Flags& flags) {
-    return record_and_report(request_of(flags), flags);
+    const TemporaryFolder folder;
+    return record_and_report(request_with_text(flags, folder), flags);
 }
 
 int study(const Flags& flags) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "profiler/report/search_blocks.h"
 #include "profiler/report/wording.h"
 
 namespace opscope::profiler {
@@ -115,7 +116,10 @@ WordTable detailed_table(const Comparison& comparison, std::span<const OperatorR
 }  // namespace
 
 Document build_details(const CaseReport& entry) {
-    return {tabled(builds_table(entry)), noted(notes_on_builds(entry.builds))};
+    Document document = search_details(entry);
+    document.insert(document.end(),
+                    {tabled(builds_table(entry)), noted(notes_on_builds(entry.builds))});
+    return document;
 }
 
 Document detail_blocks(const CaseReport& entry, size_t rows, Breakdown by) {

@@ -12,6 +12,7 @@
 #include "profiler/report/details.h"
 #include "profiler/report/generation_report.h"
 #include "profiler/report/next_step.h"
+#include "profiler/report/search_blocks.h"
 #include "profiler/report/time_notes.h"
 #include "profiler/report/wording.h"
 
@@ -107,13 +108,15 @@ Document opening_blocks(const CaseReport& entry) {
     Document document{tabled(glance_table(entry)), noted(accuracy_legend(entry)),
                       noted(further_verdicts(entry))};
     append(document, generation_blocks(entry));
+    append(document, search_blocks(entry));
     return document;
 }
 
 Document closing_blocks(const Report& report, bool verbose) {
     Document document;
     const std::vector<GivenAdvice> advice = advice_of(report);
-    const size_t shown = verbose ? advice.size() : std::min(advice.size(), kAdviceInBrief);
+    const size_t in_brief = is_searched(report) ? 0 : kAdviceInBrief;
+    const size_t shown = verbose ? advice.size() : std::min(advice.size(), in_brief);
     if (shown > 0) {
         document.push_back(headline(
             shown == advice.size()
@@ -145,7 +148,8 @@ Document document_of(const Report& report, const ReportStyle& style) {
                                            report.by.value_or(Breakdown::Node)));
         }
     }
-    if (const Comparison* lead = lead_of(report); lead != nullptr && !style.verbose) {
+    if (const Comparison* lead = lead_of(report);
+        lead != nullptr && !style.verbose && (!is_searched(report) || style.rows)) {
         append(document, lead_blocks(*lead, report, style));
     }
     if (style.verbose && !report.no_counters.empty()) {

@@ -8,6 +8,7 @@
 #include "engine/core/options.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/recording/identity.h"
+#include "profiler/report/search_blocks.h"
 #include "profiler/report/wording.h"
 #include "profiler/request/runtimes.h"
 #include "profiler/statistics/tokens.h"
@@ -217,6 +218,9 @@ NextStep next_step(const Report& report, const std::vector<GivenAdvice>& advice)
     const Comparison* lead = lead_of(report);
     if (lead == nullptr) {
         return {};
+    }
+    if (is_searched(report)) {
+        return viewing(report, *lead);
     }
     std::vector steps{recording_longer(report, *lead)};
     if (lead->total.verdict == Verdict::Slower) {

@@ -1,9 +1,11 @@
 #include "profiler/analysis/breakdown.h"
 #include "profiler/analysis/machines.h"
 #include "profiler/analysis/modules.h"
+#include "profiler/report/explanation.h"
 #include "profiler/report/gpu_notes.h"
 #include "profiler/report/json_values.h"
 #include "profiler/report/next_step.h"
+#include "profiler/report/tuning.h"
 #include "profiler/statistics/interference.h"
 #include "profiler/statistics/text_scores.h"
 #include "profiler/statistics/tokens.h"
@@ -269,6 +271,17 @@ Json comparison_json(int case_id, const Comparison& comparison) {
             {"scores", scores_json(comparison.scores)}};
 }
 
+Json causes_json(const CaseReport& entry, const Comparison& comparison) {
+    const Explanation* found = entry.explanation.get();
+    if (found == nullptr || found->baseline != comparison.baseline.build->name ||
+        found->candidate != comparison.candidate.build->name) {
+        return {{"causes", Json::array()}, {"explained", Json()}, {"cleared_keys", Json::array()}};
+    }
+    return {{"causes", nlohmann::json(found->causes)},
+            {"explained", found->explained()},
+            {"cleared_keys", found->cleared}};
+}
+
 Json advice_json(const Report& report) {
     Json list = Json::array();
     for (const GivenAdvice& given : advice_of(report)) {
@@ -336,6 +349,7 @@ std::string report_json(const Report& report) {
                                                     {"counted_s", report.measuring->counted_s}}
                                              : Json()},
               {"advice", advice_json(report)},
+              {"tuning", Json()},
               {"cases", Json::array()},
               {"builds", Json::array()},
               {"comparisons", Json::array()}};
@@ -365,6 +379,10 @@ std::string report_json(const Report& report) {
         }
         for (const Comparison& comparison : entry.comparisons) {
             root["comparisons"].push_back(comparison_json(model_case.id, comparison));
+            root["comparisons"].back().update(causes_json(entry, comparison));
+        }
+        if (entry.tuning) {
+            root["tuning"] = nlohmann::json(*entry.tuning);
         }
     }
     return json_document(root);

@@ -143,7 +143,7 @@ WordTable frontier_table(const Tuning& tuning) {
 WordTable sensitivities_table(const Tuning& tuning, size_t most) {
     WordTable table{{{"Most sensitive layers", "Alone in", "Output SQNR", "Saves", ""}}, "nlrrl"};
     for (size_t i = 0; i < std::min(most, tuning.sensitivities.size()); ++i) {
-        const Sensitivity& own = tuning.sensitivities[i];
+        const LayerSensitivity& own = tuning.sensitivities[i];
         table.rows.push_back({own.nodes.empty() ? "" : nodes_words(own.nodes), own.arithmetic,
                               decibel_words(own.sqnr_db), time_words(own.saved_ms),
                               own.chosen ? "chosen" : ""});

@@ -20,6 +20,12 @@ std::string tuning_sentence(const Tuning& tuning);
 WordTable frontier_table(const Tuning& tuning);
 WordTable sensitivities_table(const Tuning& tuning, size_t most);
 
+/// Whether it is of `explain` or `tune`, whose findings take the place of the rows and of the
+/// advice.
+inline bool is_searched(const Report& report) {
+    return report.cases.size() == 1 && (report.cases[0].explanation || report.cases[0].tuning);
+}
+
 /// For a case's opening, and for its details. Both are empty for an ordinary recording.
 Document search_blocks(const CaseReport& entry);
 Document search_details(const CaseReport& entry);

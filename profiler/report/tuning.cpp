@@ -14,7 +14,7 @@ constexpr auto kBudgetFlags =
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ErrorFigure, value, low, high, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FrontierPoint, ms, error, within, chosen, layers, recipe)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sensitivity, nodes, arithmetic, saved_ms, sqnr_db, chosen)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerSensitivity, nodes, arithmetic, saved_ms, sqnr_db, chosen)
 
 std::string_view name_of(Budget::Measure measure) {
     return kBudgetFlags[static_cast<size_t>(measure)];

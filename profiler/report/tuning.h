@@ -47,7 +47,7 @@ struct FrontierPoint {
 };
 
 /// What one arithmetic does in one group of layers, while all others are in f32.
-struct Sensitivity {
+struct LayerSensitivity {
     std::vector<std::string> nodes;
     std::string arithmetic;
     double saved_ms = 0;
@@ -61,8 +61,8 @@ struct Tuning {
     /// gain.
     bool met = false;
     std::optional<ErrorFigure> held_out;
-    std::vector<FrontierPoint> frontier;     ///< the slowest first; the original is among them
-    std::vector<Sensitivity> sensitivities;  ///< the most harmful first
+    std::vector<FrontierPoint> frontier;          ///< the slowest first; the original is among them
+    std::vector<LayerSensitivity> sensitivities;  ///< the most harmful first
     double search_s = 0;
 
     /// Null if no mix is faster within the budget.

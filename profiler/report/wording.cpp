@@ -53,6 +53,27 @@ void add_culprit_note(std::vector<std::string>& notes, std::vector<OperatorRow> 
     }
 }
 
+// Where the recording has tried each layer alone, that says more than the error which a layer adds.
+bool add_sensitivity_note(std::vector<std::string>& notes, const Side& side) {
+    constexpr size_t kNamed = 3;
+    std::multimap<double, std::string> layers;
+    for (const storage::Operator& op : side.build->operators) {
+        if (const std::optional<double> sqnr = figure(op.figures, "alone_db")) {
+            layers.emplace(*sqnr, op.name);
+        }
+    }
+    std::vector<std::string> worst;
+    for (auto layer = layers.begin(); layer != layers.end() && worst.size() < kNamed; ++layer) {
+        worst.push_back(fmt::format("{} ({})", layer->second, decibel_words(layer->first)));
+    }
+    if (!worst.empty()) {
+        notes.push_back(fmt::format(
+            "Quantized alone, these layers of {} leave the outputs the lowest SQNR: {}.",
+            side.label, join(worst, ", ")));
+    }
+    return !worst.empty();
+}
+
 void add_error_notes(std::vector<std::string>& notes,
                      const std::vector<storage::OutputError>& errors, const Side& side,
                      const std::string& reference) {
@@ -347,7 +368,10 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
     if (generates(*comparison.baseline.build)) {
         return notes;  // `prediction_notes` has the rest
     }
-    add_culprit_note(notes, comparison.rows, comparison.candidate.label, comparison.baseline.label);
+    if (!add_sensitivity_note(notes, comparison.candidate)) {
+        add_culprit_note(notes, comparison.rows, comparison.candidate.label,
+                         comparison.baseline.label);
+    }
     for (const ScoreChange& change : comparison.scores) {
         notes.push_back(fmt::format("The {} of {} is {:.2f} against {:.2f} on {} samples: {}.",
                                     metric_words(change.metric), comparison.candidate.label,
@@ -364,7 +388,9 @@ std::vector<std::string> build_notes(const Side& side) {
     }
     if (side.build->errors.contains(storage::kFloatReference)) {
         add_error_notes(notes, side.build->errors.at(storage::kFloatReference), side, "f32");
-        add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");
+        if (!add_sensitivity_note(notes, side)) {
+            add_culprit_note(notes, operator_rows(*side.build), side.label, "f32");
+        }
     }
     if (const auto clipped = figure(side.build->figures, "clipped"); clipped > 0.0) {
         notes.push_back(

@@ -28,10 +28,6 @@ std::vector<engine::NodeRule> read_recipe(const fs::path& path) {
     }
 }
 
-std::vector<engine::NodeRule> parse_recipe(std::string_view text) {
-    return rules_in(parse_json(text));
-}
-
 std::string recipe_text(std::span<const engine::NodeRule> rules) {
     nlohmann::json recipe = nlohmann::json::array();
     for (const auto& [key, pattern, value] : rules) {

@@ -10,7 +10,6 @@ namespace opscope::profiler {
 
 /// A list of texts, each `KEY@PATTERN=VALUE`.
 std::vector<engine::NodeRule> read_recipe(const fs::path& path);
-std::vector<engine::NodeRule> parse_recipe(std::string_view text);
 
 std::string recipe_text(std::span<const engine::NodeRule> rules);
 

@@ -242,7 +242,7 @@ private:
             tuning.sensitivities[i].chosen =
                 found_.picks[tried_alone_[i].first] == tried_alone_[i].second;
         }
-        std::ranges::stable_sort(tuning.sensitivities, {}, &Sensitivity::sqnr_db);
+        std::ranges::stable_sort(tuning.sensitivities, {}, &LayerSensitivity::sqnr_db);
         std::ranges::transform(tried_, std::back_inserter(tuning.frontier), &TriedMix::point);
         std::ranges::stable_sort(tuning.frontier, std::greater{}, &FrontierPoint::ms);
         if (tuning.held_out && std::cmp_less(tuning.held_out->samples, kFewestToJudge)) {

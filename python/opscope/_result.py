@@ -100,7 +100,7 @@ def comparison_of(entry: dict[str, Any]) -> Comparison:
     parts = {
         "total": made(Change, entry["total"]),
         "operators": [made(Row, row) for row in entry["ops"]],
-        "causes": [made(Cause, cause) for cause in entry["causes"] or []],
+        "causes": [made(Cause, cause) for cause in entry["causes"]],
         "first_divergence": (entry["first_divergence"] or {}).get("name"),
     }
     return made(Comparison, entry | parts)

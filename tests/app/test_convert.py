@@ -83,10 +83,15 @@ def test_a_file_computes_what_the_engine_measured(build, opset, tmp_path):
 
 def test_what_is_not_converted_stays(tmp_path):
     model = perceptron(tmp_path / "m.onnx")
-    before, after = onnx.load(model), onnx.load(converted(model, {"x": floats(2, 64)}, tmp_path, "quant@last=dynamic"))
+    before, after = (
+        onnx.load(model),
+        onnx.load(converted(model, {"x": floats(2, 64)}, tmp_path, "quant@last=dynamic")),
+    )
     assert after.metadata_props == before.metadata_props
     assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
-    kept, given = ([(n.op_type, n.input, n.output) for n in m.graph.node[:3]] for m in (after, before))
+    kept, given = (
+        [(n.op_type, n.input, n.output) for n in m.graph.node[:3]] for m in (after, before)
+    )
     assert kept == given
     assert "w" not in [weights.name for weights in after.graph.initializer]
 
@@ -150,7 +155,9 @@ def test_an_old_opset_keeps_its_meaning(opset, op, attributes, inputs, tmp_path)
     data = {"x": floats(2, 3, 4, 4).astype(np.float16).astype(np.float32)}
     file = converted(model, data, tmp_path, "precision=f16")
     assert onnx.load(file).opset_import[0].version == 13
-    np.testing.assert_allclose(harness.oracle(file, data)[0], harness.oracle(model, data)[0], atol=1e-6)
+    np.testing.assert_allclose(
+        harness.oracle(file, data)[0], harness.oracle(model, data)[0], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
@@ -159,7 +166,17 @@ def test_other_runtimes_take_the_keys_of_quantization(runtime, tmp_path):
     keys = "quant=shifted,quant@query=dynamic,keep-f32=last"
     [measured] = harness.run(model, inputs, tmp_path, "--build", keys)
     builds = ("--build", f"f32:runtime={runtime}", "--build", f"int8:runtime={runtime},{keys}")
-    harness.opscope("record", model, *builds, "--data", tmp_path / "inputs.npz", "--seconds", 0.1, "-o", tmp_path / "p")
+    harness.opscope(
+        "record",
+        model,
+        *builds,
+        "--data",
+        tmp_path / "inputs.npz",
+        "--seconds",
+        0.1,
+        "-o",
+        tmp_path / "p",
+    )
     report = harness.report(tmp_path / "p")
     expected = harness.sqnr(harness.oracle(model, inputs)[0], measured)
     assert report["comparisons"][0]["outputs"][0]["sqnr_db"] == pytest.approx(expected, abs=0.5)
@@ -175,9 +192,13 @@ def test_other_runtimes_take_the_keys_of_quantization(runtime, tmp_path):
     ],
 )
 def test_a_refusal_leaves_no_file(build, message, model, tmp_path):
-    assert message in harness.error_of("convert", model, "--build", build, "-o", tmp_path / "o.onnx")
+    assert message in harness.error_of(
+        "convert", model, "--build", build, "-o", tmp_path / "o.onnx"
+    )
     assert not (tmp_path / "o.onnx").exists()
 
 
 def test_the_model_is_never_written_over(model):
-    assert "also an input" in harness.error_of("convert", model, "--build", "quant=dynamic", "-o", model, "--force")
+    assert "also an input" in harness.error_of(
+        "convert", model, "--build", "quant=dynamic", "-o", model, "--force"
+    )

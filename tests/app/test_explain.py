@@ -42,7 +42,9 @@ def test_a_build_against_itself_has_no_cause(model, tmp_path):
 
 def test_nor_has_a_model_whose_tensors_were_only_renamed(tmp_path):
     first, second = (network(tmp_path / f"{s}.onnx", [16] * 3, {}, stem=s) for s in "ab")
-    _, causes, _ = explained(tmp_path, first, "--build", "a:default", "--build", f"b:model={second}")
+    _, causes, _ = explained(
+        tmp_path, first, "--build", "a:default", "--build", f"b:model={second}"
+    )
     assert [cause for cause in causes if cause["nodes"]] == []
 
 

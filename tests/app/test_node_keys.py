@@ -23,7 +23,9 @@ def test_a_rule_changes_only_its_nodes_and_the_last_one_wins(model, tmp_path):
     assert one["second"].startswith("int8")
     assert implementations(model, tmp_path, "quant@*=shifted,quant@#0=none") == one
     assert implementations(model, tmp_path, "quant=shifted,QUANT@ f*t = None") == one
-    assert implementations(model, tmp_path, "quant@#0=none,quant@*=shifted")["first"].startswith("int8")
+    assert implementations(model, tmp_path, "quant@#0=none,quant@*=shifted")["first"].startswith(
+        "int8"
+    )
 
 
 def test_fusion_and_kernels_by_node(model, tmp_path):
@@ -67,8 +69,13 @@ def test_a_bad_rule_is_named(build, message, model, tmp_path):
 
 
 def dense(path, weights, bias):
-    nodes = [helper.make_node("MatMul", ["x", "w"], ["p"], "dense"), helper.make_node("Add", ["p", "b"], ["y"])]
-    return harness.save_model(path, nodes, ["batch", "rows", len(weights)], {"w": weights, "b": bias})
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["p"], "dense"),
+        helper.make_node("Add", ["p", "b"], ["y"]),
+    ]
+    return harness.save_model(
+        path, nodes, ["batch", "rows", len(weights)], {"w": weights, "b": bias}
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -84,7 +91,9 @@ def test_dynamic_int8_is_exact_arithmetic_on_each_rows_own_levels(seed, tmp_path
     weights[1] = -63
     weights = (weights * 2.0 ** random.integers(-3, 3, columns)).astype(np.float32)
     model = dense(tmp_path / "m.onnx", weights, np.zeros(columns, np.float32))
-    build = f"quant=dynamic,weight-bits=7,{harness.every_build()[seed % len(harness.every_build())]}"
+    build = (
+        f"quant=dynamic,weight-bits=7,{harness.every_build()[seed % len(harness.every_build())]}"
+    )
     [y] = harness.run(model, {"x": x}, tmp_path, "--build", build)
     np.testing.assert_allclose(y, x.astype(np.float64) @ weights, rtol=1e-6)
 
@@ -106,7 +115,10 @@ def test_smoothing_saves_a_layer_from_outliers(quant, tmp_path):
     weights = (random.normal(size=(64, 48)) / gains[:, None]).astype(np.float32)
     model = dense(tmp_path / "m.onnx", weights, np.zeros(48, np.float32))
     plain, smoothed = (
-        harness.sqnr(x @ weights, harness.run(model, {"x": x}, tmp_path, "--build", f"quant={quant},smooth={smooth}")[0])
+        harness.sqnr(
+            x @ weights,
+            harness.run(model, {"x": x}, tmp_path, "--build", f"quant={quant},smooth={smooth}")[0],
+        )
         for smooth in ("off", 0.5)
     )
     assert plain < 20
@@ -117,7 +129,9 @@ def test_a_layers_sensitivity_is_what_it_alone_does_to_the_output(model, tmp_pat
     inputs = {"x": np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)}
     [expected] = harness.oracle(model, inputs)
     alone = {
-        name: harness.sqnr(expected, harness.run(model, inputs, tmp_path, "--build", f"quant@{name}=shifted")[0])
+        name: harness.sqnr(
+            expected, harness.run(model, inputs, tmp_path, "--build", f"quant@{name}=shifted")[0]
+        )
         for name in ("first", "second")
     }
     flags = ("--data", tmp_path / "inputs.npz", "--build", "quant=shifted")

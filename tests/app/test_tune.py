@@ -40,7 +40,8 @@ def test_the_fragile_layer_is_spared_and_the_file_keeps_the_budget(runtime, tmp_
     assert json.loads((tmp_path / "r.json").read_text()) == tuning["recipe"] != []
     assert not any("layer2" in rule or "*" in rule for rule in tuning["recipe"])
     held_out = tuning["held_out"]
-    assert 25 <= held_out["value"] and held_out["low"] <= held_out["value"] <= held_out["high"]
+    assert held_out["value"] >= 25
+    assert held_out["low"] <= held_out["value"] <= held_out["high"]
     unseen = {"x": np.load(tunable.samples(tmp_path / "u.npy", 30, seed=1))}
     found = harness.sqnr(*(harness.oracle(m, unseen)[0] for m in (model, tmp_path / "t.onnx")))
     assert found == pytest.approx(held_out["value"], abs=1.5)
@@ -76,13 +77,25 @@ def encoder(tmp_path):
     random = np.random.default_rng(0)
     weights = {"table": random.normal(size=(5, 128)), "w": random.normal(size=(128, 512))}
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "input_ids"], ["e"]), helper.make_node("MatMul", ["e", "w"], ["y"], "dense")],
+        [
+            helper.make_node("Gather", ["table", "input_ids"], ["e"]),
+            helper.make_node("MatMul", ["e", "w"], ["y"], "dense"),
+        ],
         "encoder",
-        [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"]) for name in ("input_ids", "attention_mask")],
+        [
+            helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
+            for name in ("input_ids", "attention_mask")
+        ],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", "tokens", 512])],
-        [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()],
+        [
+            numpy_helper.from_array(array.astype(np.float32), name)
+            for name, array in weights.items()
+        ],
     )
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "m.onnx")
+    save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8),
+        tmp_path / "m.onnx",
+    )
     return tmp_path / "m.onnx"
 
 
@@ -111,10 +124,14 @@ def test_a_cosine_on_sentences(encoder, tmp_path):
     random = np.random.default_rng(0)
     lines = [" ".join(random.choice(["a", "b", "é"], random.integers(40, 70))) for _ in range(50)]
     (tmp_path / "t.txt").write_text("\n".join(lines))
-    report, _ = tuned(tmp_path, encoder, "--text", tmp_path / "t.txt", "--min-cosine", 0.999, "--share", "90%")
+    report, _ = tuned(
+        tmp_path, encoder, "--text", tmp_path / "t.txt", "--min-cosine", 0.999, "--share", "90%"
+    )
     assert report["tuning"]["budget"] == {"measure": "min-cosine", "limit": 0.999, "share": 0.9}
     assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {20}
-    assert all(point["error"]["low"] >= 0.999 for point in report["tuning"]["frontier"] if point["within"])
+    assert all(
+        point["error"]["low"] >= 0.999 for point in report["tuning"]["frontier"] if point["within"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,5 +149,7 @@ def test_a_cosine_on_sentences(encoder, tmp_path):
 )
 def test_bad_usage_is_told_at_once(words, message, model, tmp_path):
     np.save(tmp_path / "x.npy", np.ones((8, 32), np.float32))
-    assert message in harness.error_of("tune", model, "--data", "x.npy", *words, "-o", "p", cwd=tmp_path)
+    assert message in harness.error_of(
+        "tune", model, "--data", "x.npy", *words, "-o", "p", cwd=tmp_path
+    )
     assert not (tmp_path / "p").exists()

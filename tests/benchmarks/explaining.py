@@ -25,7 +25,9 @@ def main() -> None:
             seconds = time.monotonic() - start
             [comparison] = harness.report(profile)["comparisons"]
         causes = [cause for cause in comparison["causes"] if cause["verdict"] == "cause"]
-        exact = sorted(sorted(cause["nodes"]) for cause in causes) == sorted(map(sorted, planted.causes))
+        exact = sorted(sorted(cause["nodes"]) for cause in causes) == sorted(
+            map(sorted, planted.causes)
+        )
         right, longest = right + exact, max(longest, seconds)
         print(
             f"{kind:10}{size:5} nodes  {comparison['total']['ratio']:.3f}x  {seconds:5.1f} s  "

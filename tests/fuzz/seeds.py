@@ -177,6 +177,7 @@ def main(folder):
             ],
             "language-model": list(language_models(scratch)),
             "study": map(Path.read_bytes, sorted((harness.ROOT / "resources/studies").iterdir())),
+            "recipe": [b'["quant@*/a,b=c\\\\,=dynamic", "smooth@#3=0.5", "Fusion @ x = off"]'],
             "build": map(str.encode, BUILDS),
         }
         for target, contents in seeds.items():

@@ -19,6 +19,7 @@
 #include "profiler/history/history_report.h"
 #include "profiler/report/export.h"
 #include "profiler/request/labels.h"
+#include "profiler/request/recipe.h"
 #include "profiler/study/study.h"
 #include "storage/history/store.h"
 #include "storage/timeline/timeline.h"
@@ -110,6 +111,15 @@ void read_study(const fs::path& path) {
     profiler::load_study(path, {.full = fs::file_size(path) % 2 == 0});
 }
 
+void read_recipe(const fs::path& path) {
+    profiler::BuildSpec spec;
+    const std::vector<engine::NodeRule> rules = profiler::read_recipe(path);
+    spec.add_rules(rules);
+    if (spec.rules() != rules) {
+        throw std::logic_error("a recipe changed on its way to a worker");
+    }
+}
+
 void read_build(const fs::path& path) {
     for (const profiler::BuildSpec& spec :
          profiler::parse_builds({read_file(path), "default"}, 1)) {
@@ -155,6 +165,7 @@ const std::map<std::string, Target>& targets() {
         {"generation-settings", {"genai_config.json", read_generation_settings}},
         {"language-model", {"model.onnx", generate_tokens}},
         {"study", {"study.json", read_study}},
+        {"recipe", {"recipe.json", read_recipe}},
         {"build", {"build.txt", read_build}},
     };
     return all;
