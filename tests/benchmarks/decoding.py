@@ -59,10 +59,11 @@ def compare(model: Path, precision: str, threads: int, arguments: argparse.Names
     return [*met, target(words, met=peak <= allowed)]
 
 
-def far_position(model: Path) -> bool:
-    """What a token costs more at position 4,096 than at 128, against reading the longer cache."""
+def far_position(model: Path, position: int) -> bool:
+    """What a token costs more at that position than at 128, against reading the longer cache."""
     report = record(
-        *(model, "--generate", 16, "--prompt-tokens", "128,4096", "--threads", 1, "--seconds", 5)
+        *(model, "--generate", 16, "--prompt-tokens", f"128,{position}"),
+        *("--threads", 1, "--seconds", 5),
     )
     near, far = (build["generation"] for build in report["builds"])
     more_ms = far["per_token_ms"] - near["per_token_ms"]
@@ -71,7 +72,9 @@ def far_position(model: Path) -> bool:
     print(
         f"Decoding at position 128 uses {near['bandwidth_share']:.0%} of {ceiling / 1e9:.1f} GB/s"
     )
-    words = f"position 4,096 costs {more_ms:.2f} ms more; its cache explains {explained_ms:.2f} ms"
+    words = (
+        f"position {position} costs {more_ms:.2f} ms more; its cache explains {explained_ms:.2f} ms"
+    )
     return target(words + ", limit 1.15 times that", met=more_ms <= 1.15 * explained_ms)
 
 
@@ -82,15 +85,15 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--models", type=Path, default=CACHE, help="where the exports are kept")
-    parser.add_argument("--no-far", action="store_true", help="leave out position 4,096")
+    parser.add_argument("--far", type=int, default=4096, help="the far position; 0 for none")
     arguments = parser.parse_args()
     met = []
     for precision in arguments.precisions:
         model = exported(precision, arguments.models)
         for threads in arguments.threads:
             met += compare(model, precision, threads, arguments)
-    if not arguments.no_far:
-        met.append(far_position(exported("int4", arguments.models)))
+    if arguments.far:
+        met.append(far_position(exported("int4", arguments.models), arguments.far))
     return 0 if all(met) else 1
 
 

@@ -50,6 +50,7 @@ TEST_F(Window, ChoosingBuildsChangesEveryViewAndKeepsTheSelection) {
         go_to(view);
         EXPECT_EQ(child<QTabBar>("views")->currentIndex(), view_named(view));
     }
+    go_to("machine");
     EXPECT_EQ(child<Table>("machine")->model()->columnCount(), 2);
 }
 
