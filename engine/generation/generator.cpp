@@ -53,7 +53,7 @@ Generator::Generator(LanguageModel model, const Options& options, const Tensors&
             phases_[is_decoding_source(graph.nodes[step].sources.front()) ? 1 : 0].push_back(step);
         }
     }
-    for (size_t phase = 0; phase < (extents_.steps > 0 ? 2 : 1); ++phase) {
+    for (int phase = 0; phase < (extents_.steps > 0 ? 2 : 1); ++phase) {
         logits_[phase] = plan.tensor(graph.outputs[phase].value);
         const TensorType& type = logits_[phase].type();
         require(type.dtype == DType::F32 && type.rank() == 3 && type.shape[0] == extents_.batch &&

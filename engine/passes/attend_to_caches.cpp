@@ -264,7 +264,7 @@ private:
             return scoring_of(same, keys, depth);
         }
         const auto scaled = scaling(node);
-        for (size_t side = 0; side < (node.op == "Add" ? 2 : 1); ++side) {
+        for (int side = 0; side < (node.op == "Add" ? 2 : 1); ++side) {
             if (!scaled && node.op != "Add" && node.op != "Tanh") {
                 break;
             }
