@@ -106,10 +106,27 @@ public:
                 scope_[id] = {};
             }
         };
-        for (const Node& node : body.nodes) {
+        const auto trace_node = [&](const Node& node) {
             visit(node, uses);
             std::ranges::for_each(values_read(node), drop);
+        };
+        // Quantized files dequantize all their weights first. Each waits here until it is read, so
+        // that they are never all held as f32.
+        std::map<ValueId, const Node*> waiting;
+        const auto wake = [&](ValueId id) {
+            if (const auto entry = waiting.extract(id)) {
+                trace_node(*entry.mapped());
+            }
+        };
+        for (const Node& node : body.nodes) {
+            std::ranges::for_each(values_read(node), wake);
+            if (dequantizes_weights(node) && uses.contains(node.outputs[0])) {
+                waiting[node.outputs[0]] = &node;
+            } else {
+                trace_node(node);
+            }
         }
+        std::ranges::for_each(body.outputs, wake);
         Symbols results = look_up(body.outputs);
         std::ranges::for_each(body.outputs, drop);
         return results;
@@ -182,6 +199,13 @@ private:
         for (const Symbol& item : result.is_sequence() ? result.items() : Symbols{}) {
             graph_->outputs.push_back({declared.name, item.id(), false, Role::Item});
         }
+    }
+
+    [[nodiscard]] bool dequantizes_weights(const Node& node) const {
+        return node.op == "DequantizeLinear" && node.outputs.size() == 1 &&
+               std::ranges::all_of(node.inputs, [&](ValueId id) {
+                   return id == kAbsent || (scope_[id] && scope_[id].is_constant());
+               });
     }
 
     [[nodiscard]] Symbols look_up(const std::vector<ValueId>& ids) const {
