@@ -6,7 +6,8 @@
 #include "common/clock.h"
 #include "engine/core/parallel.h"
 #include "engine/core/processors.h"
-#include "engine/cpu/backend.h"
+#include "engine/cpu/choice.h"
+#include "engine/cpu/products/dot_tiles.h"
 
 namespace opscope::engine {
 namespace {
@@ -22,6 +23,22 @@ double best_rate(double amount, int runs, const Work& work) {
     return amount * 1e9 / static_cast<double>(std::max<int64_t>(least, 1));
 }
 
+Kernel int8_product(int64_t rows, const Tensor& weights, const Options& options) {
+    const int64_t side = weights.shape()[0];
+    const Convolution layer{rows, side, side, 1, {}, weights};
+    if (!uses_own_kernels(options) ||
+        own::integer_method_for(layer, options.backend, true) != own::Method::Dots) {
+        return backend_of(options.backend).integer_product({.rows = rows, .weights = weights});
+    }
+    const own::DotTiles tiles(layer, DType::U8);
+    return {.run =
+                [=](const Buffers& io) {
+                    tiles.multiply(io.in(kData), 0, io.scratch,
+                                   {.type = DType::I32, .out = io.out(), .width = side});
+                },
+            .scratch_bytes = tiles.scratch_bytes()};
+}
+
 double product_rate(DType operands, const Options& options) {
     constexpr int64_t kSide = 512;
     const bool is_int8 = operands == DType::U8;
@@ -31,14 +48,13 @@ double product_rate(DType operands, const Options& options) {
     // In each of the types, these bytes make a small number that is not subnormal.
     std::ranges::fill(data.span<std::byte>(), std::byte{0x3C});
     const Tensor weights({is_int8 ? DType::I8 : operands, {kSide, kSide}}, data.memory());
-    const Kernel kernel =
-        is_int8 ? backend_of(options.backend).integer_product({.rows = rows, .weights = weights})
-                : product_kernel({.rows = rows,
-                                  .depth = kSide,
-                                  .columns = kSide,
-                                  .weights = weights,
-                                  .operands = operands},
-                                 options);
+    const Kernel kernel = is_int8 ? int8_product(rows, weights, options)
+                                  : product_kernel({.rows = rows,
+                                                    .depth = kSide,
+                                                    .columns = kSide,
+                                                    .weights = weights,
+                                                    .operands = operands},
+                                                   options);
     const Memory scratch = allocate(kernel.scratch_bytes);
     const Buffers buffers{{data.data(), weights.data()}, {out.data()}, scratch.get()};
     return best_rate(2.0 * static_cast<double>(rows * kSide * kSide), 16,

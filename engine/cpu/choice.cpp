@@ -122,12 +122,19 @@ Method integer_method_for(const Convolution& problem, BackendKind backend, bool 
         return Method::Dots;
     }
     if (!onednn_traits().saturates) {
-        return simd::dot_shape().native_int8 && !suits_amx(problem) ? Method::Dots : Method::Library;
+        return simd::dot_shape().native_int8 && !suits_amx(problem) ? Method::Dots
+                                                                    : Method::Library;
     }
     if (problem.groups == 1 && IntegerTiles::is_exact_for(problem.weights)) {
         return Method::Pairs;
     }
     return may_saturate ? Method::Library : Method::Dots;
+}
+
+bool fuses_attention(DType operands, BackendKind backend) {
+    return operands == DType::F32 ||
+           (operands == DType::BF16 && simd::dot_shape().has_bf16 &&
+            backend_of(backend).has_type(operands) && !onednn_traits().has_amx);
 }
 
 int64_t winograd_side(const Convolution& problem) {

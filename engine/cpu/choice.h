@@ -29,6 +29,9 @@ inline bool can_narrow(Method method) {
     return method == Method::Lines || method == Method::Dots;
 }
 
+/// Whether attention with operands of this type is one own kernel, or the back end's products.
+bool fuses_attention(DType operands, BackendKind backend);
+
 /// The side of the output tiles with which Winograd's method should be fastest, or 0 where the
 /// direct method should be.
 int64_t winograd_side(const Convolution& problem);

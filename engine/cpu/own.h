@@ -58,6 +58,7 @@ struct Attention {
     Strides out_strides{};
     float scale = 1;
     bool zero_for_nan = false;  ///< for the weights of a query that may see no key
+    bool bf16 = false;          ///< whether the operands of both products are rounded to that
 };
 
 Kernel attention(const Attention& problem);

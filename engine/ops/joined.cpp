@@ -200,6 +200,7 @@ Attributes attention_attributes(const own::Attention& problem, const Shape& out_
                                            problem.keys, problem.depth, problem.columns}},
                            {"shape", out_shape},
                            {"scale", problem.scale},
+                           {"bf16", int64_t{problem.bf16 ? 1 : 0}},
                            {"zero_for_nan", int64_t{problem.zero_for_nan ? 1 : 0}}}};
     for (const auto& [name, field] : kStrides) {
         attributes.values[name] = Shape((problem.*field).begin(), (problem.*field).end());
@@ -215,6 +216,7 @@ own::Attention attention_of(const Node& node) {
     }
     problem.scale = node.attributes.get("scale", 1.0F);
     problem.zero_for_nan = node.attributes.flag("zero_for_nan");
+    problem.bf16 = node.attributes.flag("bf16");
     return problem;
 }
 

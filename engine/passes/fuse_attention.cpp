@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/cpu/choice.h"
 #include "engine/ops/joined.h"
 #include "engine/passes/fusions.h"
 
@@ -184,7 +185,8 @@ bool is_plain_product(const Graph& graph, const Node& product) {
 bool fuse_attention(Rewriter& rewriter, Node& last) {
     const Graph& graph = rewriter.graph();
     const Options& options = rewriter.options().of(last.sources);
-    if (last.op != "MatMul" || !uses_own_kernels(options) || options.precision != DType::F32 ||
+    if (last.op != "MatMul" || !uses_own_kernels(options) ||
+        !own::fuses_attention(options.precision, options.backend) ||
         !is_plain_product(graph, last)) {
         return false;
     }
@@ -197,7 +199,8 @@ bool fuse_attention(Rewriter& rewriter, Node& last) {
         return false;
     }
     const Scores scores = match_scores(rewriter, softmax->inputs[0]);
-    if (scores.product == nullptr || !is_plain_product(graph, *scores.product)) {
+    if (scores.product == nullptr || !is_plain_product(graph, *scores.product) ||
+        rewriter.options().of(scores.product->sources).precision != options.precision) {
         return false;
     }
     const View queries = operand_from(rewriter, scores.product->inputs[0], Role::Queries);
@@ -216,7 +219,8 @@ bool fuse_attention(Rewriter& rewriter, Node& last) {
                            .value_strides = values.strides,
                            .out_strides = four_of(plain_strides(shape), 0),
                            .scale = queries.scale * keys.scale * scores.scaled.scale,
-                           .zero_for_nan = !guard.empty()};
+                           .zero_for_nan = !guard.empty(),
+                           .bf16 = options.precision == DType::BF16};
     if (scores.mask != kAbsent) {
         problem.mask_strides =
             four_of(TensorType{.shape = graph.type(scores.mask).shape}.broadcast_strides(rank), 0);

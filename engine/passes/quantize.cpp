@@ -116,9 +116,8 @@ private:
         options.weight_bits = weight_bits_of(options);
         if (options.weight_bits == 8 && saturates(options)) {
             graph_->warn(
-                "this processor's int8 product can saturate with weight-bits=8; weight-bits=auto "
-                "is "
-                "exact");
+                "this processor's int8 matrix multiplication can saturate with weight-bits=8; "
+                "weight-bits=auto is exact");
         }
         const auto range = ranges_->find(graph_->values[node.inputs[kData]].name);
         const Value stored = graph_->values[node.inputs[kWeights]];

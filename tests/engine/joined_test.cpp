@@ -148,7 +148,7 @@ TEST(Attention, LookalikesAreLeftAlone) {
         EXPECT_THAT(checked_kernels(guarded_attention(spelling)), Not(Contains("simd:attention")));
     }
     const Graph graph = guarded_attention({});
-    const Session narrow(graph, {.precision = DType::BF16}, seeded_inputs(graph));
+    const Session narrow(graph, {.precision = DType::F16}, seeded_inputs(graph));
     EXPECT_THAT(step_types(narrow), Contains("Softmax"));
 }
 

@@ -227,6 +227,8 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
         const std::vector<int32_t> offsets = numbers(1, width);
         const std::vector<float> scales = numbers(1.0F / 256, width);
         const std::vector<float> bias = numbers(0.25F, width);
+        std::vector<float> row_scales(rows + 1);
+        std::ranges::generate(row_scales, [&] { return std::ldexp(1.0F, dice.between(-2, 1)); });
         std::vector<float> residual = numbers(0.25F, (rows + 1) * width);
         residual[width + 2] = std::array{NAN, INFINITY, -1e30F}[seed % 3];
         const bool is_signed = seed % 2 == 0;
@@ -236,6 +238,7 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
             .offsets = offsets.data(),
             .scales = seed % 5 == 0 ? nullptr : scales.data(),
             .scale = 0.5F,
+            .row_scales = seed % 4 == 1 ? row_scales.data() : nullptr,
             .bias = bias.data(),
             .residual = residual.data(),
             .activation = {kind, -0.25F, 60.5F},
@@ -247,7 +250,8 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
         std::vector<int64_t> expected((rows + 1) * width, 9);
         for (int64_t i = 0; i < rows * width; ++i) {
             if (const int64_t column = i % width; column >= 2 && column < width - 1) {
-                const double scale = ending.scales == nullptr ? ending.scale : scales[column];
+                const double scale = (ending.scales == nullptr ? ending.scale : scales[column]) *
+                                     (ending.row_scales == nullptr ? 1 : row_scales[1 + i / width]);
                 const double real =
                     (sums[i] + offsets[column]) * scale + bias[column] + residual[width + i];
                 expected[width + i] = level_of(ending.activation(real), ending.leveling);

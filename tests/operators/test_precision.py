@@ -53,6 +53,32 @@ def test_layers_hand_each_other_bf16_with_the_same_results(tmp_path):
         assert [kind for kind, _ in rows].count("Cast") == 1
 
 
+@pytest.mark.parametrize("mask_rows", [0, 1, 41])
+@pytest.mark.parametrize(("depth", "keys", "columns"), [(7, 71, 5), (32, 128, 80)])
+def test_attention_rounds_the_operands_of_both_products(depth, keys, columns, mask_rows, tmp_path):
+    random = np.random.default_rng(0)
+    shapes = {"q": (41, depth), "k": (depth, keys), "v": (keys, columns)}
+    inputs = {name: floats(random, 2, 3, *shape) for name, shape in shapes.items()}
+    nodes = [helper.make_node("MatMul", "qk", "a"), helper.make_node("Mul", "as", "b")]
+    if mask_rows:
+        inputs["m"] = floats(random, 2, 1, mask_rows, keys)
+        nodes.append(helper.make_node("Add", "bm", "c"))
+    nodes.append(helper.make_node("Softmax", nodes[-1].output, "p"))
+    nodes.append(helper.make_node("MatMul", "pv", "y"))
+    model = save(tmp_path, nodes, inputs, "y", {"s": np.array(0.3, np.float32)})
+
+    def rounded(array):
+        return array.astype(ml_dtypes.bfloat16).astype(np.float64)
+
+    powers = np.exp(rounded(inputs["q"]) @ rounded(inputs["k"]) * 0.3 + inputs.get("m", 0))
+    expected = rounded(powers / powers.sum(-1, keepdims=True)) @ rounded(inputs["v"])
+    found = harness.run(model, inputs, tmp_path, "--build", "precision=bf16")[0]
+    # A weight near a tie may round the other way, which moves its row alone.
+    assert np.quantile(abs(found - expected), 0.9) < 1e-6
+    assert abs(found - expected).max() < 1e-2
+    assert np.median(abs(found - harness.oracle(model, inputs)[0])) > 1e-5
+
+
 @pytest.mark.parametrize("precision", TYPES)
 def test_the_report_says_where_it_is_emulated(precision, tmp_path):
     random = np.random.default_rng(0)

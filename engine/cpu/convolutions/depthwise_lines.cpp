@@ -19,7 +19,9 @@ simd::Words words_for(const Convolution& problem, DType activations) {
     }
     const auto [least, most] = std::ranges::minmax(problem.weights.span<int32_t>());
     const bool fits = problem.window.axes[2].dilation == 1 && least >= -128 && most <= 127;
-    return fits && simd::dot_shape().native_int8 ? simd::Words::Quads : simd::Words::Levels;
+    const simd::DotShape dots = simd::dot_shape();
+    return fits && dots.native_int8 && !dots.takes_signed ? simd::Words::Quads
+                                                          : simd::Words::Levels;
 }
 
 }  // namespace

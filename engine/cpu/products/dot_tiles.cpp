@@ -26,11 +26,11 @@ int64_t groups_to_join(const Convolution& problem, DType activations, int64_t la
 }
 
 // A run that ends inside a word is read past its end, which only a copy allows.
-Patches dot_patches(Convolution problem, int64_t groups, DType activations) {
+Patches dot_patches(Convolution problem, int64_t groups, DType activations, bool flips) {
     problem.groups = groups;
     const auto bytes = static_cast<int64_t>(size_of(activations));
     const bool ragged = Patches(problem, bytes).run_length() * bytes % simd::kWordBytes != 0;
-    return {problem, bytes, activations == DType::I8 || ragged, simd::kWordBytes};
+    return {problem, bytes, flips || ragged, simd::kWordBytes};
 }
 
 std::vector<int64_t> words_of(const Patches& patches, int64_t element_bytes) {
@@ -75,11 +75,12 @@ DotTiles::DotTiles(const Convolution& problem, DType activations, const FilterSt
     : shape_(simd::dot_shape()),
       type_(activations),
       element_bytes_(static_cast<int64_t>(size_of(activations))),
+      flips_(is_int8(type_) && (type_ == DType::I8) != shape_.takes_signed),
       joined_(groups_to_join(problem, activations, shape_.lanes)),
       groups_(problem.groups / joined_),
       channels_(problem.in_channels / groups_),
       columns_(problem.out_channels / groups_),
-      patches_(dot_patches(problem, groups_, activations)),
+      patches_(dot_patches(problem, groups_, activations, flips_)),
       words_(words_of(patches_, element_bytes_)),
       panels_(cut_into_panels()),
       grid_(problem.batch * problem.window.output_pixels(), std::ssize(words_) + kFinishingSteps,
@@ -128,7 +129,7 @@ std::vector<DotTiles::Panel> DotTiles::cut_into_panels() const {
     return panels;
 }
 
-// Signed activations get 128 added, so each column's sum starts from -128 times its weights.
+// Activations that are moved by 128 have as much taken off each column's sum beforehand.
 template <typename Element>
 void DotTiles::pack(const Panel& panel, const Element* weights, const FilterStrides& strides,
                     int32_t* to) const {
@@ -154,15 +155,15 @@ void DotTiles::pack(const Panel& panel, const Element* weights, const FilterStri
             words[i] |= uint32_t{static_cast<std::make_unsigned_t<Element>>(from[i * step])}
                         << shift;
         }
-        for (int64_t i = 0; i < count && type_ == DType::I8; ++i) {
-            own[i] -= 128 * from[i * step];
+        for (int64_t i = 0; i < count && flips_; ++i) {
+            own[i] -= (type_ == DType::I8 ? 128 : -128) * from[i * step];
         }
     }
 }
 
 void DotTiles::multiply(const std::byte* data, int32_t zero, std::byte* scratch,
                         const simd::Ending& ending) const {
-    const uint8_t flip = type_ == DType::I8 ? 0x80 : 0;
+    const uint8_t flip = flips_ ? 0x80 : 0;
     const std::byte* source =
         patches_.source(data, scratch, static_cast<uint8_t>(zero ^ flip), flip);
     grid_.run([&](Interval rows, Interval panels, int /*slot*/) {

@@ -50,6 +50,7 @@ private:
     simd::DotShape shape_;
     DType type_;
     int64_t element_bytes_;
+    bool flips_;  // whether the processor takes the other kind of int8, to which a copy moves it
     int64_t joined_;  // how many of the layer's groups make one of those below
     int64_t groups_;
     int64_t channels_;  // of each group, as the next is

@@ -1,6 +1,8 @@
 // The products of dots.h, compiled once for each instruction set.
 #include "engine/cpu/simd/dots.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -22,27 +24,52 @@ constexpr bool kHasVnni = true;
 constexpr bool kHasVnni = false;
 #endif
 
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+constexpr bool kMayHaveSdot = true;
+#else
+constexpr bool kMayHaveSdot = false;
+#endif
+
 // What stands in for the instruction takes registers of its own.
-constexpr int64_t kDotVectors = kHasVnni ? 4 : 2;
+constexpr int64_t kDotVectors = kHasVnni || kMayHaveSdot ? 4 : 2;
 constexpr auto kWidth = static_cast<int64_t>(kLanes);
 constexpr int64_t kLine = 64;
 
-// A narrow tile is taller, so that no sum waits for the step before.
+// A narrow tile is taller, so that no sum waits for the step before. The addresses of more rows
+// would not fit the registers.
 constexpr int64_t most_rows(int64_t vectors) {
-    constexpr std::array<int64_t, 4> kRows{12, 8, 8, 6};
-    return kHasVnni ? kRows[vectors - 1] : 4;
+    if (kDotVectors < 4) {
+        return 4;
+    }
+    return vectors < 4 ? 8 : 6;
 }
 
-template <bool Bf16>
+// Highway has the last two only in further targets, for which every kernel would be compiled again.
+enum class Dot : uint8_t { Unsigned, Signed, Bf16 };
+
+template <Dot Kind>
 HWY_INLINE Ints add_dots(Ints values, Ints weights, Ints sum) {
+    if constexpr (Kind == Dot::Unsigned) {
+        sum = add_products(values, weights, sum);
+    } else {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
-    // Highway has this only in a further target, for which every kernel would be compiled again.
-    if constexpr (Bf16) {
         asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(values.raw), "v"(weights.raw));
-        return sum;
-    }
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+        asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+            : "+w"(sum.raw)
+            : "w"(values.raw), "w"(weights.raw));
 #endif
-    return add_products(values, weights, sum);
+    }
+    return sum;
+}
+
+[[maybe_unused]] bool has_sdot() {
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+    static const bool has = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    return has;
+#else
+    return false;
+#endif
 }
 
 // How far a strip has come.
@@ -54,7 +81,7 @@ struct Cursor {
 
 HWY_INLINE void fetch_rows(const Upcoming& upcoming, int64_t first, int64_t count) {
     for (int64_t at = 0; at < upcoming.bytes; at += kLine) {
-#pragma GCC unroll 12
+#pragma GCC unroll 8
         for (int64_t row = 0; row < count; ++row) {
             __builtin_prefetch(upcoming.first + (first + row) * upcoming.stride + at);
         }
@@ -62,7 +89,7 @@ HWY_INLINE void fetch_rows(const Upcoming& upcoming, int64_t first, int64_t coun
 }
 
 // NOLINTBEGIN(*-avoid-c-arrays): std::array drops a vector's attributes
-template <bool Bf16, int64_t Rows, int64_t Vectors>
+template <Dot Kind, int64_t Rows, int64_t Vectors>
 HWY_INLINE void add_words(const std::byte* const (&rows)[Rows], int64_t at, const int32_t* panel,
                           Ints (&sums)[Rows][Vectors]) {
     Ints weights[Vectors];
@@ -70,19 +97,49 @@ HWY_INLINE void add_words(const std::byte* const (&rows)[Rows], int64_t at, cons
     for (int64_t v = 0; v < Vectors; ++v) {
         weights[v] = hn::LoadU(kInts, panel + v * kWidth);
     }
-#pragma GCC unroll 12
+#pragma GCC unroll 8
     for (int64_t r = 0; r < Rows; ++r) {
         int32_t word = 0;
         std::memcpy(&word, rows[r] + at, sizeof word);
         const Ints values = hn::Set(kInts, word);
 #pragma GCC unroll 4
         for (int64_t v = 0; v < Vectors; ++v) {
-            sums[r][v] = add_dots<Bf16>(values, weights[v], sums[r][v]);
+            sums[r][v] = add_dots<Kind>(values, weights[v], sums[r][v]);
         }
     }
 }
 
-template <bool Bf16, int64_t Rows, int64_t Vectors>
+template <Dot Kind, int64_t Rows, int64_t Vectors>
+HWY_INLINE void add_all_words(const DotStrip& strip, Cursor& cursor,
+                              const std::byte* const (&rows)[Rows], Ints (&sums)[Rows][Vectors]) {
+    const int32_t* panel = strip.panel;
+    std::span<const int64_t> words = strip.words;
+    // A step on bf16 takes longer than eight others fill, so there two sets of sums take turns.
+    if constexpr (Kind == Dot::Bf16 && Vectors == 1) {
+        Ints others[Rows][1]{};
+#pragma GCC unroll 1
+        for (; words.size() > 1; words = words.subspan(2), panel += 2 * kWidth) {
+            __builtin_prefetch(cursor.ahead, 0, 2);
+            cursor.ahead += 2 * cursor.ahead_step;
+            add_words<Kind>(rows, words[0], panel, sums);
+            add_words<Kind>(rows, words[1], panel + kWidth, others);
+        }
+#pragma GCC unroll 8
+        for (int64_t r = 0; r < Rows; ++r) {
+            sums[r][0] = hn::BitCast(kInts, hn::Add(hn::BitCast(kFloats, sums[r][0]),
+                                                    hn::BitCast(kFloats, others[r][0])));
+        }
+    }
+#pragma GCC unroll 1
+    for (const int64_t word : words) {
+        __builtin_prefetch(cursor.ahead, 0, 2);
+        cursor.ahead += cursor.ahead_step;
+        add_words<Kind>(rows, word, panel, sums);
+        panel += Vectors * kWidth;
+    }
+}
+
+template <Dot Kind, int64_t Rows, int64_t Vectors>
 HWY_NOINLINE void multiply_tiles(const DotStrip& strip, Cursor& position, int64_t count) {
     static constexpr std::array<int32_t, Vectors * kWidth> kZeros{};
     const int32_t* first_sums = strip.first_sums == nullptr ? kZeros.data() : strip.first_sums;
@@ -92,7 +149,7 @@ HWY_NOINLINE void multiply_tiles(const DotStrip& strip, Cursor& position, int64_
         fetch_rows(strip.upcoming[1], cursor.row, Rows);
         const std::byte* rows[Rows];
         Ints sums[Rows][Vectors];
-#pragma GCC unroll 12
+#pragma GCC unroll 8
         for (int64_t r = 0; r < Rows; ++r) {
             rows[r] = strip.data + strip.starts[cursor.row + r];
 #pragma GCC unroll 4
@@ -100,17 +157,10 @@ HWY_NOINLINE void multiply_tiles(const DotStrip& strip, Cursor& position, int64_
                 sums[r][v] = hn::LoadU(kInts, first_sums + v * kWidth);
             }
         }
-        const int32_t* panel = strip.panel;
-#pragma GCC unroll 1
-        for (const int64_t word : strip.words) {
-            __builtin_prefetch(cursor.ahead, 0, 2);
-            cursor.ahead += cursor.ahead_step;
-            add_words<Bf16>(rows, word, panel, sums);
-            panel += Vectors * kWidth;
-        }
+        add_all_words<Kind>(strip, cursor, rows, sums);
         const int64_t stride = strip.sums_stride;
         int32_t* out = static_cast<int32_t*>(strip.sums) + cursor.row * stride;
-#pragma GCC unroll 12
+#pragma GCC unroll 8
         for (int64_t r = 0; r < Rows; ++r) {
 #pragma GCC unroll 4
             for (int64_t v = 0; v < Vectors; ++v) {
@@ -122,9 +172,9 @@ HWY_NOINLINE void multiply_tiles(const DotStrip& strip, Cursor& position, int64_
 }
 // NOLINTEND(*-avoid-c-arrays)
 
-template <bool Bf16, int64_t Vectors, size_t... Heights>
+template <Dot Kind, int64_t Vectors, size_t... Heights>
 void multiply_by_heights(const DotStrip& strip, std::index_sequence<Heights...> /*less_one*/) {
-    static constexpr std::array kFunctions{multiply_tiles<Bf16, Heights + 1, Vectors>...};
+    static constexpr std::array kFunctions{multiply_tiles<Kind, Heights + 1, Vectors>...};
     // Tiles of nearly one height, since a last one of a single row would wait for its own sums.
     const int64_t rows = std::ssize(strip.starts);
     const int64_t count = (rows + most_rows(Vectors) - 1) / most_rows(Vectors);
@@ -143,35 +193,33 @@ void multiply_by_heights(const DotStrip& strip, std::index_sequence<Heights...> 
     }
 }
 
-template <bool Bf16, int64_t Vectors = kDotVectors>
+template <Dot Kind, int64_t Vectors = kDotVectors>
 void multiply_by_width(const DotStrip& strip) {
     if constexpr (Vectors > 1) {
         if (strip.vectors < Vectors) {
-            return multiply_by_width<Bf16, Vectors - 1>(strip);
+            return multiply_by_width<Kind, Vectors - 1>(strip);
         }
     }
-    multiply_by_heights<Bf16, Vectors>(strip, std::make_index_sequence<most_rows(Vectors)>());
+    multiply_by_heights<Kind, Vectors>(strip, std::make_index_sequence<most_rows(Vectors)>());
 }
 
 }  // namespace
 
 DotShape shape_of_dots() {
 #if HWY_ARCH_X86
-    return {kWidth, kDotVectors, kHasVnni, kHasVnni && __builtin_cpu_supports("avx512bf16") != 0};
-#elif defined(HWY_NEON_BF16)
-    return {kWidth, kDotVectors, HWY_TARGET == HWY_NEON_BF16};
+    return {kWidth, kDotVectors, kHasVnni, kHasVnni && __builtin_cpu_supports("avx512bf16")};
 #else
-    return {kWidth, kDotVectors};
+    return {kWidth, kDotVectors, has_sdot(), false, has_sdot()};
 #endif
 }
 
 void multiply_dot_strip(const DotStrip& strip) {
-    if constexpr (kHasVnni) {
-        if (strip.bf16) {
-            return multiply_by_width<kHasVnni>(strip);
+    if constexpr (kHasVnni || kMayHaveSdot) {
+        if (kHasVnni ? strip.bf16 : has_sdot()) {
+            return multiply_by_width<kHasVnni ? Dot::Bf16 : Dot::Signed>(strip);
         }
     }
-    multiply_by_width<false>(strip);
+    multiply_by_width<Dot::Unsigned>(strip);
 }
 
 }  // namespace opscope::engine::simd::HWY_NAMESPACE

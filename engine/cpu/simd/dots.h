@@ -14,9 +14,10 @@ inline constexpr int64_t kWordBytes = 4;
 /// These depend on the instruction set in use.
 struct DotShape {
     int64_t lanes = 0;
-    int64_t vectors = 0;       ///< the most in a panel
-    bool native_int8 = false;  ///< otherwise several instructions stand in, and are exact too
-    bool has_bf16 = false;     ///< nothing stands in for that
+    int64_t vectors = 0;        ///< the most in a panel
+    bool native_int8 = false;   ///< otherwise several instructions stand in, and are exact too
+    bool has_bf16 = false;      ///< nothing stands in for that
+    bool takes_signed = false;  ///< whether rows of int8 are s8, as on Arm, or u8
 };
 
 DotShape dot_shape();
@@ -28,7 +29,7 @@ struct Upcoming {
     int64_t bytes = 0;  ///< of each
 };
 
-/// Rows of u8 times s8 weights, summed in i32, or of bf16 times bf16, summed in f32.
+/// Rows of int8 times s8 weights, summed in i32, or of bf16 times bf16, summed in f32.
 struct DotStrip {
     bool bf16 = false;
     const std::byte* data = nullptr;

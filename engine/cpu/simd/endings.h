@@ -10,11 +10,10 @@ namespace opscope::engine::simd {
 /// What is done to all the sums of a layer, in this order. The tables have a value for each column.
 /// Whatever is null is left out.
 struct Ending {
-    /// Only for integer sums. The addition wraps.
-    const int32_t* offsets = nullptr;
+    const int32_t* offsets = nullptr;  ///< only for integer sums; the addition wraps
     const float* scales = nullptr;
     float scale = 1;  ///< for all columns, if they have none of their own
-
+    const float* row_scales = nullptr;
     const float* bias = nullptr;
     const float* residual = nullptr;
     Activation activation;
@@ -40,5 +39,9 @@ void finish_sums(const Sums& sums, const Ending& ending);
 
 /// To the bits of bf16, to nearest with ties to even.
 void to_bfloats(const float* in, uint16_t* out, size_t count);
+
+/// Rounds each two rows to one row of words, in place, which makes a panel for `multiply_dots`. The
+/// width is whole vectors.
+void pair_as_bfloats(float* matrix, int64_t rows, int64_t width);
 
 }  // namespace opscope::engine::simd

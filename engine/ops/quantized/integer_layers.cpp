@@ -327,7 +327,7 @@ Cost integer_cost(const Context& context) {
 Symbol zero_of(const Quantized& operand) {
     require(is_int8(operand.levels.dtype()) &&
                 (!operand.zero || operand.zero.dtype() == operand.levels.dtype()),
-            "takes u8 or i8 levels, and zero points of the same type");
+            "takes u8 or i8 values, and zero points of the same type");
     return (operand.zero ? operand.zero : operand.levels.scalar(0)).cast(DType::I32);
 }
 

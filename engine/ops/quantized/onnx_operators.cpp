@@ -108,7 +108,7 @@ Symbols expand_dequantize(const Expansion& node) {
                                 size_of(node.in(1).dtype()) == 1 ? DType::F32 : node.in(1).dtype());
     require(!node.has(2) ||
                 (node.in(2).dtype() == levels.dtype() && node.in(2).count() == node.in(1).count()),
-            "the zero point must have the type of the levels, and the size of the scale");
+            "the zero point must have the type of the quantized values, and the size of the scale");
     const Symbol scale = spread(node, 1).cast(DType::F32);
     const Symbol zero = spread(node, 2).cast(DType::F32);
     if (!is_int8(levels.dtype())) {

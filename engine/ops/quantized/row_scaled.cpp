@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cmath>
 
 #include "engine/core/parallel.h"
+#include "engine/cpu/choice.h"
+#include "engine/cpu/products/dot_tiles.h"
+#include "engine/cpu/simd/reductions.h"
 #include "engine/cpu/simd/simd.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
@@ -12,13 +15,10 @@
 namespace opscope::engine {
 namespace {
 
-// Magnitudes are in the order of their bits, where NaN comes last and so reaches the result.
+// NaN stays, and so reaches the result.
 float row_extent(const float* row, int64_t count) {
-    int32_t most = std::bit_cast<int32_t>(kLeastRowExtent);
-    for (int64_t i = 0; i < count; ++i) {
-        most = std::max(most, std::bit_cast<int32_t>(row[i]) & INT32_MAX);
-    }
-    return std::bit_cast<float>(most);
+    const auto [least, greatest] = simd::extremes(row, count);
+    return std::isnan(least) ? least : std::max({-least, greatest, kLeastRowExtent});
 }
 
 Types infer_row_levels(const Context& context) {
@@ -37,8 +37,8 @@ Kernel prepare_row_levels(const Context& context) {
             values = staging;
         }
         const float extent = row_extent(values, depth);
-        simd::quantize(values, kRowLevels / extent, kRowZero, io.out<uint8_t>() + row * depth,
-                       depth);
+        simd::to_levels(values, {kRowLevels / extent, kRowZero}, io.out<uint8_t>() + row * depth,
+                        depth);
         io.out<float>(1)[row] = extent / kRowLevels;
     };
     return {.implementation = "simd:quantize_rows",
@@ -62,15 +62,28 @@ Types infer_row_scaled(const Context& context) {
     return {{DType::F32, shape}};
 }
 
+Kernel row_scaled_on_tiles(const Context& context, const Convolution& layer) {
+    const own::DotTiles tiles(layer, DType::U8);
+    const auto run = [tiles, activation = epilogue_of(context.node()).activation,
+                      columns = layer.out_channels](const Buffers& io) {
+        tiles.multiply(io.in(kData), 0, io.scratch,
+                       {.offsets = io.in<int32_t>(kOffsets),
+                        .scales = io.in<float>(kScales),
+                        .row_scales = io.in<float>(kRowScales),
+                        .bias = io.in<float>(kBias),
+                        .residual = io.in<float>(kResidual),
+                        .activation = activation,
+                        .out = io.out(),
+                        .width = columns});
+    };
+    return own::packed_kernel(tiles.name(), run, tiles.scratch_bytes());
+}
+
 // The sums go into the output's memory, and become its values there.
-Kernel prepare_row_scaled(const Context& context) {
-    const int64_t columns = context.in(kWeights).shape[1];
-    const int64_t rows = context.out().count() / columns;
+Kernel row_scaled_on_library(const Context& context, int64_t rows, int64_t columns) {
     Kernel kernel =
         exact_integer_product({rows, DType::U8, context.constant(kWeights), context.derived()},
                               context.options().backend);
-    kernel.implementation.insert(0, "int8:rows:");
-    kernel.keys.insert(kernel.keys.end(), {"quant", "weight-bits"});
     kernel.run = [=, multiply = kernel.run,
                   epilogue = epilogue_of(context.node())](const Buffers& io) {
         multiply(io);
@@ -85,6 +98,24 @@ Kernel prepare_row_scaled(const Context& context) {
             }
         });
     };
+    return kernel;
+}
+
+Kernel prepare_row_scaled(const Context& context) {
+    const Shape& weights = context.in(kWeights).shape;
+    const Convolution layer{.batch = context.out().count() / weights[1],
+                            .in_channels = weights[0],
+                            .out_channels = weights[1],
+                            .weights = context.constant(kWeights),
+                            .derived = context.derived()};
+    const Options& options = context.options();
+    const bool on_tiles =
+        uses_own_kernels(options) &&
+        own::integer_method_for(layer, options.backend, false) == own::Method::Dots;
+    Kernel kernel = on_tiles ? row_scaled_on_tiles(context, layer)
+                             : row_scaled_on_library(context, layer.batch, layer.out_channels);
+    kernel.implementation.insert(0, "int8:rows:");
+    kernel.keys.insert(kernel.keys.end(), {"kernels", "quant", "weight-bits"});
     return kernel;
 }
 
