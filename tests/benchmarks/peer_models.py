@@ -34,6 +34,9 @@ TUNED_ON = [
     RESNET,
     Model("MobileNetV2", partial(real_models.vision, "mobilenet_v2")),
     Model("SqueezeNet 1.1", partial(real_models.vision, "squeezenet1_1")),
+    Model("MobileNetV3-L", partial(real_models.vision, "mobilenet_v3_large")),
+    Model("RegNetY-800MF", partial(real_models.vision, "regnet_y_800mf")),
+    Model("EfficientNet-B0", partial(real_models.vision, "efficientnet_b0")),
     BERT,
     SMALL_BERT,
     Model("all-MiniLM-L6-v2", real_models.minilm, 128),
@@ -43,6 +46,8 @@ TUNED_ON = [
 UNTUNED = [
     Model("GoogLeNet", partial(real_models.vision, "googlenet")),
     Model("MnasNet 1.0", partial(real_models.vision, "mnasnet1_0")),
+    Model("DenseNet-121", partial(real_models.vision, "densenet121")),
+    Model("ConvNeXt-T", partial(real_models.vision, "convnext_tiny")),
     Model("ViT-base", real_models.vit, open_batch=False),
 ]
 
@@ -59,8 +64,8 @@ def seeded_inputs(model: Model, session: Any, batch: int, seed: int = 0) -> Inpu
     }
 
 
-def quantize_statically(model: Model, batches: list[Inputs], path: Path) -> None:
-    """As ONNX Runtime advises for x86 without VNNI, where 8-bit weights would saturate."""
+def quantize_statically(model: Model, batches: list[Inputs], path: Path, *, vnni: bool) -> None:
+    """As ONNX Runtime advises: with 7-bit weights where those of 8 would saturate."""
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         rest = iter(batches)
@@ -74,8 +79,17 @@ def quantize_statically(model: Model, batches: list[Inputs], path: Path) -> None
         path,
         Reader(),
         per_channel=True,
-        reduce_range=True,
+        reduce_range=not vnni,
         activation_type=quantization.QuantType.QUInt8,
         # A quantized mask, softmax or normalisation would ruin a transformer's outputs.
         op_types_to_quantize=["MatMul", "Gemm"] if model.tokens else None,
     )
+
+
+def quantize_as_usual(model: Model, batches: list[Inputs], path: Path, *, vnni: bool) -> None:
+    """Text models are published with dynamic ranges, and image models with calibrated ones."""
+    if model.tokens:
+        logging.getLogger().setLevel(logging.ERROR)
+        quantization.quantize_dynamic(model.file(), path, per_channel=True, reduce_range=not vnni)
+    else:
+        quantize_statically(model, batches, path, vnni=vnni)

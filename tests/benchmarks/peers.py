@@ -1,6 +1,7 @@
 """The engine against ONNX Runtime and OpenVINO, interleaved in one recording for each row."""
 
 import argparse
+import json
 import os
 import statistics
 import sys
@@ -22,18 +23,23 @@ from peer_models import (
     TUNED_ON,
     UNTUNED,
     Model,
+    quantize_as_usual,
     quantize_statically,
     seeded_inputs,
 )
 from recording import interval, opscope, record, target
 
-PARTS = ["f32", "int8", "scaling"]
+PARTS = ["f32", "files", "bf16", "quant", "int8", "scaling"]
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 
-MEAN_LIMIT = 0.90
-WORST_LIMIT = 1.10
+# Of times, relative to the faster peer's: the geometric mean, and the worst model.
+F32_LIMITS = (0.75, 0.95)
+FILE_LIMITS = (0.85, 1.0)
+BF16_LIMIT = 0.95
+QUANT_LIMITS = {RESNET.name: 0.35, BERT.name: 0.35}  # relative to the engine's own f32; otherwise 1
 ERROR_LIMIT = 1e-4
-START_AND_MEMORY_LIMIT = 1.25
+MEMORY_LIMIT = 1.0
+START_LIMIT = 1.25
 OVERHEAD_LIMIT = 1.02
 
 
@@ -120,25 +126,35 @@ def within(what: str, value: float, limit: float) -> bool:
     return target(f"{what}: {value:.3g}, limit {limit:g}", met=value <= limit)
 
 
+def against_limits(
+    what: str, rows: list[tuple[str, int, float]], limits: tuple[float, float]
+) -> list[bool]:
+    """A row is a model's name, its threads and its ratio."""
+    means = [
+        within(
+            f"{what}, the geometric mean at threads={threads}",
+            statistics.geometric_mean(ratio for _, own, ratio in rows if own == threads),
+            limits[0],
+        )
+        for threads in sorted({threads for _, threads, _ in rows})
+    ]
+    name, _, worst = max(rows, key=lambda row: row[2])
+    return [*means, within(f"{what}, the worst ratio, on {name}", worst, limits[1])]
+
+
 def f32_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
     peers = [PEERS[runtime] for runtime in flags.peer]
-    ratios = ("Over the faster peer (95%)", "Error", "Memory", "Start")
+    ratios = ("Ratio to the faster (95%)", "Error", "Memory", "Start")
     print_table_header("Model", "Threads", *peers, "Opscope", *ratios)
     rows = [row for model in models for row in measure_f32(model, flags, folder)]
     print(f"\nMemory and start are over those of {peers[0]}. Versions: {flags.versions}")
-    met = [
-        within(
-            f"the geometric mean at threads={threads}",
-            statistics.geometric_mean(row.ratio for row in rows if row.threads == threads),
-            MEAN_LIMIT,
-        )
-        for threads in flags.threads
-    ]
+    met = against_limits(
+        "f32", [(row.model.name, row.threads, row.ratio) for row in rows], F32_LIMITS
+    )
     for what, field, limit in (
-        ("ratio", "ratio", WORST_LIMIT),
         ("error", "error", ERROR_LIMIT),
-        ("ratio of peak memory", "memory", START_AND_MEMORY_LIMIT),
-        ("ratio of the time to the first result", "start", START_AND_MEMORY_LIMIT),
+        ("ratio of peak memory", "memory", MEMORY_LIMIT),
+        ("ratio of the time to the first result", "start", START_LIMIT),
     ):
         value, name = max((getattr(row, field), row.model.name) for row in rows)
         met.append(within(f"the worst {what}, on {name}", value, limit))
@@ -150,6 +166,102 @@ def f32_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> li
         )
         for row in rows
         if row.model is SMALL_BERT
+    ]
+
+
+def has_vnni() -> bool:
+    return "backends whose int8 saturates: none" in opscope("info")
+
+
+def saved_inputs(model: Model, batch: int, folder: Path) -> tuple[Path, dict[str, Any]]:
+    inputs = seeded_inputs(model, onnxruntime.InferenceSession(model.file()), batch)
+    np.savez(folder / "inputs.npz", **inputs)
+    return folder / "inputs.npz", inputs
+
+
+def raced(
+    file: Path, builds: list[str], data: Path, threads: int, seconds: float
+) -> dict[str, Any]:
+    named = [word for build in builds for word in ("--build", build)]
+    common = ("--data", data, "--threads", threads, "--seconds", seconds, "--latency-only")
+    return checked(record(file, *named, *common))
+
+
+def files_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
+    """One file of ONNX Runtime's quantizer in all three engines."""
+    peers = [PEERS[runtime] for runtime in flags.peer]
+    ratios = ("Ratio to the faster (95%)", "Memory")
+    print_table_header("int8 file", "Threads", *peers, "Opscope", *ratios)
+    builds = ["opscope:default", *map(peer_build, flags.peer)]
+    rows = []
+    for model in models:
+        data, inputs = saved_inputs(model, flags.batch, folder)
+        quantize_as_usual(model, [inputs], folder / "int8.onnx", vnni=has_vnni())
+        for threads in flags.threads:
+            report = raced(folder / "int8.onnx", builds, data, threads, flags.seconds)
+            ours, *others = report["builds"]
+            totals = [inverted(comparison["total"]) for comparison in report["comparisons"]]
+            total = max(totals, key=lambda change: change["ratio"])
+            memory = f"{ours['peak_bytes'] / others[0]['peak_bytes']:.2f}"
+            times = map(milliseconds, (*others, ours))
+            print_row(model.name, threads, *times, interval(total), memory)
+            rows.append((model.name, threads, total["ratio"]))
+    print()
+    return against_limits("int8 files", rows, FILE_LIMITS)
+
+
+def race_on_bf16(model: Model, common: tuple[object, ...], folder: Path) -> list[dict[str, Any]]:
+    """The report against the engine's f32, for the errors, and the one against OpenVINO."""
+    builds = ("f32:default", f"{peer_build('openvino')},precision=bf16", "opscope:precision=bf16")
+    profile = folder / "bf16.opscope"
+    named = [f"--build={build}" for build in builds]
+    opscope("record", model.file(), *named, *common, "--force", "-o", profile)
+    return [
+        checked(json.loads(opscope("compare", profile, "--format", "json", *pair)))
+        for pair in ((), ("--baseline", "openvino", "--candidate", "opscope"))
+    ]
+
+
+def bf16_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
+    qualities = ("OpenVINO's SQNR", "Opscope's SQNR")
+    print_table_header("bf16", "Threads", "OpenVINO", "Opscope", "Ratio (95%)", *qualities)
+    met = {}
+    for model in models:
+        data, _ = saved_inputs(model, flags.batch, folder)
+        for threads in flags.threads:
+            common = ("--data", data, "--threads", threads, "--seconds", flags.seconds)
+            whole, paired = race_on_bf16(model, common, folder)
+            theirs, ours = (
+                min(output["sqnr_db"] for output in comparison["outputs"])
+                for comparison in whole["comparisons"]
+            )
+            total = paired["comparisons"][0]["total"]
+            times = map(milliseconds, whole["builds"][1:])
+            errors = (f"{theirs:.1f} dB", f"{ours:.1f} dB")
+            print_row(model.name, threads, *times, interval(total), *errors)
+            met[model.name, threads] = total["ratio"] <= BF16_LIMIT and ours >= theirs
+    print()
+    return [
+        target(f"bf16 {name} at threads={threads}: limit {BF16_LIMIT}, no worse", met=is_met)
+        for (name, threads), is_met in met.items()
+    ]
+
+
+def quant_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
+    print_table_header("Model", "Threads", "f32", "`quant=shifted`", "Ratio (95%)")
+    builds = ["f32:default", "int8:quant=shifted,calibration-batches=1"]
+    rows = []
+    for model in models:
+        data, _ = saved_inputs(model, flags.batch, folder)
+        for threads in flags.threads:
+            report = raced(model.file(), builds, data, threads, flags.seconds)
+            total = report["comparisons"][0]["total"]
+            print_row(model.name, threads, *map(milliseconds, report["builds"]), interval(total))
+            rows.append((model.name, threads, total["ratio"]))
+    print()
+    return [
+        within(f"quant=shifted {name} at threads={threads}", ratio, QUANT_LIMITS.get(name, 1))
+        for name, threads, ratio in rows
     ]
 
 
@@ -172,7 +284,7 @@ def measure_int8(model: Model, flags: argparse.Namespace, folder: Path) -> bool:
     for name, inputs in (("timed", timed), ("calibrating", calibrating), ("judged", judged)):
         np.savez(folder / f"{name}.npz", **inputs)
     quantized = folder / "int8.onnx"
-    quantize_statically(model, [calibrating], quantized)
+    quantize_statically(model, [calibrating], quantized, vnni=has_vnni())
     calibration = ("--calibrate", folder / "calibrating.npz")
     saving = ("--data", folder / "judged.npz", "--save", folder / "out")
     opscope("run", model.file(), "--build", "quant=shifted", *calibration, *saving)
@@ -210,7 +322,7 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--peer", choices=PEERS, nargs="+", default=list(PEERS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--untuned", action="store_true", help="three other models, in f32")
+    parser.add_argument("--untuned", action="store_true", help="models that no kernel was tuned on")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     names = [model.name for model in TUNED_ON + UNTUNED]
     parser.add_argument("--model", choices=names, nargs="+", help="only these")
@@ -234,6 +346,12 @@ def main() -> int:
         folder = Path(name)
         if "f32" in flags.only and models:
             met += f32_part(models, flags, folder)
+        if "files" in flags.only and models:
+            met += files_part(models, flags, folder)
+        if "bf16" in flags.only and models and "bf16" in Path("/proc/cpuinfo").read_text():
+            met += bf16_part(models, flags, folder)
+        if "quant" in flags.only and models and has_vnni():
+            met += quant_part(models, flags, folder)
         if "int8" in flags.only and (both := [m for m in models if m in (RESNET, BERT)]):
             met += int8_part(both, flags, folder)
         if "scaling" in flags.only and models == TUNED_ON and flags.batch == 1:
