@@ -20,7 +20,7 @@ if words[0] in ("record", "explain", "tune", "bisect"):
 if words[0] == "view":
     words += ["--screenshot", "window.png", "--force"]
 status = subprocess.run([{program!r}, *words]).returncode
-judges = words[0] == "bisect" or any(word.startswith("--fail-") for word in words)
+judges = words[0] in ("bisect", "tune") or any(word.startswith("--fail-") for word in words)
 sys.exit(0 if judges and status in (1, 3) else status)
 """
 

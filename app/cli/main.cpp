@@ -282,9 +282,9 @@ private:
         viewing.add_option("profile", flags_.files, "Profiles, traces or a history");
         viewing.add_option("--screenshot", flags_.output,
                            "Save the window as a PNG file, and exit");
-        viewing.add_option(
-            "--view", flags_.view,
-            "overview, compare, timeline, graph, roofline, accuracy, memory, machine or history");
+        viewing.add_option("--view", flags_.view,
+                           "overview, compare, timeline, graph, roofline, accuracy, memory, "
+                           "machine, tokens or history");
         viewing.add_option("--theme", flags_.theme, "system, light or dark");
         viewing.add_option("--size", flags_.size, "The window's size, as 1920x1080");
         add_side_flags(viewing, flags_);

@@ -105,6 +105,9 @@ public:
                 for (ValueId& input : kept.inputs) {
                     input = rounded_for_all_.contains(input) ? rounded_for_all_[input] : input;
                 }
+                if (const auto sum = sums_.find(position); sum != sums_.end()) {
+                    kept.inputs = sum->second;
+                }
             }
             std::ranges::for_each(node.outputs, [&](ValueId output) { hold_in_int8(output); });
         }
@@ -175,13 +178,15 @@ private:
         return operand;
     }
 
+    // Signed values are written as u8 around 128, which is the same, and which runtimes are faster
+    // on.
     ValueId rounded(ValueId value, Levels levels, Quantization mode) {
         const auto [entry, is_new] = rounded_.try_emplace({value, levels.scale, mode});
         if (is_new) {
-            const DType type = mode == Quantization::Signed ? DType::I8 : DType::U8;
+            levels.shift = mode == Quantization::Signed ? kRowZero : levels.shift;
             const ValueId scale = out_.constant("scale", Tensor::scalar(1 / levels.scale));
             const ValueId zero =
-                out_.constant("zero", cast(Tensor::list({levels.shift}), type).reshaped({}));
+                out_.constant("zero", cast(Tensor::list({levels.shift}), DType::U8).reshaped({}));
             entry->second =
                 out_.add("DequantizeLinear",
                          {out_.add("QuantizeLinear", {value, scale, zero}), scale, zero});
@@ -204,9 +209,9 @@ private:
         return out_.add({"MatMul", out_.owner(), {data, weights}});
     }
 
-    void with_bias(const Node& layer, ValueId sums) {
-        if (layer.input(kBias) != kAbsent) {
-            out_.add("Add", {sums, layer.inputs[kBias]});
+    void with_bias(ValueId sums, ValueId bias) {
+        if (bias != kAbsent) {
+            out_.add("Add", {sums, bias});
         }
     }
 
@@ -218,16 +223,26 @@ private:
         const auto [data, factors] = operand_of(node, layer, options);
         const Levels input = activation_levels(
             factors.exists() ? smoothed_range(*range, factors) : *range, options.quant);
+        const int64_t columns = layer.weights.stored.type().count() / layer.weights.depth();
+        const Tensor bias =
+            layer.bias.exists() && layer.bias.shape() == Shape{columns} ? layer.bias : layer.addend;
         const std::optional<Int8Layer> made =
-            quantize_layer(layer.weights.upright(factors),
-                           layer.convolution ? layer.bias : Tensor(), {input.scale, 0}, options);
+            quantize_layer(layer.weights.upright(factors), bias, {input.scale, 0}, options);
         if (!made) {
             return stays_in_float(node);
         }
         const ValueId levels = rounded(data, input, options.quant);
         const Tensor scales = scaled_floats(made->scales, input.scale);
+        // With a bias in f32, ONNX Runtime would fuse the layer into a Gemm in f32.
+        const ValueId rounded_bias =
+            bias.exists() ? from_levels("bias", made->bias, made->scales, 0) : node.input(kBias);
         if (!layer.convolution) {
-            with_bias(node, product(levels, from_levels("weights", made->weights, scales, 1)));
+            const ValueId sums = product(levels, from_levels("weights", made->weights, scales, 1));
+            if (layer.addend.exists()) {
+                sums_[layer.adder] = {node.outputs[0], rounded_bias};
+            } else {
+                with_bias(sums, rounded_bias);
+            }
             return true;
         }
         const TensorType type{DType::I8, {layer.weight_shape[0], layer.weights.depth()}};
@@ -238,7 +253,7 @@ private:
         conv.inputs = {levels,
                        from_levels("weights", weights.reshaped(layer.weight_shape), scales, 0)};
         if (layer.bias.exists()) {
-            conv.inputs.push_back(from_levels("bias", made->bias, made->scales, 0));
+            conv.inputs.push_back(rounded_bias);
         }
         out_.add(std::move(conv));
         return true;
@@ -270,7 +285,7 @@ private:
         }
         const ValueId sums =
             product(levels, from_levels("weights", made->weights, made->scales, 1));
-        with_bias(node, out_.add("Mul", {sums, extents}));
+        with_bias(out_.add("Mul", {sums, extents}), node.input(kBias));
         return true;
     }
 
@@ -282,16 +297,15 @@ private:
         }
         const BlockWeights blocks =
             quantize_blocks(stored, layer.weights.transposed, bits, kWeightBlock);
-        with_bias(node, out_.add({"com.microsoft.MatMulNBits",
-                                  out_.owner(),
-                                  {node.inputs[kData], out_.constant("weights", blocks.codes),
-                                   out_.constant("scales", blocks.scales)},
-                                  {},
-                                  {{{"K", layer.weights.depth()},
-                                    {"N", blocks.scales.shape()[0]},
-                                    {"bits", bits},
-                                    {"block_size", kWeightBlock},
-                                    {"accuracy_level", int64_t{bits == 4 ? 4 : 0}}}}}));
+        const AttributeMap attributes{{"K", layer.weights.depth()},
+                                      {"N", blocks.scales.shape()[0]},
+                                      {"bits", bits},
+                                      {"block_size", kWeightBlock},
+                                      {"accuracy_level", int64_t{bits == 4 ? 4 : 0}}};
+        const std::vector inputs{node.inputs[kData], out_.constant("weights", blocks.codes),
+                                 out_.constant("scales", blocks.scales)};
+        with_bias(out_.add({"com.microsoft.MatMulNBits", out_.owner(), inputs, {}, {attributes}}),
+                  node.input(kBias));
         return true;
     }
 
@@ -320,10 +334,12 @@ private:
     const Options* options_;
     const RangeFinder* range_of_;
     NodeWriter out_;
-    std::map<size_t, const WeightedLayer*> layers_;                  // by node
+    std::map<size_t, const WeightedLayer*> layers_;          // by node
     std::map<ValueId, std::vector<WeightMatrix>> products_;  // by what they read
     std::map<ValueId, const Options*> held_;                 // in int8, by a layer with these
     std::map<ValueId, ValueId> rounded_for_all_;
+    std::map<size_t, std::vector<ValueId>>
+        sums_;  // the inputs of the nodes that add a layer's bias
     std::map<std::tuple<ValueId, float, Quantization>, ValueId> rounded_;
     std::map<std::pair<ValueId, float>, Operand> smoothed_;
     std::map<ValueId, std::pair<ValueId, ValueId>> rows_;

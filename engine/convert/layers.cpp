@@ -26,10 +26,10 @@ std::optional<WeightedLayer> layer_of(const Node& node, const std::vector<Tensor
     }
     const int64_t rows = weights.shape()[0];
     return WeightedLayer{.convolution = convolution,
-                 .weights = {weights.reshaped({rows, weights.type().count() / rows}),
-                             convolution || node.attributes.flag("transB")},
-                 .weight_shape = weights.shape(),
-                 .bias = bias};
+                         .weights = {weights.reshaped({rows, weights.type().count() / rows}),
+                                     convolution || node.attributes.flag("transB")},
+                         .weight_shape = weights.shape(),
+                         .bias = bias};
 }
 
 }  // namespace
@@ -51,7 +51,13 @@ std::vector<WeightedLayer> find_layers(const Graph& graph) {
     const std::vector<Tensor> constants = constants_of(graph);
     const std::vector<int> uses = count_uses(graph);
     std::map<ValueId, ValueId> clamped;
+    std::map<ValueId, std::pair<size_t, Tensor>> added;
     for (const Node& node : graph.nodes) {
+        for (size_t i = 0; i < 2 && node.op == "Add" && node.inputs.size() == 2; ++i) {
+            if (uses[node.inputs[i]] == 1 && constants[node.inputs[1 - i]].exists()) {
+                added[node.inputs[i]] = {&node - graph.nodes.data(), constants[node.inputs[1 - i]]};
+            }
+        }
         if ((node.op == "Relu" || node.op == "Clip") && uses[node.inputs[0]] == 1) {
             clamped[node.inputs[0]] = node.outputs[0];
         }
@@ -61,6 +67,11 @@ std::vector<WeightedLayer> find_layers(const Graph& graph) {
         const Node& node = graph.nodes[position];
         if (std::optional<WeightedLayer> layer = layer_of(node, constants)) {
             layer->node = position;
+            if (const auto sum = added.find(node.outputs[0]);
+                node.op == "MatMul" && sum != added.end() &&
+                sum->second.second.shape() == Shape{layer->weight_shape[1]}) {
+                std::tie(layer->adder, layer->addend) = sum->second;
+            }
             const ValueId result =
                 clamped.contains(node.outputs[0]) ? clamped[node.outputs[0]] : node.outputs[0];
             if (layer->convolution &&

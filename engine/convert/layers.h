@@ -13,6 +13,10 @@ struct WeightedLayer {
     WeightMatrix weights;
     Shape weight_shape;
     Tensor bias;
+    /// For a MatMul that only an Add of a constant for each column reads: that node, and the
+    /// constant.
+    size_t adder = 0;
+    Tensor addend;
     /// A convolution's output, or that of the Relu or the like which alone reads it, unless that is
     /// an output of the model. Runtimes have a fast int8 convolution only where it is int8 too.
     ValueId result = kAbsent;

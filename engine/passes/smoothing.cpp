@@ -32,6 +32,7 @@ Tensor WeightMatrix::upright(const Tensor& factors) const {
     }
     const Tensor result({DType::F32, {rows, columns}});
     if (transposed) {
+        // NOLINTNEXTLINE(readability-suspicious-call-argument): its rows are the stored ones
         simd::transpose(stored.data(), rows, result.data(), columns, columns, rows);
     }
     const float* from = (transposed ? result : stored).data<float>();

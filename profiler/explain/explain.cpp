@@ -20,6 +20,7 @@ namespace {
 
 // What is less than this share of the total change is neither a cause nor worth a line.
 constexpr double kLeastCause = 0.05;
+constexpr double kWorthAnotherTry = 0.15;
 
 class Explainer {
 public:
@@ -28,9 +29,7 @@ public:
         : comparison_(&comparison),
           hybrids_(&hybrids),
           wanted_(&wanted),
-          baseline_ms_(
-              typical_ms(*comparison.baseline.build, latency_measure(*comparison.baseline.build))
-                  .value_or(0)),
+          baseline_ms_(comparison.baseline_ms.value_or(0)),
           total_ms_(baseline_ms_ * (comparison.total.ratio.value_or(1) - 1)) {}
 
     void run(Explanation& result) {
@@ -163,12 +162,32 @@ private:
             effect, baseline_ms_);
     }
 
+    // Those that matter and stay undecided get a second recording, which fewer builds share.
+    std::vector<HybridResult> measure_suspects(const std::vector<Suspect>& suspects) {
+        std::vector<HybridResult> results = hybrids_->measure(
+            suspects.size(), [&](size_t i) { return hybrids_->build_with(suspects[i].whole()); });
+        std::vector<size_t> open;
+        for (size_t i = 0; i < suspects.size(); ++i) {
+            const double moved = rows_change_ms(*comparison_, suspects[i].whole().rows);
+            if (results[i].change.interval && !is_change(results[i].change.verdict) &&
+                std::abs(moved) >= kWorthAnotherTry * std::abs(total_ms_) &&
+                !rules_out(results[i].change, moved)) {
+                open.push_back(i);
+            }
+        }
+        const std::vector<HybridResult> again = hybrids_->measure(
+            open.size(), [&](size_t i) { return hybrids_->build_with(suspects[open[i]].whole()); });
+        for (size_t i = 0; i < open.size(); ++i) {
+            results[open[i]] = again[i];
+        }
+        return results;
+    }
+
     // Whether it finds a cause.
     // NOLINTNEXTLINE(misc-no-recursion): as deep as the rounds
     bool try_suspects(const KeyChange& keys, std::vector<NodeChange> changes, int rounds) {
         const std::vector<Suspect> suspects = choose_suspects(*comparison_, std::move(changes));
-        const std::vector<HybridResult> results = hybrids_->measure(
-            suspects.size(), [&](size_t i) { return hybrids_->build_with(suspects[i].whole()); });
+        const std::vector<HybridResult> results = measure_suspects(suspects);
         bool found = false;
         for (size_t i = 0; i < suspects.size(); ++i) {
             const NodeChange whole = suspects[i].whole();

@@ -1,5 +1,7 @@
 """`convert` writes files that ONNX's checker and ONNX Runtime take, and that compute the build."""
 
+import sys
+
 import harness
 import numpy as np
 import onnx
@@ -30,12 +32,14 @@ def save(path, nodes, shape, result, constants, opset):
 
 def perceptron(path, opset=17):
     nodes = [
-        helper.make_node("MatMul", ["x", "q"], ["a"], "query"),
+        helper.make_node("MatMul", ["x", "q"], ["p"], "query"),
+        helper.make_node("Add", ["shift", "p"], ["a"]),
         helper.make_node("MatMul", ["x", "k"], ["b"]),
         helper.make_node("Mul", ["a", "b"], ["c"]),
         helper.make_node("Gemm", ["c", "w", "bias"], ["y"], "last", transB=1),
     ]
     constants = {"q": floats(64, 96), "k": floats(64, 96), "w": floats(40, 96), "bias": floats(40)}
+    constants["shift"] = floats(96)
     return save(path, nodes, ["batch", 64], ["batch", 40], constants, opset)
 
 
@@ -66,7 +70,7 @@ def optimized(model, inputs, folder):
         "quant=dynamic",
         "quant=dynamic,smooth=0.5,quant@last=none",
         "quant=int8-weights",
-        "quant=int4,quant@#1=dynamic",
+        "quant=int4,quant@#2=dynamic",
     ],
 )
 def test_a_file_computes_what_the_engine_measured(build, opset, tmp_path):
@@ -90,7 +94,7 @@ def test_what_is_not_converted_stays(tmp_path):
     assert after.metadata_props == before.metadata_props
     assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
     kept, given = (
-        [(n.op_type, n.input, n.output) for n in m.graph.node[:3]] for m in (after, before)
+        [(n.op_type, n.input, n.output) for n in m.graph.node[:4]] for m in (after, before)
     )
     assert kept == given
     assert "w" not in [weights.name for weights in after.graph.initializer]
@@ -166,17 +170,8 @@ def test_other_runtimes_take_the_keys_of_quantization(runtime, tmp_path):
     keys = "quant=shifted,quant@query=dynamic,keep-f32=last"
     [measured] = harness.run(model, inputs, tmp_path, "--build", keys)
     builds = ("--build", f"f32:runtime={runtime}", "--build", f"int8:runtime={runtime},{keys}")
-    harness.opscope(
-        "record",
-        model,
-        *builds,
-        "--data",
-        tmp_path / "inputs.npz",
-        "--seconds",
-        0.1,
-        "-o",
-        tmp_path / "p",
-    )
+    flags = ("--data", tmp_path / "inputs.npz", "--seconds", 0.1, "-o", tmp_path / "p")
+    harness.opscope("record", model, *builds, *flags, env={"OPSCOPE_PYTHON": sys.executable})
     report = harness.report(tmp_path / "p")
     expected = harness.sqnr(harness.oracle(model, inputs)[0], measured)
     assert report["comparisons"][0]["outputs"][0]["sqnr_db"] == pytest.approx(expected, abs=0.5)

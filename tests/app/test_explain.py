@@ -1,5 +1,7 @@
 """`explain` on planted regressions, which are large enough for a busy machine."""
 
+import sys
+
 import harness
 import onnx
 import pytest
@@ -7,7 +9,8 @@ from regressions import network, plant
 
 
 def explained(folder, *words):
-    text = harness.opscope("explain", *words, "--seconds", 4, "-o", folder / "p.opscope").stdout
+    flags = ("--seconds", 6, "-o", folder / "p.opscope")
+    text = harness.opscope("explain", *words, *flags, env={"OPSCOPE_PYTHON": sys.executable}).stdout
     [comparison] = harness.report(folder / "p.opscope")["comparisons"]
     return comparison, [c for c in comparison["causes"] if c["verdict"] == "cause"], text
 

@@ -1,9 +1,13 @@
 """The tutorial's and the guides' own commands, in order. tests/pytorch follows PyTorch's guide."""
 
+import sys
+
 import harness
 import pytest
+import tunable
 from guides import follow
 from harness import query, report
+from regressions import network
 
 
 @pytest.fixture
@@ -60,3 +64,17 @@ def test_measuring_on_another_machine(desk):
     follow("remote.md", desk, "SSH", OPSCOPE_SSH=str(desk / "ssh"))
     assert " board " in (desk / "ssh.log").read_text()
     assert [build["name"] for build in report(desk / "board.opscope")["builds"]] == ["f32", "int8"]
+
+
+def test_finding_a_cause(tmp_path):
+    network(tmp_path / "old.onnx", [256], {})
+    network(tmp_path / "new.onnx", [256], {0: "wider"})
+    assert "cause" in follow("explain.md", tmp_path)
+
+
+def test_shipping_int8(tmp_path):
+    tunable.chain(tmp_path / "model.onnx", 3)
+    tunable.samples(tmp_path / "samples.npy", 20)
+    follow("tuning.md", tmp_path, OPSCOPE_PYTHON=sys.executable)
+    assert report(tmp_path / "tuned.opscope")["tuning"]["met"] == (tmp_path / "tuned.onnx").exists()
+    assert report(tmp_path / "check.opscope")["comparisons"][0]["outputs"][0]["sqnr_db"] > 25
