@@ -35,8 +35,9 @@ std::string family_of(const std::vector<std::string>& names) {
     std::string end = names.front();
     for (const std::string& name : names) {
         start.erase(std::ranges::mismatch(start, name).in1, start.end());
-        end.erase(end.begin(),
-                  std::mismatch(end.rbegin(), end.rend(), name.rbegin(), name.rend()).first.base());
+        while (!name.ends_with(end)) {
+            end.erase(0, 1);
+        }
     }
     return names.size() == 1 ? start : start + "*" + end;
 }
