@@ -66,7 +66,9 @@ std::vector<OperatorRow> phase_rows(const Comparison& comparison) {
     time_by_tokens(comparison, phases);
     std::vector<OperatorRow*> all(phases.size());
     std::ranges::transform(phases, all.begin(), [](OperatorRow& row) { return &row; });
-    judge_rows(comparison, all, kLevel);
+    // Tokens are timed as whole runs are, so no operator's smallest change applies to them.
+    const Comparison as_runs{.tolerance = comparison.tolerance, .total = comparison.total};
+    judge_rows(generates(*comparison.baseline.build) ? as_runs : comparison, all, kLevel);
     return phases;
 }
 

@@ -181,6 +181,9 @@ void make_generating(BuildRunner& runner) {
     storage::Figures& figures = runner.build().figures;
     figures[kBatchFigure] = shape.at(0);
     figures[kPromptFigure] = shape.at(1);
+    if (const Json* own = input_named(workload.input_files, engine::kDecoderIds)) {
+        figures[kDecoderPromptFigure] = own->at("shape").at(1);
+    }
     figures[kNewTokensFigure] = static_cast<double>(new_tokens);
 }
 

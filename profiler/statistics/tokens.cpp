@@ -88,7 +88,8 @@ Estimate figure_change(const storage::Build& baseline, const storage::Build& can
 
 std::vector<TokenTime> token_times(const storage::Build& build) {
     std::vector<TokenTime> times;
-    const int64_t prompt = count_figure(build, kPromptFigure);
+    const int64_t prompt = count_figure(
+        build, build.figures.contains(kDecoderPromptFigure) ? kDecoderPromptFigure : kPromptFigure);
     for (const auto& [name, ns] :
          build.trials.empty() ? storage::Figures{} : build.trials.front().figures) {
         const auto token = name.starts_with(kTokenPrefix)

@@ -14,6 +14,7 @@ inline constexpr int64_t kFirstRunTokens = 2;
 
 /// Figures of a build that generates.
 inline constexpr const char* kPromptFigure = "prompt_tokens";
+inline constexpr const char* kDecoderPromptFigure = "decoder_prompt_tokens";  ///< after an encoder
 inline constexpr const char* kNewTokensFigure = "new_tokens";
 inline constexpr const char* kBatchFigure = "batch";
 inline constexpr const char* kCacheFigure = "cache_bytes";

@@ -214,7 +214,9 @@ def test_other_runtimes_generate_the_same_logits(tmp_path, runtime, style, setti
     [comparison] = result["comparisons"]
     assert comparison["outputs"][0]["sqnr_db"] > 90  # of the last step, and so through the caches
     assert comparison["scores"][0]["candidate"] < 1e-8
-    assert len(result["builds"][1]["generation"]["token_ms"]) == 4
+    first = 1 if settings.get("has_encoder") else 7
+    tokens = result["builds"][1]["generation"]["token_ms"]
+    assert [position for position, _ in tokens] == list(range(first, first + 4))
     assert [phase["name"] for phase in comparison["phases"]] == ["prefill", "decode"]
     if runtime == "onnxruntime":
         rows = [row for row in comparison["ops"] if "layers.0/output" in " ".join(row["nodes"])]
