@@ -23,10 +23,10 @@ Json passage_json(const Passage& passage) {
 }
 
 const Json* input_named(const Json& files, std::string_view name) {
-    const auto found = std::find_if(files.begin(), files.end(), [&](const Json& file) {
-        return file.at("name").get<std::string>() == name;
-    });
-    return found == files.end() ? nullptr : &*found;
+    const auto& list = files.get_ref<const Json::array_t&>();
+    const auto found = std::ranges::find(
+        list, name, [](const Json& file) { return file.at("name").get<std::string>(); });
+    return found == list.end() ? nullptr : &*found;
 }
 
 // The model's files by their roles.
