@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import harness
 import numpy as np
-from onnx import helper
+from onnx import NodeProto, helper
 
 KINDS = ("kernel", "wider", "fusion", "transpose", "two")
 ROWS, WIDTH, LIGHT, HEAVY = 256, 16, 16, 1024
@@ -23,9 +24,10 @@ class Planted:
 
 def network(path: Path, hidden: list[int], changes: dict[int, str], stem: str = "t") -> Path:
     """Its tensors are named after `stem`, so that two files need share no tensor's name."""
-    nodes, constants = [], {}
+    nodes: list[NodeProto] = []
+    constants: dict[str, Any] = {}
 
-    def add(block: int, name: str, op: str, *inputs: object, **attributes: object) -> str:
+    def add(block: int, name: str, op: str, *inputs: object, **attributes: Any) -> str:
         names = []
         for given in inputs:
             names.append(given if isinstance(given, str) else f"{stem}{len(constants)}w")

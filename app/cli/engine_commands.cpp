@@ -1,6 +1,7 @@
 // The commands that use the engine directly, with no recording.
 #include "app/cli/commands.h"
 #include "app/cli/console.h"
+#include "app/cli/generation_run.h"
 #include "app/cli/training_run.h"
 #include "common/same_file.h"
 #include "common/text.h"
@@ -14,7 +15,6 @@
 #include "engine/zoo/single_operator.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/request/runtimes.h"
-#include "app/cli/generation_run.h"
 
 namespace opscope::cli {
 namespace {

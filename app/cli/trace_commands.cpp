@@ -67,8 +67,8 @@ int import_traces(const Flags& flags) {
 
 int export_profile(const Flags& flags) {
     require_not_an_input(flags.output, all_files(flags));
-    const profiler::ExportRequest request{flags.output, flags.force, flags.anonymize,
-                                          choice_of(flags), {flags.rows, flags.verbose}};
+    const profiler::ExportRequest request{
+        flags.output, flags.force, flags.anonymize, choice_of(flags), {flags.rows, flags.verbose}};
     profiler::check_export(request);
     const std::vector<profiler::OpenProfile> files = open_sides(flags);
     profiler::export_to(files, request);

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <map>
 
+#include "common/descriptor.h"
 #include "common/text.h"
 #include "engine/formats/model_files.h"
-#include "common/descriptor.h"
 
 namespace opscope::engine {
 namespace {

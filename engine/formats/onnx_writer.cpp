@@ -185,7 +185,7 @@ std::string encode_onnx_like(const Graph& graph, const fs::path& original) {
             return graph.values[input.value].name == info.name();
         });
     };
-    inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
+    inputs.erase(std::ranges::remove_if(inputs, is_weight).begin(), inputs.end());
     fill_content(model, graph);
     const auto declared = std::exchange(*target.mutable_outputs(), {});
     for (const GraphOutput& output : graph.outputs) {

@@ -42,8 +42,8 @@ std::string moved_words(const std::string& name, double before_ms, double change
     constexpr size_t kLongestName = 56;
     constexpr double kNothingLeft = 0.02;
     const std::string factor = ratio < kNothingLeft ? "removed" : fmt::format("{:.2f}×", ratio);
-    return fmt::format("{} ({}, {})", short_names({name}, kLongestName)[0], time_change_words(change_ms),
-                       before_ms > 0 ? factor : "added");
+    return fmt::format("{} ({}, {})", short_names({name}, kLongestName)[0],
+                       time_change_words(change_ms), before_ms > 0 ? factor : "added");
 }
 
 }  // namespace

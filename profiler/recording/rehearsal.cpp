@@ -69,7 +69,8 @@ void Rehearsal::rank_layers(Worker& helper) {
     }
     const Workload& workload = runner_->workload();
     const double seconds = kShareOfTime * workload.experiment->seconds;
-    if (workload.header.generated || layers.empty() || !helper.offers("sensitivities") || runner_->spec().uses_gpu() ||
+    if (workload.header.generated || layers.empty() || !helper.offers("sensitivities") ||
+        runner_->spec().uses_gpu() ||
         costs_.run_seconds * static_cast<double>(layers.size()) > seconds) {
         return;
     }

@@ -35,10 +35,10 @@ std::string cause_words(const Comparison& comparison, const Advice& advice) {
             return fmt::format("{} spends {} in operators that run on the CPU instead of the GPU",
                                side.label, time);
         case AdviceRule::Threads:
-            return fmt::format("The {} threads of {} do not pay over {}, since {} does not speed up",
-                               side.build->options.at("threads"), side.label,
-                               side_of(comparison, 1 - advice.side).build->options.at("threads"),
-                               time);
+            return fmt::format(
+                "The {} threads of {} do not pay over {}, since {} does not speed up",
+                side.build->options.at("threads"), side.label,
+                side_of(comparison, 1 - advice.side).build->options.at("threads"), time);
         case AdviceRule::LaunchBound:
             return fmt::format(
                 "The GPU of {} idles for {} between launches, which a larger batch or fewer "
@@ -46,8 +46,8 @@ std::string cause_words(const Comparison& comparison, const Advice& advice) {
                 side.label, time);
         case AdviceRule::UnderRoof: break;
     }
-    return fmt::format("{} spends {} in layers that reach under a tenth of the roofline", side.label,
-                       time);
+    return fmt::format("{} spends {} in layers that reach under a tenth of the roofline",
+                       side.label, time);
 }
 
 }  // namespace

@@ -39,7 +39,8 @@ std::u32string within_width(NameParts parts, const std::vector<size_t>& order, s
     const auto is_gone = [&](size_t at) { return at < parts.size() && parts[at].empty(); };
     for (size_t i = 0; i + 1 < order.size() && length > width; ++i) {
         const size_t at = order[i];
-        length = length + 1 - parts[at].size() - (is_gone(at - 1) ? 1 : 0) - (is_gone(at + 1) ? 1 : 0);
+        length =
+            length + 1 - parts[at].size() - (is_gone(at - 1) ? 1 : 0) - (is_gone(at + 1) ? 1 : 0);
         parts[at].clear();
     }
     std::u32string text;

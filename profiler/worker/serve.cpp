@@ -185,10 +185,11 @@ void serve(int descriptor) {
     Channel channel(descriptor);
     storage::Properties versions = engine::library_versions();
     versions["opscope"] = OPSCOPE_VERSION;
-    require(channel.send(
-                {{"protocol", kProtocolVersion},
-                 {"versions", versions},
-                 {"offers", {"feed", "figures", "tensors", "replay", "sensitivities", "training", "generation"}}}),
+    require(channel.send({{"protocol", kProtocolVersion},
+                          {"versions", versions},
+                          {"offers",
+                           {"feed", "figures", "tensors", "replay", "sensitivities", "training",
+                            "generation"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

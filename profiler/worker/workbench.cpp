@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/clock.h"
 #include "engine/convert/convert.h"
 #include "engine/convert/differences.h"
 #include "engine/load_model.h"
@@ -9,11 +10,10 @@
 #include "engine/runtime/calibration.h"
 #include "engine/runtime/inputs.h"
 #include "engine/runtime/session.h"
+#include "profiler/analysis/error.h"
 #include "profiler/protocol/temporary_file.h"
 #include "profiler/protocol/tensor_files.h"
 #include "profiler/worker/model_requests.h"
-#include "common/clock.h"
-#include "profiler/analysis/error.h"
 
 namespace opscope::profiler {
 namespace {
@@ -162,7 +162,8 @@ Json Workbench::sensitivities(const Json& request) {
     };
     const std::vector<std::vector<double>> reference = outputs_with(in_float(build));
     const std::vector<std::vector<int>> layers = request.at("layers");
-    const double most_ns = request.at("seconds").get<double>() * 1e9 / static_cast<double>(layers.size());
+    const double most_ns =
+        request.at("seconds").get<double>() * 1e9 / static_cast<double>(layers.size());
     const int64_t start = now_ns();
     Json figures = Json::array();
     for (const std::vector<int>& nodes : layers) {
@@ -171,10 +172,12 @@ Json Workbench::sensitivities(const Json& request) {
         for (const int node : nodes) {
             alone.rules.push_back({"quant", fmt::format("#{}", node), describe(own).at("quant")});
         }
-        const std::optional<double> sqnr = is_quantized(own) ? worst_sqnr_db(reference, outputs_with(alone)) : std::nullopt;
+        const std::optional<double> sqnr =
+            is_quantized(own) ? worst_sqnr_db(reference, outputs_with(alone)) : std::nullopt;
         figures.push_back(sqnr ? Json(*sqnr) : Json());
         // The first ones, which pack what the others share, may take longer.
-        if (static_cast<double>(now_ns() - start) > most_ns * static_cast<double>(figures.size() + layers.size() / 4 + 1)) {
+        const size_t allowed = figures.size() + layers.size() / 4 + 1;
+        if (static_cast<double>(now_ns() - start) > most_ns * static_cast<double>(allowed)) {
             return {{"sqnr_db", Json::array()}};
         }
     }

@@ -35,6 +35,7 @@ def main() -> None:
             flush=True,
         )
     print(f"{right} of {len(chosen)} exact; the longest took {longest:.0f} s")
+    sys.exit(right < 0.9 * len(chosen) or longest > 60)
 
 
 if __name__ == "__main__":

@@ -65,15 +65,18 @@ def main(folder: Path) -> None:
     builds = [f"--build={name}:runtime=onnxruntime,model={file}" for name, file in files.items()]
     timing = ("--build=f32:runtime=onnxruntime", *builds, "--latency-only", "--seconds", 10)
     harness.opscope("record", model, *text, *timing, "-o", folder / "r", env=python)
+    results = {}
     for comparison in harness.report(folder / "r")["comparisons"]:
         cosines = (original * embed(files[comparison["candidate"]], texts)).sum(1)
         total = comparison["total"]
+        results[comparison["candidate"]] = total["ratio"], np.mean(cosines >= 0.995)
         print(
             f"{comparison['candidate']:9} {1 / total['ratio']:.2f}x faster "
             f"({1 / total['high']:.2f} to {1 / total['low']:.2f}); cosine at least 0.995 for "
             f"{np.mean(cosines >= 0.995):.1%} of {len(texts)} unseen sentences, "
             f"least {cosines.min():.4f}"
         )
+    sys.exit(bool(results["tuned"][0] > results["scripted"][0] or results["tuned"][1] < 0.95))
 
 
 if __name__ == "__main__":

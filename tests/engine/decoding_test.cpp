@@ -2,10 +2,10 @@
 #include <numeric>
 #include <random>
 
+#include "engine/core/parallel.h"
 #include "engine/cpu/decoding/block_product.h"
 #include "engine/cpu/decoding/cached_attention.h"
 #include "engine/cpu/simd/few_bits.h"
-#include "engine/core/parallel.h"
 #include "engine/generation/generator.h"
 #include "engine/generation/prompts.h"
 #include "engine/load_model.h"
@@ -107,10 +107,12 @@ TEST(Decoding, AValueThatIsNotFiniteReachesOnlyItsOwnRow) {
 TEST(Decoding, QuantizedWeightsLieWithinALevelOfTheirOwn) {
     for (uint64_t seed = 1; seed <= 20; ++seed) {
         Draws draws(seed);
-        const own::BlockProduct p{
-            .depth = draws.from(1, 100), .columns = draws.from(1, 150), .bits = seed % 2 == 0 ? 4 : 8};
+        const own::BlockProduct p{.depth = draws.from(1, 100),
+                                  .columns = draws.from(1, 150),
+                                  .bits = seed % 2 == 0 ? 4 : 8};
         const bool turned = draws.either();
-        const Tensor matrix = draws.floats(turned ? Shape{p.columns, p.depth} : Shape{p.depth, p.columns});
+        const Tensor matrix =
+            draws.floats(turned ? Shape{p.columns, p.depth} : Shape{p.depth, p.columns});
         const BlockWeights weights = quantize_blocks(matrix, turned, p.bits, p.block);
         double worst = 0;
         for (int64_t i = 0; i < p.depth * p.columns; ++i) {
@@ -138,15 +140,18 @@ struct WholeAttention {
 
     [[nodiscard]] std::vector<double> mixed(int64_t item, int64_t head, int64_t query) const {
         const int64_t cache = item * p.groups + head / (p.heads / p.groups);
-        const float* own = queries.data<float>() + ((item * p.heads + head) * p.capacity + query) * p.depth;
+        const float* own =
+            queries.data<float>() + ((item * p.heads + head) * p.capacity + query) * p.depth;
         std::vector<double> sums(p.width);
         double total = 0;
         for (int64_t key = p.window > 0 ? std::max<int64_t>(query + 1 - p.window, 0) : 0;
              key <= query; ++key) {
             const int64_t row = cache * p.capacity + key;
             const double score =
-                p.scale * std::inner_product(own, own + p.depth, keys.data<float>() + row * p.depth, 0.0);
-            const double share = std::exp(score + bias.data<float>()[(head * p.capacity + query) * p.capacity + key]);
+                p.scale *
+                std::inner_product(own, own + p.depth, keys.data<float>() + row * p.depth, 0.0);
+            const double share = std::exp(
+                score + bias.data<float>()[(head * p.capacity + query) * p.capacity + key]);
             total += share;
             for (int64_t i = 0; i < p.width; ++i) {
                 sums[i] += share * values.data<float>()[row * p.width + i];
@@ -161,7 +166,8 @@ struct WholeAttention {
                                        const Tensor& value_cache) const {
         own::CachedAttention step = p;
         const auto rows = [&](int64_t heads, int64_t width) {
-            return own::HeadRows{past * width, heads * p.capacity * width, p.capacity * width, width};
+            return own::HeadRows{past * width, heads * p.capacity * width, p.capacity * width,
+                                 width};
         };
         step.queries = count;
         step.query_rows = rows(p.heads, p.depth);
@@ -209,9 +215,9 @@ TEST(Decoding, AttentionOnCachesMatchesItsDefinition) {
             for (int64_t past = p.capacity - 3; past < p.capacity; ++past) {
                 EXPECT_LT(whole.error_of_step(past, 1, keys, values), 1e-5) << seed;
             }
-            EXPECT_THROW(std::ignore = evaluate(
-                             own::cached_attention({1, 1, 1, 2, 1, 1, 1}),
-                             {keys, keys, keys, keys, values, Tensor::list({0})}, {DType::F32, {2}}),
+            EXPECT_THROW(std::ignore = evaluate(own::cached_attention({1, 1, 1, 2, 1, 1, 1}),
+                                                {keys, keys, keys, keys, values, Tensor::list({0})},
+                                                {DType::F32, {2}}),
                          InputError);
         });
     }
@@ -224,14 +230,14 @@ TEST(Decoding, TheLikeliestTokenIsTheFirstOfTheLargest) {
         std::ranges::generate(logits, [&] { return draws.from(-200, -1); });
         const auto expected = std::ranges::max_element(logits) - logits.begin();
         logits.push_back(NAN);
-        on_every_target([&] {
-            EXPECT_EQ(simd::position_of_largest(logits.data(), logits.size()), expected);
-        });
+        on_every_target(
+            [&] { EXPECT_EQ(simd::position_of_largest(logits.data(), logits.size()), expected); });
     }
 }
 
 Tensor logits_by_steps(Generator& generator) {
-    Generated made{.logits = Tensor({.shape = {1, generator.new_tokens(), generator.vocabulary()}})};
+    Generated made{.logits =
+                       Tensor({.shape = {1, generator.new_tokens(), generator.vocabulary()}})};
     generator.generate(made);
     return made.logits;
 }

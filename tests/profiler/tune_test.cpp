@@ -21,7 +21,8 @@ TEST(EfficientMixes, HoldTheBestOfAllMixesForEveryBudget) {
         std::vector<std::vector<TradeOff>> groups(6);
         std::vector<TradeOff> all(1);
         for (std::vector<TradeOff>& options : groups) {
-            options = {{draw(random), std::abs(draw(random))}, {draw(random), std::abs(draw(random))}};
+            options = {{draw(random), std::abs(draw(random))},
+                       {draw(random), std::abs(draw(random))}};
             for (const TradeOff before : std::vector(all)) {
                 for (const TradeOff option : options) {
                     all.push_back({before.saved + option.saved, before.error + option.error});
@@ -31,7 +32,8 @@ TEST(EfficientMixes, HoldTheBestOfAllMixesForEveryBudget) {
         const std::vector<Mix> front = efficient_mixes(groups, 0);
         for (const TradeOff mix : all) {
             EXPECT_TRUE(std::ranges::any_of(front, [&](const Mix& best) {
-                return best.total.error <= mix.error + 1e-12 && best.total.saved >= mix.saved - 1e-12;
+                return best.total.error <= mix.error + 1e-12 &&
+                       best.total.saved >= mix.saved - 1e-12;
             }));
         }
         for (const Mix& mix : front) {
@@ -60,8 +62,9 @@ TEST(SampleErrors, PoolUnderTheMask) {
 TEST(SampleErrors, AnOutputThatIsNotFiniteKeepsNoBudget) {
     const Tensor original = Tensor::floats({1, 2}, std::array<float, 2>{1, 2});
     const Tensor spoiled = Tensor::floats({1, 2}, std::array<float, 2>{1, NAN});
-    for (const Budget budget : {Budget{Budget::Measure::Cosine, 0}, Budget{Budget::Measure::Sqnr, 0},
-                                Budget{Budget::Measure::Kl, 100}}) {
+    for (const Budget budget :
+         {Budget{Budget::Measure::Cosine, 0}, Budget{Budget::Measure::Sqnr, 0},
+          Budget{Budget::Measure::Kl, 100}}) {
         EXPECT_TRUE(judge_errors(sample_errors({}, {original}, {original}, budget), budget).safe);
         EXPECT_FALSE(judge_errors(sample_errors({}, {original}, {spoiled}, budget), budget).safe);
     }
@@ -77,7 +80,10 @@ TEST(JudgeErrors, TheIntervalOfAShareCoversItsQuantile) {
             error.cosine = std::uniform_real_distribution<double>()(random);
         }
         const ErrorFigure figure = judge_errors(errors, {Budget::Measure::Cosine, 0, 0.9}).figure;
-        EXPECT_EQ(std::ranges::count_if(errors, [&](const SampleError& error) { return error.cosine >= figure.value; }), 135);
+        EXPECT_EQ(
+            std::ranges::count_if(
+                errors, [&](const SampleError& error) { return error.cosine >= figure.value; }),
+            135);
         covered += figure.low <= 0.1 && 0.1 <= figure.high ? 1 : 0;
     }
     EXPECT_GE(covered, 52);  // 95% gives fewer once in 400 times
@@ -90,7 +96,8 @@ TEST(Recipes, NameExactlyThePickedLayers) {
         const std::string stem = fmt::format("/layer.{}/", block);
         groups.push_back({{stem + "self/query/MatMul", stem + "self/key/MatMul"}});
         groups.push_back({{stem + "output/MatMul"}});
-        for (const char* name : {"self/query/MatMul", "self/key/MatMul", "self/MatMul", "output/MatMul"}) {
+        for (const char* name :
+             {"self/query/MatMul", "self/key/MatMul", "self/MatMul", "output/MatMul"}) {
             sources.push_back({.name = stem + name});
         }
     }
@@ -115,8 +122,10 @@ TEST(Recipes, NameExactlyThePickedLayers) {
 
 TEST(Savings, CountALayersConversionsAndShareTheRest) {
     const std::vector<LayerGroup> groups{{{"a"}}, {{"b"}}, {{"c"}}};
-    const std::vector<OperatorTime> before{{{"a"}, 6}, {{"b", "bias"}, 2}, {{"c"}, 1}, {{"norm"}, 1}};
-    const std::vector<OperatorTime> after{{{"a:Quantize"}, 1}, {{"a"}, 2}, {{"b"}, 1}, {{"c"}, 1}, {{"bias", "norm"}, 2}};
+    const std::vector<OperatorTime> before{
+        {{"a"}, 6}, {{"b", "bias"}, 2}, {{"c"}, 1}, {{"norm"}, 1}};
+    const std::vector<OperatorTime> after{
+        {{"a:Quantize"}, 1}, {{"a"}, 2}, {{"b"}, 1}, {{"c"}, 1}, {{"bias", "norm"}, 2}};
     EXPECT_EQ(savings(groups, {0, 0, -1}, before, after), (std::vector{2.25, 0.75, 0.0}));
 }
 

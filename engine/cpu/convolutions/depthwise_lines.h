@@ -47,7 +47,7 @@ private:
     int64_t lanes_;
     DType type_;
     simd::Words words_;
-    int64_t terms_;  // of each input line
+    int64_t terms_;      // of each input line
     int64_t term_step_;  // in pixels
     Parts parts_;
     int64_t line_words_;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/cpu/decoding/streamed.h"
 #include "engine/cpu/products/blocks.h"
 #include "engine/cpu/simd/few_bits.h"
-#include "engine/cpu/decoding/streamed.h"
 
 namespace opscope::engine::own {
 namespace {
@@ -137,7 +137,8 @@ Tensor pack_blocks(const BlockProduct& problem, const BlockWeights& weights) {
     const int64_t blocks = parts_of(problem.depth, problem.block);
     const int64_t code_words = problem.block * problem.bits / 32;
     const int64_t words = (code_words + (problem.has_zeros ? 2 : 1)) * width;
-    Tensor packed = streamed_tensor({DType::U8, {parts_of(problem.columns, width), blocks, 4 * words}});
+    Tensor packed =
+        streamed_tensor({DType::U8, {parts_of(problem.columns, width), blocks, 4 * words}});
     parallel_for(packed.shape()[0], blocks * words, [&](Share share) {
         for (int64_t number = share.begin; number < share.end; ++number) {
             const int64_t count = std::min(width, problem.columns - number * width);

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "engine/core/parallel.h"
+#include "engine/cpu/decoding/streamed.h"
 #include "engine/cpu/simd/few_bits.h"
 #include "engine/ops/families.h"
-#include "engine/cpu/decoding/streamed.h"
 
 namespace opscope::engine {
 namespace {

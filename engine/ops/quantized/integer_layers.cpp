@@ -82,7 +82,8 @@ Kernel as_int8(Kernel kernel, bool calibrated) {
 template <typename Tiles>
 Kernel finishing_kernel(const Context& context, const Convolution& problem) {
     const Tiles tiles(problem, context.in(kData).dtype);
-    const auto run = [=, conclusion = Conclusion(context, problem.out_channels)](const Buffers& io) {
+    const auto run = [=,
+                      conclusion = Conclusion(context, problem.out_channels)](const Buffers& io) {
         const auto* zero = io.in<int32_t>(kDataZero);
         tiles.multiply(io.in(kData), zero == nullptr ? 0 : *zero, io.scratch, conclusion.at(io));
     };
@@ -132,7 +133,7 @@ public:
             const IntegerProduct problem{rows_, data, own, context.derived()};
             const BackendKind backend = context.options().backend;
             products_.push_back(may_saturate(context) ? backend_of(backend).integer_product(problem)
-                                         : exact_integer_product(problem, backend));
+                                                      : exact_integer_product(problem, backend));
         }
     }
 
@@ -140,8 +141,7 @@ public:
     [[nodiscard]] Kernel describe() const {
         Kernel kernel =
             as_int8(products_.empty() ? Kernel{"simd:depthwise"} : products_[0], calibrated_);
-        kernel.scratch_bytes =
-            aligned_size(sums_bytes_ + kernel.scratch_bytes);
+        kernel.scratch_bytes = aligned_size(sums_bytes_ + kernel.scratch_bytes);
         return kernel;
     }
 
@@ -165,7 +165,8 @@ public:
         const int64_t most = std::max<int64_t>(2048 / columns_, 1);
         parallel_for(rows_ * parts_, columns_, [&](Share share) {
             for (int64_t row = share.begin; row < share.end;) {
-                const int64_t end = std::min({row + most, share.end, own::round_up(row + 1, rows_)});
+                const int64_t end =
+                    std::min({row + most, share.end, own::round_up(row + 1, rows_)});
                 finish_rows(io, data, {std::exchange(row, end), end});
             }
         });

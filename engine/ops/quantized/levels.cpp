@@ -62,18 +62,18 @@ simd::Combination combination_of(const Context& context) {
 }
 
 Kernel prepare_combination(const Context& context) {
-    return {.implementation = "simd:combine_levels",
-            .run = [whole = combination_of(context),
-                    count = context.out().count()](const Buffers& io) {
-                parallel_for(count, 1, [&](Share share) {
-                    simd::Combination own = whole;
-                    own.a.levels = io.in<uint8_t>(0) + share.begin;
-                    own.b.levels = io.in<uint8_t>(1) + share.begin;
-                    own.out = io.out<uint8_t>() + share.begin;
-                    own.columns = share.end - share.begin;
-                    simd::combine_levels(own);
-                });
-            }};
+    return {
+        .implementation = "simd:combine_levels",
+        .run = [whole = combination_of(context), count = context.out().count()](const Buffers& io) {
+            parallel_for(count, 1, [&](Share share) {
+                simd::Combination own = whole;
+                own.a.levels = io.in<uint8_t>(0) + share.begin;
+                own.b.levels = io.in<uint8_t>(1) + share.begin;
+                own.out = io.out<uint8_t>() + share.begin;
+                own.columns = share.end - share.begin;
+                simd::combine_levels(own);
+            });
+        }};
 }
 
 Kernel prepare_gate(const Context& context) {

@@ -1,4 +1,6 @@
 // Sums, products, means, norms and extremes along axes.
+#include "engine/cpu/simd/reductions.h"
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -6,7 +8,6 @@
 #include "engine/core/parallel.h"
 #include "engine/core/scalar.h"
 #include "engine/cpu/movement/strided.h"
-#include "engine/cpu/simd/reductions.h"
 #include "engine/ops/computed.h"
 #include "engine/ops/problems.h"
 
