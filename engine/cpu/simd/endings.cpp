@@ -32,7 +32,7 @@ HWY_INLINE auto bfloat_bits(Floats x) {
 }
 
 HWY_INLINE void write_reals(Floats x, uint16_t* to, size_t lanes) {
-    store(kHalves, hn::TruncateTo(kHalves, bfloat_bits(x)), to, lanes);
+    store(kHalves, low_bits(kHalves, hn::BitCast(kInts, bfloat_bits(x))), to, lanes);
 }
 
 template <typename T>

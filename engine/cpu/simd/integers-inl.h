@@ -59,6 +59,17 @@ HWY_INLINE Ints add_products(Ints values, Ints weights, Ints sum) {
 #endif
 }
 
+/// Of each lane, as many as the tag's unsigned type holds.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> low_bits(Tag tag, Ints x) {
+#if HWY_MAJOR > 1 || HWY_MINOR >= 1
+    return hn::TruncateTo(tag, hn::BitCast(kWords, x));
+#else
+    // Older Highway truncates wrongly on AVX-512.
+    return hn::DemoteTo(tag, hn::And(x, hn::Set(kInts, hwy::LimitsMax<hn::TFromD<Tag>>())));
+#endif
+}
+
 using LevelBytes = hn::Vec<decltype(kLevelBytes)>;
 
 class LevelWriter {
@@ -97,8 +108,7 @@ public:
                  x, raised);
         x = each([](Floats v) HWY_ATTR { return hn::MulAdd(v, splat(1), splat(kRounder)); }, x);
         for_each_of(x, [&](size_t i, Floats v) HWY_ATTR {
-            put(i, hn::TruncateTo(kLevelBytes,
-                                  hn::BitCast(kWords, hn::Add(hn::BitCast(kInts, v), zero_))));
+            put(i, low_bits(kLevelBytes, hn::Add(hn::BitCast(kInts, v), zero_)));
         });
     }
 
