@@ -1,6 +1,6 @@
 #include "app/cli/invocation.h"
 
-#include "profiler/report/next_step.h"
+#include "profiler/report/build_text.h"
 #include "profiler/request/build_spec.h"
 
 namespace opscope::cli {
@@ -44,11 +44,7 @@ profiler::Invocation invocation_of(const Flags& flags, const fs::path& profile, 
         invocation.data = flags.data;
     }
     for (const profiler::BuildSpec& spec : profiler::parse_builds(flags.builds, flags.threads)) {
-        storage::Properties& keys = invocation.keys[spec.name] = spec.options;
-        keys.insert({{"model", spec.model},
-                     {"python", spec.python},
-                     {"worker", profiler::shell_line(spec.worker)}});
-        std::erase_if(keys, [](const auto& entry) { return entry.second.empty(); });
+        invocation.keys[spec.name] = profiler::typed_keys(spec);
     }
     return invocation;
 }

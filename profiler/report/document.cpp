@@ -123,13 +123,16 @@ Document closing_blocks(const Report& report, bool verbose) {
                 ? "Advice"
                 : fmt::format("Advice ({} of {}; --verbose has all)", shown, advice.size())));
     }
+    const NextStep next = next_step(report, advice);
+    std::set<Cells> commands{Cells{}, next.command};
     for (const GivenAdvice& given : std::span(advice).first(shown)) {
         document.push_back(noted({advice_sentence(*given.comparison, given.advice)}));
-        if (const NextStep step = remedy_step(report, given); verbose && !step.command.empty()) {
+        if (const NextStep step = remedy_step(report, given);
+            verbose && commands.insert(step.command).second) {
             document.push_back({Block::Kind::Command, step.command});
         }
     }
-    if (const NextStep next = next_step(report, advice); !next.command.empty()) {
+    if (!next.command.empty()) {
         document.push_back(headline("Next, " + next.purpose + ":"));
         document.push_back({Block::Kind::Command, next.command});
     }

@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "common/text.h"
-#include "engine/core/options.h"
 #include "profiler/analysis/imported.h"
-#include "profiler/recording/identity.h"
+#include "profiler/report/build_text.h"
 #include "profiler/report/search_blocks.h"
 #include "profiler/report/wording.h"
 #include "profiler/request/runtimes.h"
@@ -18,9 +17,15 @@ namespace {
 
 using CommandWords = std::vector<std::string>;
 
+// A profile's other words must not become flags.
+constexpr auto kTrainingFlags =
+    std::to_array<std::string_view>({"loss", "loss-of", "optimizer", "momentum", "weight-decay",
+                                     "statistics", "freeze", "input-gradients"});
+
 bool is_made_of(std::string_view word, std::string_view marks) {
     return !word.empty() && std::ranges::all_of(word, [&](unsigned char letter) {
-        return std::isalnum(letter) != 0 || marks.find(static_cast<char>(letter)) != marks.npos;
+        return std::isalnum(letter) != 0 ||
+               marks.find(static_cast<char>(letter)) != std::string_view::npos;
     });
 }
 
@@ -48,11 +53,7 @@ public:
         if (const auto& typed = report_.invocation->keys; typed.contains(side.build->name)) {
             return typed.at(side.build->name);
         }
-        storage::Properties keys = asked_build(*report_.profiles[0], *side.build).keys;
-        if (side.build->options.contains("model")) {
-            keys["model"] = side.build->options.at("model");
-        }
-        return keys;
+        return recorded_keys(*report_.profiles[0], *side.build);
     }
 
     [[nodiscard]] CommandWords command(
@@ -69,8 +70,7 @@ public:
             std::ranges::for_each(builds, [](auto& build) { build.second.erase("threads"); });
         }
         for (const auto& [build, keys] : builds) {
-            const bool is_named = is_made_of(build, "_.-") && build != "default";
-            words.insert(words.end(), {"--build", (is_named ? build + ":" : "") + spec_of(keys)});
+            words.insert(words.end(), {"--build", spec_text(build, keys)});
         }
         words.insert(words.end(), more.begin(), more.end());
         return words;
@@ -84,27 +84,13 @@ public:
                        more);
     }
 
-    static std::string spec_of(const storage::Properties& keys) {
-        CommandWords pairs;
-        for (const auto& [key, value] : keys) {
-            if (key == engine::kRulesKey) {  // which is a list of pairs already
-                pairs.push_back(value);
-                continue;
-            }
-            pairs.push_back(key + "=");
-            for (const char letter : value) {
-                pairs.back() += letter == ',' ? "\\," : std::string(1, letter);
-            }
-        }
-        return pairs.empty() ? "default" : join(pairs, ",");
-    }
-
 private:
     [[nodiscard]] CommandWords model_words() const {
         if (!report_.invocation->model_words.empty()) {
             return report_.invocation->model_words;
         }
         CommandWords words{model_case_.model.substr(0, model_case_.model.rfind('#'))};
+        words[0].insert(0, words[0].starts_with('-') ? "./" : "");
         for (const storage::TensorInfo& input : model_case_.inputs) {
             if (!is_program(words[0]) && !input.shape.empty()) {
                 words.insert(words.end(), {"--shape", input.name + "=" + shape_text(input.shape)});
@@ -113,7 +99,9 @@ private:
         if (model_case_.train) {
             words.emplace_back("--train");
             for (const auto& [key, value] : model_case_.training) {
-                words.insert(words.end(), {"--" + key, value});
+                if (std::ranges::count(kTrainingFlags, key) > 0) {
+                    words.insert(words.end(), {"--" + key, value});
+                }
             }
         }
         return words;
@@ -135,7 +123,9 @@ NextStep explaining(const Report& report, const Comparison& comparison) {
         typed.keys_of(comparison.baseline) == typed.keys_of(comparison.candidate)) {
         return {};
     }
-    return {"find the cause", typed.of_pair("explain", comparison, {"-o", "explained.opscope"})};
+    return {fmt::format("find what changed from {} to {}", comparison.baseline.label,
+                        comparison.candidate.label),
+            typed.of_pair("explain", comparison, {"-o", "explained.opscope"})};
 }
 
 // Tuning judges accuracy, so it is only offered where the user has given real data.
@@ -152,7 +142,7 @@ NextStep tuning(const Report& report, const Comparison& comparison, const Side& 
     CommandWords words{"opscope",      "tune", model, "--data", report.invocation->data,
                        "--min-cosine", "0.999"};
     if (!keys.empty()) {
-        words.insert(words.end(), {"--build", Retyping::spec_of(keys)});
+        words.insert(words.end(), {"--build", spec_text("", keys)});
     }
     words.insert(words.end(), {"-o", "tuned.opscope"});
     return {"choose the layers to quantize", words};

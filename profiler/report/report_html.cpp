@@ -11,6 +11,7 @@
 #include "profiler/report/details.h"
 #include "profiler/report/export.h"
 #include "profiler/report/next_step.h"
+#include "profiler/report/search_blocks.h"
 #include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 #include "profiler/resources.h"
@@ -215,11 +216,30 @@ json phase_waterfalls(const Comparison& comparison) {
     return phases;
 }
 
+json frontier_json(const Tuning& tuning) {
+    json frontier{{"measure", measure_words(tuning.budget)},
+                  {"limit", tuning.budget.limit},
+                  {"points", json::array()}};
+    for (const FrontierPoint& point : tuning.frontier) {
+        frontier["points"].push_back(
+            {{"ms", point.ms},
+             {"time", time_words(point.ms)},
+             {"error", {point.error.low, point.error.value, point.error.high}},
+             {"within", point.within},
+             {"chosen", point.chosen},
+             {"words", mix_words(tuning, point)},
+             {"recipe", point.recipe}});
+    }
+    return frontier;
+}
+
 json case_json(const Report& report, const CaseReport& entry,
                const std::vector<OpenProfile>& files) {
     json builds = json::array();
     for (const Side& side : entry.builds) {
-        builds.push_back({{"label", side.label}, {"run", overview(side, files)}});
+        Cells types(side.build->operators.size());
+        std::ranges::transform(side.build->operators, types.begin(), &storage::Operator::type);
+        builds.push_back({{"label", side.label}, {"types", types}, {"run", overview(side, files)}});
     }
     const auto place_of = [&](const Side& side) {
         return std::ranges::find(entry.builds, side.build, &Side::build) - entry.builds.begin();
@@ -249,6 +269,7 @@ json case_json(const Report& report, const CaseReport& entry,
     }
     return {{"title", case_words(*entry.model_case)},
             {"opening", blocks_json(opening_blocks(entry))},
+            {"frontier", entry.tuning ? frontier_json(*entry.tuning) : json()},
             {"builds", builds},
             {"details", blocks_json(build_details(entry))},
             {"sections", sections}};

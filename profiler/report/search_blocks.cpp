@@ -106,6 +106,11 @@ std::string layers_words(const std::map<std::string, int>& layers) {
     return join(words, ", ");
 }
 
+std::string mix_words(const Tuning& tuning, const FrontierPoint& point) {
+    return fmt::format("{}\n{}\n{}: {}", layers_words(point.layers), time_words(point.ms),
+                       measure_words(tuning.budget), figure_words(tuning.budget, point.error));
+}
+
 std::string tuning_sentence(const Tuning& tuning) {
     const std::string budget =
         fmt::format("--{} {}", name_of(tuning.budget.measure), tuning.budget.limit);

@@ -16,6 +16,8 @@ std::string measure_words(const Budget& budget);
 std::string figure_words(const Budget& budget, const ErrorFigure& figure);
 /// "22 dynamic int8, 3 f32"
 std::string layers_words(const std::map<std::string, int>& layers);
+/// A mix's layers, its time and its error, one on each line.
+std::string mix_words(const Tuning& tuning, const FrontierPoint& point);
 std::string tuning_sentence(const Tuning& tuning);
 WordTable frontier_table(const Tuning& tuning);
 WordTable sensitivities_table(const Tuning& tuning, size_t most);

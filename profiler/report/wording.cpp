@@ -231,8 +231,8 @@ std::string different_work_words(const Comparison& comparison) {
         if (kind == Divergence::Kind::Branch) {
             parts.push_back(fmt::format("'{}' took another branch", node));
         } else if (kind == Divergence::Kind::Turns) {
-            parts.push_back(
-                fmt::format("the loop '{}' took {:.0f} turns against {:.0f}", node, after, before));
+            parts.push_back(fmt::format("the loop '{}' ran {:.0f} iterations against {:.0f}", node,
+                                        after, before));
         } else {
             parts.push_back(
                 fmt::format("'{}' gave {:.0f} values against {:.0f}", node, after, before));

@@ -18,7 +18,7 @@ std::string ratio_words(const Estimate& change);
 std::string verdict_sentence(const Comparison& comparison);
 /// The verdict, or the time of a build `alone`.
 std::string headline_sentence(const Comparison& comparison);
-/// "the loop decode took 10 turns against 40"
+/// "the loop decode ran 10 iterations against 40"
 std::string different_work_words(const Comparison& comparison);
 /// "guessed sizes: seq=128". Empty if there are none.
 std::string guess_words(const storage::Case& model_case);

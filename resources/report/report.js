@@ -5,6 +5,7 @@
 const report = JSON.parse(document.getElementById("data").textContent);
 const TYPE_COLOURS = ["#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d9cd3c", "#7a6fd0"];
 const OTHER_COLOUR = "#aab2bb";
+const SEEN_FROM_BASELINE = { slower: "faster", faster: "slower", removed: "added" };
 const FIRST_ROWS = 25;
 const GROUPINGS = { node: "By node", type: "By type", module: "By module", repeat: "By repeated layer" };
 
@@ -214,29 +215,33 @@ function ruler(us) {
   return element("div", "track ruler", element("div"), plot);
 }
 
-function timelines({ rows, sides, table, groupings }, builds) {
+// An operator has the colour of the type that it has in its own build.
+function timelines({ rows, sides, table }, builds) {
   const us = Math.max(...sides.map((side) => builds[side].run?.us ?? 0));
   if (!(us > 0) || !rows.length) return null;
   const byType = new Map();
-  for (const { type, ms } of groupings.node.rows) byType.set(type, (byType.get(type) ?? 0) + ms[0] + ms[1]);
+  for (const { run, types: own } of sides.map((side) => builds[side])) {
+    for (const [, length, op] of run?.tracks.flatMap(({ slices }) => slices) ?? []) {
+      byType.set(own[op], (byType.get(own[op]) ?? 0) + length);
+    }
+  }
   const types = [...byType.keys()].sort((a, b) => byType.get(b) - byType.get(a));
   const colourOf = (type) => TYPE_COLOURS[types.indexOf(type)] ?? OTHER_COLOUR;
   const root = element("div", "timelines", element("h3", "", "One profiled run of each"), ruler(us));
 
   sides.forEach((side, position) => {
-    const { label: name, run } = builds[side];
+    const { label: name, types: own, run } = builds[side];
     if (!run) return;
     const rowOf = new Map(rows.flatMap((row, i) => row.ops[position].map((op) => [op, i])));
-    const typeOf = new Map(groupings.node.rows.flatMap((row) => row.ops[position].map((op) => [op, row.type])));
     const more = run.hidden ? ` (and ${run.hidden} quieter tracks)` : "";
     root.append(element("div", "run", name, element("span", "faint", more)));
     for (const { title, slices } of run.tracks) {
       const plot = element("div", "plot");
       for (const [start, length, op] of slices.filter((slice) => rowOf.has(slice[2]))) {
         const row = rowOf.get(op);
-        const slice = box(`slice ${rows[row].tone}`, start / us, (start + length) / us);
+        const slice = box(`slice ${(position === 0 && SEEN_FROM_BASELINE[rows[row].tone]) || rows[row].tone}`, start / us, (start + length) / us);
         slice.classList.toggle("wide", length / us > 0.004);
-        slice.style.backgroundColor = colourOf(typeOf.get(op));
+        slice.style.backgroundColor = colourOf(own[op]);
         slice.dataset.row = row;
         slice.title = table.rows[row + 1].filter(Boolean).join("\n");
         plot.append(slice);
@@ -249,7 +254,8 @@ function timelines({ rows, sides, table, groupings }, builds) {
     swatch.style.backgroundColor = colourOf(type);
     return element("span", "", swatch, i < TYPE_COLOURS.length ? type : "other types");
   });
-  root.append(element("p", "legend faint", keys));
+  const stripes = sides.length > 1 ? element("span", "", "A stripe is orange where that build is the slower.") : null;
+  root.append(element("p", "legend faint", keys, stripes));
   return root;
 }
 
@@ -311,11 +317,45 @@ function sectionView(section, builds, closing) {
   return root;
 }
 
-function caseView({ opening, sections, builds, details }, closing) {
+// Each mix's error against its time. The original has no recipe and no error, and is a line.
+function frontierPlot({ measure, limit, points }) {
+  const mixes = points.filter(({ recipe }) => recipe.length);
+  if (!mixes.length) return "";
+  const scale = (values) => {
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    return (value) => 0.08 + (0.84 * (value - low)) / (high - low || 1);
+  };
+  const x = scale(points.map(({ ms }) => ms));
+  const y = scale([limit, ...mixes.map(({ error }) => error[1])]);
+  const height = (value) => `${100 * Math.min(Math.max(y(value), 0), 1)}%`;
+  const budget = element("div", "budget faint", `budget: ${limit}`);
+  budget.style.bottom = height(limit);
+  const plot = element("div", "plot", budget);
+  const recipe = element("pre", "recipe", "Click a mix for its recipe.");
+  for (const { ms, time, error: [low, value, high], within, chosen, words, recipe: rules } of points) {
+    if (!rules.length) {
+      plot.append(Object.assign(box("original faint", x(ms)), { textContent: `original: ${time}` }));
+      continue;
+    }
+    const tone = within ? "faster" : "slower";
+    const [span, dot] = [box(`reach ${tone}`, x(ms)), box(`mix ${tone}`, x(ms))];
+    Object.assign(span.style, { bottom: height(low), top: `calc(100% - ${height(high)})` });
+    dot.style.bottom = height(value);
+    dot.classList.toggle("picked", chosen);
+    dot.title = words;
+    dot.addEventListener("click", () => (recipe.textContent = [words, "", ...rules].join("\n")));
+    plot.append(span, dot);
+  }
+  const caption = `Time runs to the right, and the ${measure} upward. Blue is within the budget, and the chosen mix has a ring.`;
+  return element("div", "frontier", element("h3", "", "Time against accuracy"), plot, element("p", "faint", caption), recipe);
+}
+
+function caseView({ opening, frontier, sections, builds, details }, closing) {
   const lead = sections.find(({ leads }) => leads) ?? sections[0];
   const others = sections.filter((section) => section !== lead);
   return [
     blocksView(opening, "glance"),
+    frontier ? frontierPlot(frontier) : "",
     lead ? sectionView(lead, builds, closing) : "",
     ...others.map((section) => folded(section.sentence, () => [sectionView(section, builds, "")])),
     folded("The builds in detail", () => [blocksView(details, "")]),

@@ -116,7 +116,7 @@ def test_the_headline_says_that_builds_did_different_work(tmp_path):
         [],
         [{"node": "refine", "kind": "turns", "baseline": 5, "candidate": 2}],
     ]
-    headline = "The builds did different work: the loop 'refine' took 2 turns against 5."
+    headline = "The builds did different work: the loop 'refine' ran 2 iterations against 5."
     for form in ("text", "markdown", "html"):
         assert harness.opscope("compare", profile, "--format", form).stdout.count(headline) == 1
     harness.opscope("compare", profile, "--fail-slower", "3%", status=3)

@@ -1,5 +1,7 @@
 """The HTML report in a browser, and the Markdown report in GitHub's parser."""
 
+import json
+
 import cmarkgfm
 import harness
 import pytest
@@ -101,6 +103,31 @@ def test_each_case_of_a_sweep_opens_from_the_overview(show, tmp_path):
     page.get_by_role("link", name="m.onnx, x 8x32").click()
     page.wait_for_selector("#case-1 .slice")
     assert "SQNR" in page.locator("#case-1 .operators th").all_inner_texts()
+    legend = page.locator("#case-1 .timelines .legend span").all_inner_texts()
+    assert {"MatMul", "QMatMul"} <= set(legend)  # each lane has its own build's types
+
+
+def test_a_tuned_model_has_its_frontier_with_the_recipes(show, tmp_path):
+    model, profile = harness.small_model(tmp_path / "m.onnx"), tmp_path / "p.opscope"
+    harness.opscope("record", model, "--seconds", 0.01, "-o", profile)
+
+    def mix(ms, db, recipe):
+        error = {"value": db, "low": db - 1, "high": db + 1, "samples": 40}
+        standing = {"within": db > 30, "chosen": db == 35, "layers": {"int8": len(recipe)}}
+        return {"ms": ms, "error": error, "recipe": recipe} | standing
+
+    frontier = [mix(4, 99, []), mix(3, 35, ["quant@<b>=dynamic"]), mix(2, 20, ["quant@*=dynamic"])]
+    tuning = {"budget": {"measure": "min-sqnr", "limit": 30}, "met": True, "frontier": frontier}
+    text = json.dumps(tuning | {"held_out": None, "sensitivities": [], "search_s": 1})
+    saving = f"UPDATE profile SET recording = json_set(recording, '$.tuning', '{text}')"
+    harness.query(profile, saving)
+    page = show(profile)
+    chosen, fastest = (dot.bounding_box() for dot in page.locator(".frontier .mix").all())
+    budget = page.locator(".frontier .budget").bounding_box()
+    assert fastest["x"] < chosen["x"]
+    assert chosen["y"] < budget["y"] + budget["height"] < fastest["y"]
+    page.locator(".frontier .picked").click()
+    assert page.inner_text(".frontier .recipe").endswith("quant@<b>=dynamic")
 
 
 def test_a_study_shows_its_tables(show, tmp_path):

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "profiler/report/build_text.h"
 #include "profiler/report/export.h"
 #include "profiler/report/next_step.h"
 #include "tests/profiler/synthetic.h"
@@ -125,6 +126,22 @@ TEST_F(Advising, AFusionIsNotBlamedWhereTheTypeChangedToo) {
     after.unfuse(5e5);
     after.build.operators[2].inputs[0].dtype = "f16";
     EXPECT_THAT(given(), IsEmpty());
+}
+
+TEST_F(Advising, AStrangersProfileCannotPutAProgramIntoACommand) {
+    const storage::Build build{.name = "b"};
+    const auto spec_from = [&](const nlohmann::json& keys) {
+        const nlohmann::json asked{{"b", {{"keys", keys}, {"worker", ""}}}};
+        return parse_build(
+            spec_text("b", recorded_keys({.recording = {{"builds", asked.dump()}}}, build)));
+    };
+    for (const char* key : {"worker", "Worker", "python", "index=32,worker"}) {
+        EXPECT_EQ(typed_keys(spec_from({{key, "rm"}})), storage::Properties{}) << key;
+    }
+    EXPECT_THAT(spec_from({{"rules", "quant@a=none,worker=rm"}}).worker, IsEmpty());
+    const storage::Properties odd{
+        {"keep-f32", "a,worker=rm"}, {"quant", "signed"}, {"rules", "quant@b=none"}};
+    EXPECT_EQ(typed_keys(spec_from(odd)), odd);
 }
 
 TEST_F(Advising, AFallbackKernel) {
