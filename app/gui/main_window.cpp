@@ -19,6 +19,7 @@
 
 #include "app/gui/export_menu.h"
 #include "app/gui/history_adding.h"
+#include "app/gui/next_menu.h"
 #include "app/gui/recordings.h"
 #include "profiler/report/sides.h"
 #include "profiler/request/runtimes.h"
@@ -26,6 +27,7 @@
 #include "views/history/history_page.h"
 #include "views/style/text.h"
 #include "views/style/theme.h"
+#include "views/table/table.h"
 #include "views/widgets/dialogs.h"
 #include "views/window/icon.h"
 #include "views/window/profile_page.h"
@@ -80,6 +82,7 @@ MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
     setCentralWidget(pages_);
     add_file_menu();
     add_view_menu();
+    add_next_menu();
     add_help_menu();
     add_busy_bar();
     connect(start_, &views::StartPage::record_wanted, this, [this] { record_models({}); });
@@ -102,6 +105,7 @@ MainWindow::MainWindow(std::unique_ptr<QSettings> settings)
 MainWindow::~MainWindow() {
     qDeleteAll(findChildren<views::RecordDialog*>());
     delete history_adding_;
+    delete next_;
     delete pages_;
 }
 
@@ -158,10 +162,7 @@ void MainWindow::add_file_menu() {
     file_actions_ << menu->addAction(tr("Re&load"), Qt::Key_F5, this, &MainWindow::reload);
     auto* exports = new ExportMenu(workspace_, [this] { return page_->shows_overview(); }, this);
     needing_profile(menu->addMenu(exports));
-    connect(exports, &ExportMenu::exported, this, [this](const QString& path) {
-        news_->setText(tr("Saved %1").arg(QFileInfo(path).fileName()));
-        QTimer::singleShot(8000, news_, &QLabel::clear);
-    });
+    connect(exports, &ExportMenu::exported, this, &MainWindow::tell_saved);
     history_adding_ =
         new HistoryAdding(workspace_, this, [this](const QString& path) { open({path}); });
     menu->addAction(needing_profile(history_adding_));
@@ -205,6 +206,22 @@ void MainWindow::add_view_menu() {
         action->setCheckable(true);
         action->setChecked(choice == remembered("theme").toInt());
     }
+}
+
+void MainWindow::tell_saved(const QString& path) {
+    news_->setText(tr("Saved %1").arg(QFileInfo(path).fileName()));
+    QTimer::singleShot(8000, news_, &QLabel::clear);
+}
+
+void MainWindow::add_next_menu() {
+    next_ = new NextMenu(
+        workspace_, [this](const QString& path) { open({path}); },
+        [this](const QString& path) { tell_saved(path); }, this);
+    menuBar()->addMenu(next_);
+    for (const char* table : {"operators", "errors"}) {
+        page_->findChild<views::Table*>(table)->addActions(next_->row_actions());
+    }
+    connect(start_, &views::StartPage::tune_wanted, next_, &NextMenu::tune);
 }
 
 void MainWindow::add_help_menu() {
@@ -412,8 +429,10 @@ void MainWindow::record(const std::function<views::RecordDialog*()>& make) {
     try {
         views::RecordDialog* dialog = make();
         dialog->setAttribute(Qt::WA_DeleteOnClose);
-        connect(dialog, &views::RecordDialog::recorded, this,
-                [this](const QString& path) { open({path}); });
+        connect(dialog, &views::RecordDialog::recorded, this, [this, dialog](const QString& path) {
+            next_->remember(path, dialog->request());
+            open({path});
+        });
         dialog->open();
     } catch (const std::exception& error) {
         views::explain(this, tr("Cannot record"), qs(error.what()));

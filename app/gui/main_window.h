@@ -21,6 +21,8 @@ class StartPage;
 
 namespace opscope::gui {
 
+class NextMenu;
+
 class MainWindow : public QMainWindow {
     Q_OBJECT
 
@@ -49,7 +51,9 @@ protected:
 private:
     void add_file_menu();
     void add_view_menu();
+    void add_next_menu();
     void add_help_menu();
+    void tell_saved(const QString& path);
     QAction* needing_profile(QAction* action);
     void add_busy_bar();
     void restore_layout();
@@ -75,6 +79,7 @@ private:
     views::HistoryPage* history_;
     QPushButton* back_;  ///< to the history
     QLabel* news_;
+    NextMenu* next_ = nullptr;
     QAction* history_adding_ = nullptr;
     QAction* history_action_ = nullptr;
     QList<QAction*> file_actions_;  ///< which need a profile or a history

@@ -195,6 +195,21 @@ QString links_of(const Pairing& pairing, const OperatorRow* row) {
     return html + "</p>";
 }
 
+// A generation's phases are timed as wholes, so their times are not the sums of their rows'.
+OperatorRow group_row(const profiler::Comparison& comparison, const Selection& selection) {
+    OperatorRow row = merge_rows(comparison, selection.rows, selection.name);
+    row.change.verdict = selection.verdict.value_or(row.change.verdict);
+    const std::vector<std::vector<int>> phases = profiler::rows_by_phase(comparison);
+    for (size_t i = 0; i < std::min(phases.size(), comparison.phases.size()); ++i) {
+        if (phases[i] == selection.rows) {
+            row.baseline_ms = comparison.phases[i].baseline_ms;
+            row.candidate_ms = comparison.phases[i].candidate_ms;
+            row.change = comparison.phases[i].change;
+        }
+    }
+    return row;
+}
+
 QString summary_of(const Pairing& pairing, const OperatorRow* row) {
     if (row == nullptr) {
         return QObject::tr("Select an operator to learn more.");
@@ -246,8 +261,7 @@ void Details::show_selection() {
             if (selection.rows.size() == 1) {
                 merged = pair->comparison.rows[selection.rows[0]];
             } else if (!selection.rows.empty()) {
-                merged = merge_rows(pair->comparison, selection.rows, selection.name);
-                merged->change.verdict = selection.verdict.value_or(merged->change.verdict);
+                merged = group_row(pair->comparison, selection);
             }
             const OperatorRow* row = merged ? &*merged : nullptr;
             return [this, pair, title = merged ? qs(merged->name) : tr("The whole model"),

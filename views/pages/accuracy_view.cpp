@@ -160,7 +160,7 @@ Plot::Draw trade_drawing(Workspace& workspace, const Accuracy& accuracy) {
     };
 }
 
-// The operator that adds the most comes first.
+// The operator that harms the outputs most comes first, or else the one that adds the most error.
 TableData table_of(const Curve& curve) {
     using Kind = Column::Kind;
     TableData table{
@@ -175,8 +175,19 @@ TableData table_of(const Curve& curve) {
          {QObject::tr("Clipped"), Kind::Figure, "%",
           QObject::tr("The share of its values that lie outside the calibrated range.")}}};
     std::vector<TensorError> errors = *curve.errors;
-    std::ranges::stable_sort(errors, {},
-                             [](const TensorError& error) { return error.added_db.value_or(1e9); });
+    const auto alone_db = [&](const TensorError& error) {
+        return profiler::figure(curve.side->build().operators[error.op].figures, "alone_db");
+    };
+    std::ranges::stable_sort(errors, {}, [&](const TensorError& error) {
+        return std::pair(alone_db(error).value_or(1e9), error.added_db.value_or(1e9));
+    });
+    const bool has_alone = !errors.empty() && alone_db(errors[0]);
+    if (has_alone) {
+        table.columns.insert(
+            table.columns.begin() + 2,
+            {QObject::tr("Alone"), Kind::Figure, "dB",
+             QObject::tr("The outputs' SQNR when only this layer is quantized. Lower is worse.")});
+    }
     for (const TensorError& error : errors) {
         const storage::Operator& op = curve.side->build().operators[error.op];
         const auto clipped = op.figures.find("clipped");
@@ -190,6 +201,9 @@ TableData table_of(const Curve& curve) {
               figure_cell(error.total.cosine, 5),
               clipped == op.figures.end() ? Cell{"–"} : figure_cell(clipped->second * 100, 2, "%")},
              selection_at(*curve.side, error)});
+        if (std::vector<Cell>& cells = table.rows.back().cells; has_alone) {
+            cells.insert(cells.begin() + 2, figure_cell(alone_db(error), 1, " dB"));
+        }
     }
     return table;
 }

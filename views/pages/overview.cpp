@@ -6,6 +6,7 @@
 #include <QScrollArea>
 
 #include "profiler/report/wording.h"
+#include "views/pages/search_results.h"
 #include "views/pages/survey.h"
 #include "views/style/text.h"
 #include "views/table/table.h"
@@ -157,7 +158,7 @@ Overview::Overview(Workspace& workspace) : View(workspace), page_(new QScrollAre
 
 bool Overview::is_worth_starting_on(const Library& library) {
     const storage::Profile& first = library.files().front().profile;
-    return first.cases.size() > 1 || first.recording.contains("study");
+    return first.cases.size() > 1 || first.recording.contains("study") || first.recording.contains(profiler::kExplanationKey) || first.recording.contains(profiler::kTuningKey);
 }
 
 void Overview::show_pairing() {
@@ -169,7 +170,7 @@ void Overview::show_pairing() {
         const storage::Profile& first = pair->library->files().front().profile;
         const auto study = profiler::study_report(first, first.tolerance);
         const bool with_verdicts = !study || pair->library->files().size() > 1;
-        return [this, survey, study, with_verdicts, builds = builds_table(*survey, with_verdicts)] {
+        return [this, survey, study, with_verdicts, explanation = profiler::explanation_of(first), tuning = profiler::tuning_of(first), builds = builds_table(*survey, with_verdicts)] {
             const Drill drill = [this](Choice choice) {
                 workspace().choose(choice);
                 Q_EMIT drilled_down();
@@ -178,6 +179,12 @@ void Overview::show_pairing() {
             page->setContentsMargins({});
             if (study) {
                 add_study(*page, *study, survey->library, drill);
+            }
+            if (explanation) {
+                add_causes(*page, *explanation, workspace(), [this] { Q_EMIT drilled_down(); });
+            }
+            if (tuning) {
+                add_tuning(*page, tuning);
             }
             if (!survey->sizes.empty()) {
                 auto* sweep = new Plot("sweep", sweep_drawing(survey, drill));

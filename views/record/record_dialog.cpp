@@ -118,11 +118,14 @@ RecordDialog::RecordDialog(RecordForm* form, QWidget* parent) : RecordDialog(for
 }
 
 RecordDialog::RecordDialog(const QString& title, const QString& about, const QStringList& command,
-                           profiler::RecordRequest request, QWidget* parent)
+                           profiler::RecordRequest request, QWidget* parent, Runner runner)
     : RecordDialog(under(heading_label("title", title, 1.2), hint_label("about", about)), nullptr,
                    parent) {
     command_->setPlainText(shell_line(command));
-    command_->setFixedHeight(command_->fontMetrics().lineSpacing() + 20);
+    if (command.size() <= 3) {
+        command_->setFixedHeight(command_->fontMetrics().lineSpacing() + 20);
+    }
+    runner_ = std::move(runner);
     start(std::move(request));
 }
 
@@ -165,10 +168,11 @@ void RecordDialog::confirm_and_start() {
 // The work may use the dialog, whose jobs wait for it before they let the dialog go.
 void RecordDialog::start(profiler::RecordRequest request) {
     cancel_ = false;
+    request_ = request;
     set_running(true);
     show_progress({.stage = "starting"}, request.tolerance);
     job_.start(
-        [this, request = std::move(request),
+        [this, request = std::move(request), runner = runner_,
          place = form_ == nullptr ? profiler::Place{} : form_->place()](const auto&) -> Job::Show {
             const auto post = [&](const profiler::Progress& progress) {
                 QMetaObject::invokeMethod(
@@ -178,7 +182,7 @@ void RecordDialog::start(profiler::RecordRequest request) {
                     },
                     Qt::QueuedConnection);
             };
-            return [this, outcome = profiler::record_on(place, request, cancel_, post)] {
+            return [this, outcome = runner ? runner(request, cancel_, post) : profiler::record_on(place, request, cancel_, post)] {
                 conclude(outcome);
             };
         },

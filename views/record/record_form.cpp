@@ -7,10 +7,10 @@
 #include <QFormLayout>
 #include <QLineEdit>
 #include <QPushButton>
-#include <QRegularExpression>
 #include <QTimer>
 
 #include "common/error.h"
+#include "profiler/report/next_step.h"
 #include "profiler/request/demo.h"
 #include "views/record/generation_editor.h"
 #include "views/record/inputs_editor.h"
@@ -46,12 +46,7 @@ QString free_name() {
 }  // namespace
 
 QString shell_line(const QStringList& words) {
-    static const QRegularExpression kPlain(R"(\A[A-Za-z0-9_./:=,+@%-]+\z)");
-    QStringList quoted;
-    for (QString word : words) {
-        quoted << (kPlain.match(word).hasMatch() ? word : "'" + word.replace("'", "'\\''") + "'");
-    }
-    return quoted.join(' ');
+    return qs(profiler::shell_line(strings(words)));
 }
 
 RecordForm::RecordForm(RecordOffers offers, const QStringList& models)

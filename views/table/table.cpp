@@ -157,7 +157,14 @@ void Table::share_width() {
 
 void Table::set_filter(const QString& text) {
     const QScopedValueRollback guard(following_, true);
+    const auto selected = [this] {
+        return selectionModel()->hasSelection() ? &row_at(selectedIndexes().first()) : nullptr;
+    };
+    const TableRow* before = selected();
     sorted_->setFilterFixedString(text);
+    if (selected() != before) {  // Qt moves on to a neighbour, which nobody has chosen
+        clearSelection();
+    }
     if (!text.isEmpty()) {
         expandAll();
     }

@@ -127,10 +127,13 @@ QWidget* StartPage::make_drop_zone() {
     auto* open = named<QPushButton>("startOpen");
     open->setText(tr("  Open a profile or a trace…  "));
     connect(open, &QPushButton::clicked, this, &StartPage::open_wanted);
+    auto* tune = named<QPushButton>("startTune");
+    tune->setText(tr("  Tune a model…  "));
+    connect(tune, &QPushButton::clicked, this, &StartPage::tune_wanted);
     auto* buttons = new QHBoxLayout;
     buttons->setSpacing(10);
     buttons->addStretch();
-    for (QPushButton* button : {record, open}) {
+    for (QPushButton* button : {record, tune, open}) {
         button->setMinimumHeight(2 * fontMetrics().height());
         buttons->addWidget(button);
     }

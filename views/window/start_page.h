@@ -23,6 +23,7 @@ public:
 
 Q_SIGNALS:
     void record_wanted();
+    void tune_wanted();
     void open_wanted();
     void demo_wanted();
     void study_wanted(const QString& name);

@@ -1,0 +1,90 @@
+#include "app/gui/tuning_dialog.h"
+
+#include "app/gui/task_fields.h"
+#include "common/text.h"
+#include "profiler/tune/tune.h"
+
+namespace opscope::gui {
+namespace {
+
+using Measure = profiler::Budget::Measure;
+
+std::vector<views::TaskField> tuning_fields(const QString& model) {
+    const auto choice = [](const QString& words, Measure measure) {
+        return std::pair(words, views::qs(name_of(measure)));
+    };
+    return {
+        model_field(model),
+        arrays_field("data", QObject::tr("Real inputs"), {},
+                     QObject::tr("Samples stacked along the first axis")),
+        {"text", QObject::tr("Or text"), FieldKind::InputFile, {},
+         QObject::tr("A sample on each line, for a model with a tokenizer.json"),
+         {{QObject::tr("Text"), "*.txt"}}},
+        {"measure", QObject::tr("Accuracy to keep"), FieldKind::Choice, {}, {},
+         {choice(QObject::tr("Cosine similarity of at least"), Measure::Cosine),
+          choice(QObject::tr("SQNR, in dB, of at least"), Measure::Sqnr),
+          choice(QObject::tr("A drop in the score, in points, of at most"), Measure::Drop),
+          choice(QObject::tr("KL divergence of at most"), Measure::Kl)}},
+        {"limit", QObject::tr("Limit"), FieldKind::Text, "0.999"},
+        arrays_field("labels", QObject::tr("Labels"), {}, QObject::tr("Only for a drop in the score")),
+        {"runtime", QObject::tr("It will run on"), FieldKind::Choice, {}, {},
+         {{"Opscope", ""}, {"ONNX Runtime", "onnxruntime"}, {"OpenVINO", "openvino"}}},
+        {"threads", QObject::tr("Threads"), FieldKind::Text, {}, QObject::tr("One for each core")},
+        seconds_field(QObject::tr("Seconds"), profiler::kTuneSeconds),
+        profile_field("tuned.opscope"),
+        {"save", QObject::tr("Save the model as"), FieldKind::OutputFile, {}, QObject::tr("Optional"),
+         {{QObject::tr("ONNX model"), "onnx"}}}};
+}
+
+profiler::Budget budget_of(const views::TaskValues& values) {
+    profiler::Budget budget;
+    for (const Measure measure : {Measure::Sqnr, Measure::Drop, Measure::Kl}) {
+        budget.measure = values.at("measure") == name_of(measure) ? measure : budget.measure;
+    }
+    const std::optional<double> limit = parse_number(values.at("limit"));
+    require(limit.has_value(), "the limit must be a number, with a point before its decimals");
+    budget.limit = limit.value_or(0);
+    return budget;
+}
+
+views::Task tuning_task(const views::TaskValues& values) {
+    QStringList command = command_start("tune", values);
+    require(values.at("data").empty() != values.at("text").empty(), "give either real inputs or text");
+    std::vector<std::string> keys;
+    for (const std::string key : {"runtime", "threads"}) {
+        if (!values.at(key).empty()) {
+            keys.push_back(key + "=" + values.at(key));
+        }
+    }
+    const profiler::Experiment experiment{.models = {values.at("model")},
+                                          .builds = profiler::parse_builds({join(keys, ",")}, 0),
+                                          .data = values.at("data"),
+                                          .labels = values.at("labels"),
+                                          .seconds = seconds_of(values)};
+    const profiler::TuneRequest tuning{
+        .text = {values.at("text")}, .budget = budget_of(values), .save = values.at("save")};
+    add_flag(command, "--" + views::qs(values.at("measure")), values.at("limit"));
+    add_flag(command, "--build", join(keys, ","));
+    for (const char* key : {"data", "text", "labels", "seconds", "save", "output"}) {
+        add_flag(command, QString("--") + key, values.at(key));
+    }
+    return {command,
+            {.experiments = {experiment}, .output = values.at("output")},
+            [tuning](const auto& request, const auto& cancel, const auto& on_progress) {
+                profiler::TuneRequest whole = tuning;
+                whole.recording = request;
+                return profiler::tune(whole, cancel, on_progress);
+            }};
+}
+
+}  // namespace
+
+views::TaskDialog* tuning_dialog(const QString& model, QWidget* parent) {
+    return new views::TaskDialog(
+        QObject::tr("Tune a model"),
+        QObject::tr("Finds the fastest mix of quantized and f32 layers that keeps the accuracy that "
+                    "you ask for, and confirms it on held-out samples."),
+        tuning_fields(model), tuning_task, parent);
+}
+
+}  // namespace opscope::gui
