@@ -1,13 +1,13 @@
 """The tutorial's and the guides' own commands, in order. tests/pytorch follows PyTorch's guide."""
 
-import sys
-
 import harness
+import language
 import pytest
 import tunable
 from guides import follow
 from harness import query, report
 from regressions import network
+from test_language_models import TEXT, with_tokenizer
 
 
 @pytest.fixture
@@ -35,6 +35,16 @@ def test_the_tutorial_leads_to_the_node_and_the_kernel_that_it_names(tmp_path):
     assert "mask.expand" in (tmp_path / "comment.md").read_text().replace("\\", "")
 
 
+def test_comparing_two_language_models(tmp_path):
+    for name in ("smol-fp32", "smol-int4"):
+        with_tokenizer(language.export(tmp_path / name, "grouped"))
+    (tmp_path / "text.txt").write_text(TEXT)
+    follow("language-models.md", tmp_path, "Other questions")
+    [comparison] = report(tmp_path / "llm.opscope")["comparisons"]
+    assert [phase["name"] for phase in comparison["phases"]] == ["prefill", "decode"]
+    assert "kl" in [score["metric"] for score in comparison["scores"]]
+
+
 def test_guarding_ci(desk):
     follow("ci.md", desk)
     comment = (desk / "comment.md").read_text()
@@ -48,7 +58,7 @@ def test_tracking_commits(desk):
 
 
 def test_bisecting_exports(desk):
-    assert "Against v1.onnx, v2.onnx takes" in follow("bisect.md", desk, "In a repository")
+    assert "Against v1.onnx, v2.onnx takes" in follow("bisect.md", desk, "## In a repository")
 
 
 def test_sharing(desk):
@@ -61,7 +71,7 @@ def test_measuring_on_another_machine(desk):
     """The host is this machine, behind a script in ssh's place. tests/remote has a real server."""
     (desk / "ssh").write_text('#!/bin/bash\necho "$*" >>ssh.log\nexec sh -c "${@: -1}"\n')
     (desk / "ssh").chmod(0o755)
-    follow("remote.md", desk, "SSH", OPSCOPE_SSH=str(desk / "ssh"))
+    follow("remote.md", desk, "## SSH", OPSCOPE_SSH=str(desk / "ssh"))
     assert " board " in (desk / "ssh.log").read_text()
     assert [build["name"] for build in report(desk / "board.opscope")["builds"]] == ["f32", "int8"]
 
@@ -75,6 +85,6 @@ def test_finding_a_cause(tmp_path):
 def test_shipping_int8(tmp_path):
     tunable.chain(tmp_path / "model.onnx", 3)
     tunable.samples(tmp_path / "samples.npy", 20)
-    follow("tuning.md", tmp_path, OPSCOPE_PYTHON=sys.executable)
+    follow("tuning.md", tmp_path)
     assert report(tmp_path / "tuned.opscope")["tuning"]["met"] == (tmp_path / "tuned.onnx").exists()
     assert report(tmp_path / "check.opscope")["comparisons"][0]["outputs"][0]["sqnr_db"] > 25

@@ -5,7 +5,7 @@ from harness import report
 
 
 def test_checking_a_change(tmp_path):
-    follow("pytorch.md", tmp_path, "Other comparisons")
+    follow("pytorch.md", tmp_path, "## Other comparisons")
     result = report(tmp_path / "change.opscope")
     old, new = ({op["type"] for op in build["operators"]} for build in result["builds"])
     assert any("softmax" in kind for kind in old - new)
