@@ -148,9 +148,10 @@ std::vector<double> savings(std::span<const LayerGroup> groups, const Picks& pic
     constexpr double kLeastGain = 0.08;  // below which a quick measurement shows only noise
     std::vector<double> saved = group_times(groups, picks, before);
     const std::vector<double> then = group_times(groups, picks, after);
-    const double elsewhere = saved.back() - then.back();
+    const double in_layers = std::accumulate(saved.begin(), saved.end() - 1, 0.0);
+    // Where the layers are a small part of the model, the rest's change is mostly its noise.
+    const double elsewhere = std::clamp(saved.back() - then.back(), -in_layers / 2, in_layers / 4);
     saved.pop_back();
-    const double in_layers = std::accumulate(saved.begin(), saved.end(), 0.0);
     for (size_t group = 0; group < saved.size() && in_layers > 0; ++group) {
         const double own = saved[group];
         saved[group] += elsewhere * own / in_layers - then[group];

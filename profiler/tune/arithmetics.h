@@ -40,7 +40,7 @@ std::vector<engine::NodeRule> recipe_of(std::span<const LayerGroup> groups, cons
 std::map<std::string, int> count_layers(std::span<const LayerGroup> groups, const Picks& picks);
 
 /// What each group saves in a build whose `picks` these are, with its conversions. The change in
-/// all other operators is shared among those groups, by their times in f32.
+/// all other operators is shared among those groups, by their times in f32, and within bounds.
 std::vector<double> savings(std::span<const LayerGroup> groups, const Picks& picks,
                             std::span<const OperatorTime> before,
                             std::span<const OperatorTime> after);

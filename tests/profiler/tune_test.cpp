@@ -129,5 +129,11 @@ TEST(Savings, CountALayersConversionsAndShareTheRest) {
     EXPECT_EQ(savings(groups, {0, 0, -1}, before, after), (std::vector{2.25, 0.75, 0.0}));
 }
 
+TEST(Savings, ASmallLayerIsNotCreditedWithTheNoiseOfAllOthers) {
+    const std::vector<OperatorTime> before{{{"head"}, 1}, {{"body"}, 400}};
+    const std::vector<OperatorTime> after{{{"head"}, 1.5}, {{"body"}, 330}};
+    EXPECT_EQ(savings(std::vector<LayerGroup>{{{"head"}}}, {0}, before, after), std::vector{0.0});
+}
+
 }  // namespace
 }  // namespace opscope::profiler
