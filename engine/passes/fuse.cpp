@@ -8,10 +8,10 @@
 namespace opscope::engine {
 
 void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
-    constexpr std::array kRules{fuse_gelu,       fuse_hard_swish,       fuse_swish,
-                                fuse_layer_norm, fuse_rms_norm,         fuse_batch_norm,
-                                fuse_addition,   fuse_activation,       fuse_requantization,
-                                fuse_attention,  fuse_attention_output, fuse_scaling};
+    constexpr std::array kRules{
+        fuse_gelu,       fuse_hard_swish,       fuse_swish,      fuse_layer_norm,
+        fuse_batch_norm, fuse_addition,         fuse_activation, fuse_requantization,
+        fuse_attention,  fuse_attention_output, fuse_scaling};
     Rewriter rewriter(graph, options, derived);
     bool changed = false;
     for (Node& node : graph.nodes) {
@@ -22,6 +22,10 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
         while (std::ranges::any_of(kRules, [&](auto rule) { return rule(rewriter, node); })) {
             changed = true;
         }
+    }
+    // Only now, since it would also take the middle of a LayerNormalization.
+    for (Node& node : graph.nodes) {
+        changed = fuse_rms_norm(rewriter, node) || changed;
     }
     if (changed) {
         prune(graph);
