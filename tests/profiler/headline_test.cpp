@@ -78,7 +78,7 @@ TEST(ShortNames, KeepWhatDiffers) {
 }
 
 TEST(ShortNames, FitAndStayDistinct) {
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat
     const std::vector<std::string> words{"encoder", "层", "self_attn", "dense",
                                          std::string(40, 'x')};
     for (int trial = 0; trial < 300; ++trial) {

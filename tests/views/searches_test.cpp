@@ -150,7 +150,7 @@ TEST_F(FollowingUp, AProfileFromElsewhereAsksForItsModelAndLosesNoSettings) {
 
 TEST_F(FollowingUp, AModelIsTunedFromTheStartPage) {
     const engine::Tensor samples({engine::DType::F32, {60, 64}});
-    std::mt19937 random(0);
+    std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): the test must repeat
     std::ranges::generate(samples.span<float>(),
                           [&] { return std::normal_distribution<float>()(random); });
     write_file(folder.path() / "x.npy", engine::encode_npy(samples), false);

@@ -2,6 +2,7 @@
 
 #include <QPainter>
 
+#include "profiler/report/short_names.h"
 #include "profiler/report/wording.h"
 #include "views/plot/axes.h"
 #include "views/style/text.h"
@@ -95,11 +96,17 @@ Plot::Draw waterfall_drawing(Workspace& workspace, std::shared_ptr<const Pairing
         if (steps.empty()) {
             return draw_empty(painter, bounds, QObject::tr("There is no finished trial."));
         }
+        std::vector<std::string> labels(steps.size());
+        std::ranges::transform(steps, labels.begin(), [](const WaterfallStep& step) {
+            return name_of(step).toStdString();
+        });
+        const double most = bounds.width() * 0.38;
+        labels = profiler::short_names(
+            labels, static_cast<size_t>(std::max(0.8 * most / metrics.averageCharWidth(), 8.0)));
         double names = 0;
-        for (const WaterfallStep& step : steps) {
-            names = std::max(names, metrics.horizontalAdvance(name_of(step)) + 2);
+        for (const std::string& label : labels) {
+            names = std::max(names, std::min(metrics.horizontalAdvance(qs(label)) + 2, most));
         }
-        names = std::min(names, bounds.width() * 0.38);
         const double amounts = metrics.horizontalAdvance("88.88 ms more");
         const double left = bounds.left() + names + amounts + 20;
         const double each = std::min((bounds.bottom() - top) / static_cast<double>(steps.size()),
@@ -123,7 +130,8 @@ Plot::Draw waterfall_drawing(Workspace& workspace, std::shared_ptr<const Pairing
             const QColor ink = step.kind == WaterfallStep::Kind::Total || step.group != nullptr
                                    ? theme().text
                                    : theme().muted;
-            draw_text(painter, {row.left(), row.top(), names, each}, name_of(step), ink);
+            draw_text(painter, {row.left(), row.top(), names, each},
+                      qs(labels[&step - steps.data()]), ink);
             draw_text(painter, {row.left() + names + 8, row.top(), amounts, each},
                       amount_of(*pairing, step), ink, Qt::AlignRight);
             const double from = x_of(std::min(step.from_ms, step.to_ms));

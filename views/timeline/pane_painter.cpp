@@ -2,6 +2,7 @@
 
 #include <QPainter>
 #include <cmath>
+#include <numeric>
 
 #include "views/plot/axes.h"
 #include "views/style/text.h"
@@ -153,18 +154,23 @@ void PanePainter::legend(const SideEvents& events, const QRectF& area) const {
     constexpr double kSwatch = 10;
     constexpr double kGap = 28;
     const QFontMetricsF metrics(painter.font());
-    double wanted = 0;
-    for (const auto& [name, color] : entries) {
-        wanted += metrics.horizontalAdvance(name) + 2;
+    // The longest names are cut until all fit.
+    double longest = area.width();
+    const auto room_for = [&](const QString& name) {
+        return std::min(metrics.horizontalAdvance(name) + 2, longest);
+    };
+    const auto add_entry = [&](double sum, const auto& entry) {
+        return sum + room_for(entry.first) + kGap;
+    };
+    while (longest > kGap &&
+           std::accumulate(entries.begin(), entries.end(), 0.0, add_entry) > area.width()) {
+        longest *= 0.9;
     }
-    const double scale =
-        std::min(1.0, (area.width() - kGap * static_cast<double>(entries.size())) / wanted);
     double x = area.left();
     for (size_t i = 0; i < entries.size() && types > 1; ++i) {
         const auto& [name, color] = entries[i];
         const double height = i < types ? kSwatch : kFoot;
-        const QRectF text(x + kSwatch + 4, area.top(),
-                          (metrics.horizontalAdvance(name) + 2) * scale, area.height());
+        const QRectF text(x + kSwatch + 4, area.top(), room_for(name), area.height());
         painter.fillRect(QRectF(x, area.center().y() - height / 2, kSwatch, height), color);
         draw_text(painter, text, name, theme().muted);
         x += text.width() + kGap;
