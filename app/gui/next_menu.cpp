@@ -16,12 +16,13 @@ NextMenu::NextMenu(views::Workspace& workspace, TakePath open, TakePath saved, Q
                   /*records=*/true);
     addAction(tr("&Tune a model…"), this, &NextMenu::tune);
     addSeparator();
-    row_actions_ = {add_follow_up(tr("&Prove that the selection is the cause…"), explaining_dialog,
-                                  /*of_selection=*/true, /*records=*/true),
-                    add_follow_up(tr("&Keep the selection in f32 and measure again…"), keeping_dialog,
-                                  /*of_selection=*/true, /*records=*/true),
-                    add_follow_up(tr("E&xtract the selection…"), extracting_dialog,
-                                  /*of_selection=*/true, /*records=*/false)};
+    row_actions_ = {
+        add_follow_up(tr("&Prove that the selection is the cause…"), explaining_dialog,
+                      /*of_selection=*/true, /*records=*/true),
+        add_follow_up(tr("&Keep the selection in f32 and measure again…"), keeping_dialog,
+                      /*of_selection=*/true, /*records=*/true),
+        add_follow_up(tr("E&xtract the selection…"), extracting_dialog,
+                      /*of_selection=*/true, /*records=*/false)};
 }
 
 QAction* NextMenu::add_follow_up(const QString& title, MakeDialog make, bool of_selection,
@@ -39,7 +40,8 @@ QAction* NextMenu::add_follow_up(const QString& title, MakeDialog make, bool of_
         }
     });
     const auto enable = [=, this] {
-        action->setEnabled(workspace_.pairing() && (!of_selection || !workspace_.selection().rows.empty()));
+        action->setEnabled(workspace_.pairing() &&
+                           (!of_selection || !workspace_.selection().rows.empty()));
     };
     connect(&workspace_, &views::Workspace::pairing_changed, this, enable);
     connect(&workspace_, &views::Workspace::selection_changed, this, enable);

@@ -13,20 +13,27 @@ namespace opscope::gui {
 using FieldKind = views::TaskField::Kind;
 
 inline views::TaskField model_field(const QString& value) {
-    return {"model", QObject::tr("Model"),
-            FieldKind::InputFile, value,
-            QObject::tr("A file, or zoo:NAME"), {{QObject::tr("Models"), "*.onnx *-symbol.json *.params"}}};
+    return {"model",
+            QObject::tr("Model"),
+            FieldKind::InputFile,
+            value,
+            QObject::tr("A file, or zoo:NAME"),
+            {{QObject::tr("Models"), "*.onnx *-symbol.json *.params"}}};
 }
 
 inline views::TaskField arrays_field(const char* key, const QString& title, const QString& value,
                                      const QString& hint) {
-    return {key, title, FieldKind::InputFile, value, hint, {{QObject::tr("NumPy files"), "*.npy *.npz"}}};
+    return {key,   title, FieldKind::InputFile,
+            value, hint,  {{QObject::tr("NumPy files"), "*.npy *.npz"}}};
 }
 
 inline views::TaskField profile_field(const char* name) {
-    return {"output", QObject::tr("Save the profile as"),
-            FieldKind::OutputFile, QDir::current().filePath(name),
-            {}, {{QObject::tr("Profile"), "opscope"}}};
+    return {"output",
+            QObject::tr("Save the profile as"),
+            FieldKind::OutputFile,
+            QDir::current().filePath(name),
+            {},
+            {{QObject::tr("Profile"), "opscope"}}};
 }
 
 inline views::TaskField seconds_field(const QString& title, double seconds) {

@@ -17,22 +17,38 @@ std::vector<views::TaskField> tuning_fields(const QString& model) {
         model_field(model),
         arrays_field("data", QObject::tr("Real inputs"), {},
                      QObject::tr("Samples stacked along the first axis")),
-        {"text", QObject::tr("Or text"), FieldKind::InputFile, {},
+        {"text",
+         QObject::tr("Or text"),
+         FieldKind::InputFile,
+         {},
          QObject::tr("A sample on each line, for a model with a tokenizer.json"),
          {{QObject::tr("Text"), "*.txt"}}},
-        {"measure", QObject::tr("Accuracy to keep"), FieldKind::Choice, {}, {},
+        {"measure",
+         QObject::tr("Accuracy to keep"),
+         FieldKind::Choice,
+         {},
+         {},
          {choice(QObject::tr("Cosine similarity of at least"), Measure::Cosine),
           choice(QObject::tr("SQNR, in dB, of at least"), Measure::Sqnr),
           choice(QObject::tr("A drop in the score, in points, of at most"), Measure::Drop),
           choice(QObject::tr("KL divergence of at most"), Measure::Kl)}},
         {"limit", QObject::tr("Limit"), FieldKind::Text, "0.999"},
-        arrays_field("labels", QObject::tr("Labels"), {}, QObject::tr("Only for a drop in the score")),
-        {"runtime", QObject::tr("It will run on"), FieldKind::Choice, {}, {},
+        arrays_field("labels", QObject::tr("Labels"), {},
+                     QObject::tr("Only for a drop in the score")),
+        {"runtime",
+         QObject::tr("It will run on"),
+         FieldKind::Choice,
+         {},
+         {},
          {{"Opscope", ""}, {"ONNX Runtime", "onnxruntime"}, {"OpenVINO", "openvino"}}},
         {"threads", QObject::tr("Threads"), FieldKind::Text, {}, QObject::tr("One for each core")},
         seconds_field(QObject::tr("Seconds"), profiler::kTuneSeconds),
         profile_field("tuned.opscope"),
-        {"save", QObject::tr("Save the model as"), FieldKind::OutputFile, {}, QObject::tr("Optional"),
+        {"save",
+         QObject::tr("Save the model as"),
+         FieldKind::OutputFile,
+         {},
+         QObject::tr("Optional"),
          {{QObject::tr("ONNX model"), "onnx"}}}};
 }
 
@@ -49,7 +65,8 @@ profiler::Budget budget_of(const views::TaskValues& values) {
 
 views::Task tuning_task(const views::TaskValues& values) {
     QStringList command = command_start("tune", values);
-    require(values.at("data").empty() != values.at("text").empty(), "give either real inputs or text");
+    require(values.at("data").empty() != values.at("text").empty(),
+            "give either real inputs or text");
     std::vector<std::string> keys;
     for (const std::string key : {"runtime", "threads"}) {
         if (!values.at(key).empty()) {
@@ -82,8 +99,9 @@ views::Task tuning_task(const views::TaskValues& values) {
 views::TaskDialog* tuning_dialog(const QString& model, QWidget* parent) {
     return new views::TaskDialog(
         QObject::tr("Tune a model"),
-        QObject::tr("Finds the fastest mix of quantized and f32 layers that keeps the accuracy that "
-                    "you ask for, and confirms it on held-out samples."),
+        QObject::tr(
+            "Finds the fastest mix of quantized and f32 layers that keeps the accuracy that "
+            "you ask for, and confirms it on held-out samples."),
         tuning_fields(model), tuning_task, parent);
 }
 

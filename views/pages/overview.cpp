@@ -24,16 +24,15 @@ const Survey::Line* line_of(const Survey& survey, int candidate) {
 TableData builds_table(const Survey& survey, bool with_verdicts) {
     using Kind = Column::Kind;
     const std::vector<Entry>& entries = survey.library->entries();
-    TableData table{
-        {{QObject::tr("Build"), Kind::Name},
-         {QObject::tr("Time"), Kind::Figure, "ms"},
-         {QObject::tr("Verdict")},
-         {QObject::tr("Accuracy")},
-{QObject::tr("Peak memory"), Kind::Figure, "bytes"},
-         {QObject::tr("Samples/s"), Kind::Figure, "rate"},
-         {"p99", Kind::Figure, "ms"},
-         {QObject::tr("Load"), Kind::Figure, "ms"},
-         {QObject::tr("Trials"), Kind::Figure, "count"}}};
+    TableData table{{{QObject::tr("Build"), Kind::Name},
+                     {QObject::tr("Time"), Kind::Figure, "ms"},
+                     {QObject::tr("Verdict")},
+                     {QObject::tr("Accuracy")},
+                     {QObject::tr("Peak memory"), Kind::Figure, "bytes"},
+                     {QObject::tr("Samples/s"), Kind::Figure, "rate"},
+                     {"p99", Kind::Figure, "ms"},
+                     {QObject::tr("Load"), Kind::Figure, "ms"},
+                     {QObject::tr("Trials"), Kind::Figure, "count"}}};
     for (int i = 0; i < std::ssize(entries); ++i) {
         const profiler::Summary& summary = survey.summaries[i];
         const std::optional<double> ms = survey.ms[i];
@@ -158,7 +157,9 @@ Overview::Overview(Workspace& workspace) : View(workspace), page_(new QScrollAre
 
 bool Overview::is_worth_starting_on(const Library& library) {
     const storage::Profile& first = library.files().front().profile;
-    return first.cases.size() > 1 || first.recording.contains("study") || first.recording.contains(profiler::kExplanationKey) || first.recording.contains(profiler::kTuningKey);
+    return first.cases.size() > 1 || first.recording.contains("study") ||
+           first.recording.contains(profiler::kExplanationKey) ||
+           first.recording.contains(profiler::kTuningKey);
 }
 
 void Overview::show_pairing() {
@@ -170,40 +171,42 @@ void Overview::show_pairing() {
         const storage::Profile& first = pair->library->files().front().profile;
         const auto study = profiler::study_report(first, first.tolerance);
         const bool with_verdicts = !study || pair->library->files().size() > 1;
-        return [this, survey, study, with_verdicts, explanation = profiler::explanation_of(first), tuning = profiler::tuning_of(first), builds = builds_table(*survey, with_verdicts)] {
-            const Drill drill = [this](Choice choice) {
-                workspace().choose(choice);
-                Q_EMIT drilled_down();
+        return
+            [this, survey, study, with_verdicts, explanation = profiler::explanation_of(first),
+             tuning = profiler::tuning_of(first), builds = builds_table(*survey, with_verdicts)] {
+                const Drill drill = [this](Choice choice) {
+                    workspace().choose(choice);
+                    Q_EMIT drilled_down();
+                };
+                auto* page = new QVBoxLayout(new QWidget);
+                page->setContentsMargins({});
+                if (study) {
+                    add_study(*page, *study, survey->library, drill);
+                }
+                if (explanation) {
+                    add_causes(*page, *explanation, workspace(), [this] { Q_EMIT drilled_down(); });
+                }
+                if (tuning) {
+                    add_tuning(*page, tuning);
+                }
+                if (!survey->sizes.empty()) {
+                    auto* sweep = new Plot("sweep", sweep_drawing(survey, drill));
+                    sweep->setFixedHeight(20 * fontMetrics().height());
+                    page->addWidget(sweep);
+                }
+                add_table(*page, tr("Every build"), "builds", builds);
+                if (const QString note = accuracy_note(*survey); !note.isEmpty()) {
+                    page->addWidget(hint_label("accuracyNote", note));
+                }
+                if (!survey->lines.empty() && with_verdicts) {
+                    auto* forest = new Plot("forest", forest_drawing(survey, drill));
+                    forest->setFixedHeight(forest_height(*survey, fontMetrics()));
+                    page->addWidget(forest);
+                }
+                page->addStretch();
+                page_->setWidget(page->parentWidget());
+                shown_ = survey->library;
             };
-            auto* page = new QVBoxLayout(new QWidget);
-            page->setContentsMargins({});
-            if (study) {
-                add_study(*page, *study, survey->library, drill);
-            }
-            if (explanation) {
-                add_causes(*page, *explanation, workspace(), [this] { Q_EMIT drilled_down(); });
-            }
-            if (tuning) {
-                add_tuning(*page, tuning);
-            }
-            if (!survey->sizes.empty()) {
-                auto* sweep = new Plot("sweep", sweep_drawing(survey, drill));
-                sweep->setFixedHeight(20 * fontMetrics().height());
-                page->addWidget(sweep);
-            }
-            add_table(*page, tr("Every build"), "builds", builds);
-            if (const QString note = accuracy_note(*survey); !note.isEmpty()) {
-                page->addWidget(hint_label("accuracyNote", note));
-            }
-            if (!survey->lines.empty() && with_verdicts) {
-                auto* forest = new Plot("forest", forest_drawing(survey, drill));
-                forest->setFixedHeight(forest_height(*survey, fontMetrics()));
-                page->addWidget(forest);
-            }
-            page->addStretch();
-            page_->setWidget(page->parentWidget());
-            shown_ = survey->library;
-        };
     });
 }
 

@@ -24,7 +24,8 @@ using profiler::Tuning;
 Table* add_word_table(QVBoxLayout& page, const char* name, const profiler::WordTable& words) {
     TableData data;
     for (size_t i = 0; i < words.alignment.size(); ++i) {
-        const Column::Kind own = words.alignment[i] == 'r' ? Column::Kind::Figure : Column::Kind::Text;
+        const Column::Kind own =
+            words.alignment[i] == 'r' ? Column::Kind::Figure : Column::Kind::Text;
         const bool is_first_name = i == words.alignment.find('n');
         data.columns.push_back({qs(words.rows[0][i]), is_first_name ? Column::Kind::Name : own});
     }
@@ -78,7 +79,8 @@ Plot::Draw frontier_drawing(const std::shared_ptr<const Tuning>& tuning, Notes* 
     y.pad(0.15);
     return [tuning, recipe, x, y](QPainter& painter, const QRectF& bounds, Plot& plot) {
         using Mark = LegendEntry::Mark;
-        const Frame frame(painter, bounds, QObject::tr("Time against accuracy: click a mix for its recipe"),
+        const Frame frame(painter, bounds,
+                          QObject::tr("Time against accuracy: click a mix for its recipe"),
                           {{QObject::tr("within the budget"), theme().faster, Mark::Dot},
                            {QObject::tr("over it, or too near"), theme().slower, Mark::Dot},
                            {QObject::tr("chosen"), theme().text, Mark::Ring},
@@ -92,13 +94,15 @@ Plot::Draw frontier_drawing(const std::shared_ptr<const Tuning>& tuning, Notes* 
         for (const FrontierPoint& point : tuning->frontier) {
             if (point.recipe.empty()) {
                 painter.setPen(QPen(theme().sides[0], 1.5));
-                painter.drawLine(frame.at(point.ms, y.extent.low), frame.at(point.ms, y.extent.high));
+                painter.drawLine(frame.at(point.ms, y.extent.low),
+                                 frame.at(point.ms, y.extent.high));
                 continue;
             }
             const QColor color = point.within ? theme().faster : theme().slower;
             const QPointF center = frame.at(point.ms, point.error.value);
             painter.setPen(QPen(color, 1.5));
-            painter.drawLine(frame.at(point.ms, point.error.low), frame.at(point.ms, point.error.high));
+            painter.drawLine(frame.at(point.ms, point.error.low),
+                             frame.at(point.ms, point.error.high));
             draw_dot(painter, center, 4, color, false);
             if (point.chosen) {
                 draw_dot(painter, center, 7, theme().text, true);
@@ -125,7 +129,8 @@ void add_causes(QVBoxLayout& page, const profiler::Explanation& explanation, Wor
     if (!explanation.causes.empty()) {
         Table* table = add_word_table(page, "causes", causes_table(explanation, SIZE_MAX));
         table->viewport()->setCursor(Qt::PointingHandCursor);
-        const auto follow = [&workspace, causes = explanation.causes, selected](const QModelIndex& index) {
+        const auto follow = [&workspace, causes = explanation.causes,
+                             selected](const QModelIndex& index) {
             workspace.select(rows_with(*workspace.pairing(), causes[index.row()].nodes));
             selected();
         };

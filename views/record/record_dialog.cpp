@@ -182,7 +182,8 @@ void RecordDialog::start(profiler::RecordRequest request) {
                     },
                     Qt::QueuedConnection);
             };
-            return [this, outcome = runner ? runner(request, cancel_, post) : profiler::record_on(place, request, cancel_, post)] {
+            return [this, outcome = runner ? runner(request, cancel_, post)
+                                           : profiler::record_on(place, request, cancel_, post)] {
                 conclude(outcome);
             };
         },

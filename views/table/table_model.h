@@ -85,7 +85,8 @@ private:
 
     TableData table_;
     std::vector<Node> nodes_{Node{}};
-    mutable std::map<int, profiler::NameTree> names_;  // by column, once one of its names is too long
+    mutable std::map<int, profiler::NameTree>
+        names_;  // by column, once one of its names is too long
 };
 
 /// A row as it shows, and how many rows it lies within.

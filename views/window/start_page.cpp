@@ -138,9 +138,8 @@ QWidget* StartPage::make_drop_zone() {
         buttons->addWidget(button);
     }
     buttons->addStretch();
-    QLabel* hint = hint_label(
-        "dropHint",
-        tr("Drop a model, a language model's folder, a profile, a trace or a history here. Two are compared."));
+    QLabel* hint = hint_label("dropHint", tr("Drop a model, a language model's folder, a profile, "
+                                             "a trace or a history here. Two are compared."));
     hint->setAlignment(Qt::AlignCenter);
     auto* zone = new DropZone;
     auto* layout = new QVBoxLayout(zone);
