@@ -21,12 +21,18 @@ class Build:
         self, model: Any = None, *, args: Mapping[str, object] | None = None, **keys: object
     ):
         self.model = model
-        self.keys = {key.replace("_", "-"): text_of(v) for key, v in keys.items() if v is not None}
+        self.keys = {spelled(key): text_of(v) for key, v in keys.items() if v is not None}
         self.keys |= {f"arg.{name}": str(value) for name, value in (args or {}).items()}
 
     def __repr__(self) -> str:
         is_named = self.model is None or isinstance(self.model, (str, os.PathLike))
         return f"Build({self.model if is_named else type(self.model).__name__}, {self.keys})"
+
+
+def spelled(key: str) -> str:
+    """A pattern of nodes, after `@`, keeps its underscores."""
+    name, at, pattern = key.partition("@")
+    return name.replace("_", "-") + at + pattern.replace(",", "\\,")
 
 
 def text_of(value: object) -> str:

@@ -212,3 +212,11 @@ def test_explain_and_tune(tmp_path):
     assert not (tmp_path / "t.onnx").exists()
     with pytest.raises(opscope.InputError, match="one budget"):
         opscope.tune(model, inputs=inputs)
+
+
+def test_a_key_for_single_nodes_keeps_its_pattern(tmp_path):
+    model = harness.small_model(tmp_path / "m.onnx", names=("dense_1,a", "relu", "dense_2"))
+    build = opscope.Build(**{"quant@dense_1,a": "dynamic", "weight_bits@dense_1,a": 7})
+    result = opscope.record(model, {"mix": build}, **QUICK)
+    quantized = [op["name"] for op in result.builds[0]["operators"] if op["type"] == "QMatMul"]
+    assert quantized == ["dense_1,a"]
