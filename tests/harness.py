@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which ONNX Runtime reads as it loads
+os.environ.pop("COLUMNS", None)  # which readline sets for pytest's workers, and reports heed
 
 import numpy as np
 import onnx

@@ -70,8 +70,9 @@ def test_info_fits_a_screen():
 
 
 @pytest.mark.parametrize("columns", [60, 80, 200])
-def test_a_terminal_sets_the_width_and_gets_colour_unless_it_declines(columns, eight):
-    words = ("compare", eight[0], "--candidate", "quant=signed")
+def test_a_terminal_sets_the_width_and_gets_colour_unless_it_declines(columns, eight, monkeypatch):
+    monkeypatch.chdir(eight[0].parent)  # since a path in a command cannot be wrapped
+    words = ("compare", eight[0].name, "--candidate", "quant=signed")
     plain = on_a_terminal(*words, columns=columns, NO_COLOR="1")
     assert max(map(len, plain.splitlines())) <= columns, plain
     assert plain == opscope(*words, env={"COLUMNS": str(columns)}).stdout

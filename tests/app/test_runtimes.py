@@ -101,7 +101,7 @@ def test_an_operator_that_only_the_runtime_has(tmp_path):
     ("build", "cause"),
     [
         ("runtime=tvm", "choose one of: opscope, onnxruntime, openvino"),
-        ("runtime=onnxruntime,quant=signed", "does not take the key 'quant'"),
+        ("runtime=onnxruntime,fusion=off", "does not take the key 'fusion'"),
         ("runtime=openvino,optimization=none", "does not take the key 'optimization'"),
         ("python=python3", "need runtime="),
         ("runtime=openvino,python=/no/python", "cannot start the worker '/no/python'"),

@@ -199,8 +199,9 @@ def test_a_training_table_gives_throughput_epochs_and_memory(model, tmp_path):
     assert b"lamb" in profile.read_bytes()
     table = report["study"]["tables"][1]
     assert table["header"][2:] == ["samples a second", "time per epoch", "peak memory"]
-    for row, build in zip(table["rows"], report["builds"], strict=True):
-        rate = 4000 / build["latency_ms"]["p50"]
+    [comparison] = report["comparisons"]
+    for row, side in zip(table["rows"], ("baseline_ms", "candidate_ms"), strict=True):
+        rate = 4000 / comparison[side]
         assert float(row[2]) == pytest.approx(rate, abs=0.5)
         number, unit = row[3].split()
         assert int(float(number)) == pytest.approx(

@@ -45,7 +45,7 @@ def test_the_scripts_that_run_without_pytest():
     before_the_import = {}
     for folder in ("tests", "docs", "resources"):
         for path in (harness.ROOT / folder).rglob("*.py"):
-            parts = re.split(r"^(?:import|from) onnxruntime", path.read_text(), flags=re.M)
+            parts = re.split(r"^(?:import|from) onnxruntime\b", path.read_text(), flags=re.M)
             if len(parts) > 1 and not path.name.startswith("test_"):
                 before_the_import[path.name] = parts[0]
     assert "peers.py" in before_the_import
