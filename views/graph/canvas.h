@@ -30,6 +30,7 @@ Q_SIGNALS:
 
 protected:
     void draw(QPainter& painter) override;
+    void resizeEvent(QResizeEvent* event) override;
     void wheelEvent(QWheelEvent* event) override;
     void keyPressEvent(QKeyEvent* event) override;
     void mousePressEvent(QMouseEvent* event) override;
@@ -53,7 +54,8 @@ private:
     double most_change_ms_ = 0;
     double worst_db_ = 0;
     double scale_ = 1;
-    QPointF center_;  ///< the point of the scene in the middle of the widget
+    QPointF center_;            ///< the point of the scene in the middle of the widget
+    bool is_untouched_ = true;  ///< whether the user has neither panned nor zoomed this scene
     QPointF last_mouse_;
     double dragged_ = 0;
 };
