@@ -12,7 +12,7 @@ void check_generating_build(const BuildSpec& build) {
             "build '{}': a build that is calibrated cannot generate; use quant=int4, int8-weights "
             "or dynamic",
             build.name);
-    require(!build.is_quantized() || build.other_runtime().empty(),
+    require(!needs_conversion(build),
             "build '{}': another runtime generates from a file as it is; give it a quantized one "
             "with model=, which `opscope convert` writes",
             build.name);

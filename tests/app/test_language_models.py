@@ -233,6 +233,8 @@ def test_what_does_not_go_with_generation_is_refused(tmp_path):
     assert "--shape" in refusal("--generate", 4, "--shape", "input_ids=1x4")
     assert "at least 1" in refusal("--generate", 4, "--prompt-tokens", 0)
     assert "calibrated" in refusal("--generate", 4, "--build", "quant=signed")
+    for keys in ("quant=int4", "precision=f16"):
+        assert "as it is" in refusal("--generate", 4, "--build", f"runtime=onnxruntime,{keys}")
     assert "no tokenizer" in refusal("--generate", 4, "--prompt-file", __file__)
     assert "no ONNX file" in refusal("--generate", 4, model=tmp_path)
     assert "op:Relu" in refusal("--generate", 4, model="op:Relu")
