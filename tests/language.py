@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-LAYERS, HEADS, GROUPS, HEAD, VOCABULARY, POSITIONS = 2, 4, 2, 16, 83, 160
+LAYERS, HEADS, GROUPS, HEAD, VOCABULARY, POSITIONS = 2, 4, 2, 16, 83, 1200
 WIDTH = HEADS * HEAD
 PARTS = ("key", "value")
 
@@ -65,6 +65,11 @@ class Net:
         wide = self.Concat([1, GROUPS, HEADS // GROUPS], length, [HEAD], axis=0)
         shape = self.Concat([-1, HEADS], length, [HEAD], axis=0)
         return self.Reshape(self.Expand(self.Unsqueeze(x, [2]), wide), shape)
+
+    def rotated(self, x, angles):
+        halves = [self.Slice(x, [start], [start + HEAD // 2], [3]) for start in (0, HEAD // 2)]
+        turned = self.Concat(self.Neg(halves[1]), halves[0], axis=-1)
+        return self.Add(self.Mul(x, self.Cos(angles)), self.Mul(turned, self.Sin(angles)))
 
     def attend(self, queries, keys, values, bias, softcap=0):
         turned = self.Transpose(self.repeated(keys), perm=[0, 1, 3, 2])
@@ -135,11 +140,22 @@ class Decoder:
             inputs = [*parts, *pasts, *lengths, np.cos(angles), np.sin(angles), *sinks]
             settings |= {"num_heads": HEADS, "kv_num_heads": GROUPS, "do_rotary": 1}
             return net.GroupQueryAttention(*inputs, out=outputs, domain="com.microsoft", **settings)
+        if settings.pop("rotary_operator", False):
+            angles = np.outer(np.arange(POSITIONS), 0.5 ** np.arange(6))
+            tables = (np.cos(angles), np.sin(angles), "position_ids")
+            parts[:2] = [
+                net.RotaryEmbedding(part, *tables, num_heads=count, rotary_embedding_dim=12)
+                for part, count in zip(parts, (HEADS, GROUPS), strict=False)
+            ]
         if self.style == "standard":
             settings |= {"q_num_heads": HEADS, "kv_num_heads": GROUPS}
             mask = "" if settings.get("is_causal") else net.GreaterOrEqual(self.distances(), 0)
             return net.Attention(*parts, mask, *pasts, out=outputs, **settings)
         queries, *fresh = map(net.heads, parts, (HEADS, GROUPS, GROUPS))
+        if settings.get("rotary"):
+            positions = net.Cast(net.Unsqueeze("position_ids", [1, 3]), to=1)
+            angles = net.Mul(positions, np.tile(0.5 ** np.arange(HEAD // 2), 2))
+            queries, fresh[0] = net.rotated(queries, angles), net.rotated(fresh[0], angles)
         if self.style == "scattered":
             whole = [
                 net.TensorScatter(past, new, "write_indices", out=present)

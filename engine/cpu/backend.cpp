@@ -101,6 +101,10 @@ void Epilogue::apply(const Buffers& io, float* values, int64_t column, int64_t e
     if (activation.kind != Activation::Kind::None) {
         simd::activate(activation, values, values, count);
     }
+    if (gate) {
+        simd::arithmetic(Arithmetic::Mul, values, 1, io.in<float>(kResidual) + element, 1, values,
+                         count);
+    }
 }
 
 const Backend& backend_of([[maybe_unused]] BackendKind kind) {

@@ -21,9 +21,12 @@ struct Epilogue {
     bool bias = false;
     bool residual = false;
     Activation activation;
+    /// Whether the result is then multiplied by the tensor in the residual's place. Only
+    /// `TiledProduct`, and the kernels that call `apply`, do that.
+    bool gate = false;
 
     [[nodiscard]] bool is_empty() const {
-        return !bias && !residual && activation.kind == Activation::Kind::None;
+        return !bias && !residual && !gate && activation.kind == Activation::Kind::None;
     }
     /// Applies it to output rows `begin` up to `end`.
     void apply(const Buffers& io, int64_t begin, int64_t end, int64_t columns) const;

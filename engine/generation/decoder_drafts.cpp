@@ -107,6 +107,7 @@ public:
         : draft_(&draft),
           setting_(&setting),
           is_step_(is_step),
+          in_pieces_(find_input(draft.graph, kPiecePast) != nullptr),
           batch_(setting.extents.batch),
           tokens_(is_step ? 1 : setting.extents.prompt),
           length_(draft.integer(is_step ? setting.extents.capacity() - 1 : 0)) {}
@@ -120,7 +121,8 @@ public:
         std::vector<Node> own = std::exchange(graph.nodes, {});
         for (const GraphInput& input : std::vector(graph.inputs)) {
             const std::string name = graph.values[input.value].name;
-            if (name == kStepPast || (name == kEncoded && setting_->encoded)) {
+            if (name == kStepPast || name == kPiecePast ||
+                (name == kEncoded && setting_->encoded)) {
                 continue;
             }
             std::erase_if(graph.inputs,
@@ -149,6 +151,7 @@ private:
 
     void feed_tokens(const GraphInput& input) {
         const char* prompt = setting_->encoded ? kDecoderIds : kPromptIds;
+        prompt = in_pieces_ ? kPieceTokens : prompt;
         const std::string name = is_step_ ? kStepTokens : prompt;
         if (input.dtype == DType::I64) {
             draft_->graph.values[input.value].name = name;
@@ -175,6 +178,10 @@ private:
             const ValueId all =
                 range(draft_->integer(0), fixed ? draft_->integer(*fixed) : total());
             return expanded(add("Less", {all, total()}), {batch_, 1});
+        }
+        if (name == "position_ids" && in_pieces_) {
+            const ValueId own = range(length_, draft_->integer(setting_->extents.piece()));
+            return expanded(add("Add", {own, draft_->input(kPiecePast)}), {batch_, 1});
         }
         if (name == "position_ids" || name == "cache_position") {
             return expanded(range(length_, total()),
@@ -226,6 +233,7 @@ private:
     Draft* draft_;
     const DecoderSetting* setting_;
     bool is_step_;
+    bool in_pieces_;
     int64_t batch_;
     int64_t tokens_;
     ValueId length_;
@@ -269,6 +277,27 @@ void fill_cache(Draft& draft, const DecoderSetting& setting, const CachePort& po
     graph.outputs.push_back({graph.values[done].name, done});
 }
 
+// Whether only causal operators on caches, and tables of positions, know where a token stands.
+bool can_read_pieces(const Graph& decoder) {
+    std::vector<int> uses = count_uses(decoder);
+    for (const Node& node : decoder.nodes) {
+        if (node.op == kAttendToCache &&
+            (!node.attributes.flag("causal") || node.input(own::kScoreBias) != kAbsent)) {
+            return false;
+        }
+        for (const ValueId id : node.inputs) {
+            if (id != kAbsent && decoder.values[id].name == "position_ids" &&
+                (node.type() == "RotaryEmbedding" ||
+                 (node.op == "Gather" && id == node.input(1)))) {
+                --uses[id];
+            }
+        }
+    }
+    return std::ranges::all_of(decoder.inputs, [&](const GraphInput& input) {
+        return uses[input.value] == 0 || input.value == token_input(decoder).value;
+    });
+}
+
 }  // namespace
 
 Draft prefill_draft(Graph decoder, const DecoderSetting& setting) {
@@ -284,6 +313,15 @@ Draft prefill_draft(Graph decoder, const DecoderSetting& setting) {
         }
     }
     prune(draft.graph);
+    if (setting.extents.pieces() > 1 && !setting.encoded &&
+        filled.size() == setting.caches.size() && can_read_pieces(draft.graph)) {
+        const ValueId past = draft.input(kPiecePast);
+        for (Node& node : draft.graph.nodes) {
+            if (node.op == kAttendToCache) {
+                node.inputs[own::kPastLength] = past;
+            }
+        }
+    }
     Feeder(draft, setting, /*is_step=*/false).feed_all();
     return draft;
 }

@@ -73,6 +73,9 @@ Generator::Generator(LanguageModel model, const Options& options, const Tensors&
         const GraphInput* input = find_input(graph, name);
         return input == nullptr ? *find_tensor(inputs, name) : graph.values[input->value].fed;
     };
+    pieces_ = find_input(graph, kPiecePast) == nullptr ? 1 : extents_.pieces();
+    piece_tokens_ = fed(kPieceTokens);
+    piece_past_ = fed(kPiecePast);
     tokens_ = fed(kStepTokens);
     past_ = fed(kStepPast);
     number_ = fed(kStepNumber);
@@ -100,7 +103,11 @@ Tensors Generator::plan_inputs(const Tensors& prompt) const {
             input.tensor = whole;
         }
     }
-    // The costs of a step are worked out for the middle one.
+    // The costs of a piece and of a step are worked out for the middle one.
+    const int64_t piece = extents_.piece();
+    inputs.push_back(
+        {kPieceTokens, Tensor::integers({extents_.batch, piece}, Shape(extents_.batch * piece))});
+    inputs.push_back({kPiecePast, Tensor::list({(extents_.prompt - piece) / 2}).reshaped({})});
     const int64_t middle = extents_.steps / 2;
     inputs.push_back({kStepTokens, Tensor::integers({extents_.batch, 1}, Shape(extents_.batch))});
     inputs.push_back({kStepPast, Tensor::list({extents_.prompt + middle}).reshaped({})});
@@ -125,8 +132,12 @@ Session Generator::planned(LanguageModel model, const Options& options, const Te
 
 void Generator::feed(const Tensors& prompt) {
     const Tensors inputs = inputs_by_name(session_.plan().graph(), plan_inputs(prompt));
-    require(session_.accepts(inputs), "the prompt does not have the shapes that were planned");
+    const Tensor& ids = decoder_ids(prompt, has_encoder_);
+    require(session_.accepts(inputs) &&
+                (pieces_ == 1 || ids.shape() == Shape{extents_.batch, extents_.prompt}),
+            "the prompt does not have the shapes that were planned");
     session_.put(inputs);
+    prompt_ids_ = ids;
     const Tensor* next = find_tensor(prompt, kNextIds);
     next_ids_ = next == nullptr ? Tensor() : *next;
 }
@@ -136,7 +147,25 @@ void Generator::set_step(int64_t number) {
     *number_.data<int64_t>() = number;
 }
 
+// Runs the prefill on all the pieces before that one.
+void Generator::reach_last_piece(std::vector<uint64_t>& ticks) {
+    const int64_t length = extents_.piece();
+    for (int64_t piece = 0; pieces_ > 1 && piece < pieces_; ++piece) {
+        const int64_t start = std::min(piece * length, extents_.prompt - length);
+        *piece_past_.data<int64_t>() = start;
+        for (int64_t item = 0; item < extents_.batch; ++item) {
+            std::copy_n(prompt_ids_.data<int64_t>() + item * extents_.prompt + start, length,
+                        piece_tokens_.data<int64_t>() + item * length);
+        }
+        if (piece + 1 < pieces_) {
+            run_phase(/*decoding=*/false, ticks);
+        }
+    }
+}
+
 void Generator::rewind() {
+    std::vector<uint64_t> untimed;
+    reach_last_piece(untimed);
     set_step(0);
     for (int64_t item = 0; item < extents_.batch && next_ids_.exists(); ++item) {
         tokens_.data<int64_t>()[item] = next_ids_.data<int64_t>()[item * new_tokens_];
@@ -161,6 +190,7 @@ void Generator::generate(Generated& result, int64_t most_tokens) {
     result.tokens.resize(extents_.batch * new_tokens_);
     result.token_ns.resize(count);
     int64_t before = now_ns();
+    reach_last_piece(result.ticks);
     for (int64_t token = 0; token < count; ++token) {
         set_step(std::max<int64_t>(token - 1, 0));
         run_phase(token > 0, result.ticks);

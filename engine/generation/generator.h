@@ -31,7 +31,8 @@ public:
     /// (batch, 1, vocabulary), of the last token of a whole generation. At once, it has them all.
     [[nodiscard]] Tensor last_logits() const;
 
-    /// After this, running all the plan's steps in their order is the prefill and the first step.
+    /// After this, running all the plan's steps in their order is the prefill's last piece, and the
+    /// first step.
     void rewind();
 
     [[nodiscard]] Session& session() { return session_; }
@@ -43,12 +44,17 @@ public:
     [[nodiscard]] const std::vector<size_t>& steps_of(bool decoding) const {
         return phases_[decoding ? 1 : 0];
     }
+    /// How often a generation runs those steps.
+    [[nodiscard]] int64_t turns_of(bool decoding) const {
+        return decoding ? extents_.steps : pieces_;
+    }
     [[nodiscard]] size_t cache_bytes() const;
 
 private:
     [[nodiscard]] Tensors plan_inputs(const Tensors& prompt) const;
     Session planned(LanguageModel model, const Options& options, const Tensors& prompt);
     void set_step(int64_t number);
+    void reach_last_piece(std::vector<uint64_t>& ticks);
     void run_phase(bool decoding, std::vector<uint64_t>& ticks);
 
     int64_t new_tokens_;
@@ -59,8 +65,13 @@ private:
     Session session_;
     std::array<std::vector<size_t>, 2> phases_;
     std::array<Tensor, 2> logits_;
+    int64_t pieces_ = 1;
+    Tensor prompt_ids_;
     Tensor next_ids_;
-    // A step's inputs. Those that the plan does not read have memory of their own.
+    // The inputs of a piece and of a step. Those that the plan does not read have memory of their
+    // own.
+    Tensor piece_tokens_;
+    Tensor piece_past_;
     Tensor tokens_;
     Tensor past_;
     Tensor number_;

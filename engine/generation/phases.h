@@ -14,12 +14,23 @@ struct Extents {
     int64_t kept_rows = 1;  ///< of the prefill's logits, from the end
 
     [[nodiscard]] int64_t capacity() const { return prompt + steps; }
+    /// Where the decoder allows it, a long prompt is read in so many pieces of one length, which
+    /// bounds the memory of the activations. The last may overlap the one before it.
+    [[nodiscard]] int64_t pieces() const {
+        constexpr int64_t kLongestPiece = 512;
+        return kept_rows > 1 ? 1 : (prompt + kLongestPiece - 1) / kLongestPiece;
+    }
+    [[nodiscard]] int64_t piece() const { return (prompt + pieces() - 1) / pieces(); }
 };
 
 /// A step's inputs, all i64: its tokens, the length of the past, and how many steps came before.
 inline constexpr const char* kStepTokens = "step:tokens";
 inline constexpr const char* kStepPast = "step:past";
 inline constexpr const char* kStepNumber = "step:number";
+
+/// The inputs of a prefill in pieces, both i64: a piece's tokens, and how many come before it.
+inline constexpr const char* kPieceTokens = "piece:tokens";
+inline constexpr const char* kPiecePast = "piece:past";
 
 /// Ends the names of a step's values.
 inline constexpr const char* kDecodeSuffix = ":decode";

@@ -31,6 +31,8 @@ inline constexpr int kDataZero = 7;
 /// QuantizeLinear and DequantizeLinear on u8 or i8, with an f32 scale and zero that broadcast.
 inline constexpr const char* kToLevels = "ToLevels";
 inline constexpr const char* kFromLevels = "FromLevels";
+/// An attribute of a dense layer whose input `kResidual` multiplies its result.
+inline constexpr const char* kGated = "gated";
 /// A copy into another layout.
 inline constexpr const char* kReorder = "Reorder";
 
@@ -41,10 +43,12 @@ inline void set_activation(Node& node, const Activation& activation) {
 }
 
 inline Epilogue epilogue_of(const Node& node) {
+    const bool gated = node.attributes.flag(kGated);
     return {node.input(kBias) != kAbsent,
-            node.input(kResidual) != kAbsent,
+            node.input(kResidual) != kAbsent && !gated,
             {static_cast<Activation::Kind>(node.attributes.integer("activation", 0)),
-             node.attributes.get("alpha", 0.0F), node.attributes.get("beta", 0.0F)}};
+             node.attributes.get("alpha", 0.0F), node.attributes.get("beta", 0.0F)},
+            gated};
 }
 
 /// The type of a product's result: 16-bit operands are summed in f32.

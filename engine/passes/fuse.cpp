@@ -25,7 +25,7 @@ void fuse(Graph& graph, const Options& options, DerivedConstants& derived) {
     }
     // Only now, since it would also take the middle of a LayerNormalization.
     for (Node& node : graph.nodes) {
-        changed = fuse_rms_norm(rewriter, node) || changed;
+        changed = fuse_rms_norm(rewriter, node) || fuse_rotation(rewriter, node) || changed;
     }
     if (changed) {
         prune(graph);

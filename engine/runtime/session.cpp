@@ -75,13 +75,16 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
     if (options_.anywhere([](const Options& own) { return own.quant == Quantization::Dynamic; })) {
         quantize_rows(graph, options_, derived);
     }
-    quantize_weights(graph, options_, derived);
+    if (options_.anywhere(is_quantized)) {
+        quantize_weights(graph, options_, derived);
+    }
     if (options_.anywhere(has_static_ranges)) {
         quantize(graph, options_, smooths ? smoothed : ranges, derived);
     }
     if (options_.anywhere([](const Options& own) { return own.precision != DType::F32; })) {
         narrow_products(graph, options_, derived);
     }
+    fuse_gates(graph, options_, derived);
     choose_layouts(graph);
     join_layers(graph, options_, derived);
 }

@@ -183,12 +183,12 @@ Json GenerationServer::run(const Json& request) {
 
 Json GenerationServer::describe() const {
     Json reply = answer_describe(generator_->session());
-    const int64_t steps = generator_->extents().steps;
     for (Json& op : reply["operators"]) {
         const bool decodes = generator_->is_decoding_source(op["nodes"][0]);
         op["phase"] = decodes ? kDecodePhase : kPrefillPhase;
         for (const char* amount : {"flops", "bytes"}) {
-            op[amount] = op[amount].get<double>() * static_cast<double>(decodes ? steps : 1);
+            op[amount] =
+                op[amount].get<double>() * static_cast<double>(generator_->turns_of(decodes));
         }
     }
     // A node is in both phases, and its name must tell them apart for two models' to meet.
@@ -198,8 +198,10 @@ Json GenerationServer::describe() const {
             name += engine::kDecodeSuffix;
         }
     }
-    reply["profiling_ns"] = engine::logging_cost_ns(generator_->steps_of(false).size() +
-                                                    steps * generator_->steps_of(true).size());
+    const auto events = [&](bool decoding) {
+        return generator_->turns_of(decoding) * generator_->steps_of(decoding).size();
+    };
+    reply["profiling_ns"] = engine::logging_cost_ns(events(false) + events(true));
     return reply;
 }
 

@@ -21,6 +21,8 @@ STYLES = {
     "opset 24": ("scattered", {}),
     "spelled out": ("spelled", {}),
     "with position_ids": ("positioned", {"softcap": 2.0}),
+    "with rotary embedding": ("positioned", {"rotary": True}),
+    "with its operator": ("standard", {"is_causal": 1, "rotary_operator": True}),
     "with a relative bias": ("spelled", {"relative": True}),
     "with a window": ("spelled", {"window": 6}),
     "merged": ("spelled", {"files": "merged"}),
@@ -51,6 +53,43 @@ def test_each_style_gives_onnxruntimes_tokens(tmp_path, name):
 def test_the_least_prompts_and_counts(tmp_path, name, tokens, count):
     model = exported(tmp_path, name)
     language.check_against_onnxruntime(model, prompt_of(1, tokens), count, tmp_path)
+
+
+def recorded_rows(model, folder, *flags):
+    flags += ("--generate", 2, "--seconds", 0.1, "--threads", 1)
+    opscope("record", model, *flags, "-o", folder / "p.opscope", "--force")
+    return harness.query(folder / "p.opscope", "SELECT implementation, name, flops FROM operators")
+
+
+@pytest.mark.parametrize("name", [name for name in STYLES if not name.startswith("encoder")])
+def test_a_long_prompt_gives_the_same_in_pieces_as_whole(tmp_path, name):
+    model = exported(tmp_path, name)
+    language.check_against_onnxruntime(model, prompt_of(2, 1027), 3, tmp_path)
+
+
+def test_the_work_of_all_pieces_is_counted(tmp_path):
+    rows = recorded_rows(exported(tmp_path, "grouped"), tmp_path, "--prompt-tokens", 1024)
+    prefill = {name: flops for _, name, flops in sorted(rows, key=lambda row: row[2])}
+    assert prefill["layers.0/q"] == 2 * 1024 * language.WIDTH**2
+    attention = max(flops for kernel, _, flops in rows if kernel == "simd:cached_attention")
+    assert attention == 4 * language.WIDTH * 1024 * 1025 / 2
+
+
+@pytest.mark.parametrize("name", ["with rotary embedding", "with its operator"])
+@pytest.mark.parametrize("build", ["default", "quant=int4"])
+def test_rotary_embedding_and_the_gate_are_fused(tmp_path, name, build):
+    model = exported(tmp_path, name)
+
+    def rotations_and_gates(keys):
+        rows = recorded_rows(model, tmp_path, "--build", keys)
+        return (
+            sum(kernel == "loop:rotary" for kernel, _, _ in rows),
+            sum("broadcast" in kernel and flops in (96, 128 * 96) for kernel, _, flops in rows),
+        )
+
+    assert rotations_and_gates(build) == (2 * 2 * language.LAYERS, 0)
+    rotations, gates = rotations_and_gates("fusion=off")
+    assert rotations == 0 < gates
 
 
 @pytest.mark.parametrize("build", ["fusion=off", "backend=openblas", "index=32", "reshape=copy"])
@@ -160,7 +199,7 @@ def test_what_cannot_be_generated_is_refused_by_its_cause(tmp_path):
     ids = np.array([[1, 2, 3]])
     assert "has no input 'input_ids'" in refusal("zoo:a3c")
     assert "export it with its past" in refusal("zoo:bert_tiny")
-    assert "160 positions" in refusal(model, "--prompt-tokens", 155)
+    assert "1200 positions" in refusal(model, "--prompt-tokens", 1195)
     assert "hides padding" in refusal(model, input_ids=ids, attention_mask=ids - 1)
     assert "'pixels'" in refusal(model, input_ids=ids, pixels=ids)
     assert "must be integers" in refusal(model, input_ids=ids * 0.5)

@@ -87,6 +87,14 @@ void TileEpilogue::activate(float* out, int64_t rows, int64_t columns, int64_t s
     }
 }
 
+void TileEpilogue::gate(const Buffers& io, Interval rows, Interval columns) const {
+    for (int64_t row = rows.begin; epilogue_.gate && row < rows.end; ++row) {
+        const int64_t element = row * bounds_.residual_stride + columns.begin;
+        Epilogue{.gate = true}.apply(io, io.out<float>() + element, columns.begin, element,
+                                     columns.size());
+    }
+}
+
 bool Patches::pads_little(const Window& window) {
     double inside = 1;
     double padded = 1;

@@ -92,6 +92,8 @@ public:
     /// For the output from this row and column on.
     [[nodiscard]] simd::Finish at(const Buffers& io, int64_t row, int64_t column) const;
     void activate(float* out, int64_t rows, int64_t columns, int64_t stride) const;
+    /// Applies the gate, if there is one, to these rows and columns of the output.
+    void gate(const Buffers& io, Interval rows, Interval columns) const;
 
 private:
     Epilogue epilogue_;

@@ -132,8 +132,9 @@ void TiledProduct::multiply_block(const Buffers& io, const float* data, Interval
             simd::multiply_strip(strip);
         }
     }
-    epilogue_.activate(out + first.columns.begin, rows.size(),
-                       panel(panels.end - 1).columns.end - first.columns.begin, out_stride_);
+    const Interval columns{first.columns.begin, panel(panels.end - 1).columns.end};
+    epilogue_.activate(out + columns.begin, rows.size(), columns.size(), out_stride_);
+    epilogue_.gate(io, rows, columns);
 }
 
 }  // namespace opscope::engine::own

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/core/parallel.h"
+#include "engine/cpu/decoding/rotation.h"
 #include "engine/cpu/decoding/streamed.h"
 #include "engine/cpu/simd/few_bits.h"
 #include "engine/ops/families.h"
@@ -187,7 +188,7 @@ Kernel refuse_past(const Context& /*context*/) {
         "token");
 }
 
-Types infer_rms(const Context& context) {
+Types infer_as_data(const Context& context) {
     return {context.in(0)};
 }
 
@@ -205,6 +206,10 @@ Kernel prepare_rms(const Context& context) {
             }};
 }
 
+Kernel prepare_rotation(const Context& context) {
+    return own::rotation(context.out().shape, context.in(1).broadcast_strides(4));
+}
+
 constexpr auto kDecodingOperators = std::to_array<Operator>({
     composite(kAttendToCache, 6, 10, "", expand_attend, Takes::WideTypes).hidden(),
     Operator{kCachedAttention, 6, 10, "", infer_cached, prepare_cached, cost_of_cached}.hidden(),
@@ -214,7 +219,8 @@ constexpr auto kDecodingOperators = std::to_array<Operator>({
     Operator{kPastOfCache, 3, 3, "", infer_past, refuse_past, cost_of_moving}
         .with(expand_past)
         .hidden(),
-    Operator{kRmsNorm, 2, 2, "", infer_rms, prepare_rms, cost_per_element<4>}.hidden(),
+    Operator{kRmsNorm, 2, 2, "", infer_as_data, prepare_rms, cost_per_element<4>}.hidden(),
+    Operator{kRotate, 3, 3, "", infer_as_data, prepare_rotation, cost_per_element<3>}.hidden(),
 });
 
 }  // namespace

@@ -27,6 +27,10 @@ AttributeMap attributes_of(const own::CachedAttention& problem, const Shape& sha
 /// Along the last axis, with a gain and the attribute `epsilon`.
 inline constexpr const char* kRmsNorm = "RootMeanSquareNorm";
 
+/// Rotary embedding of (batch, heads, rows, width), whose halves are the pairs. Its further inputs
+/// are the cosines and the sines, of one shape, which broadcast but for the width.
+inline constexpr const char* kRotate = "Rotate";
+
 /// Data times `BlockWeights`, with an epilogue. Its further inputs follow those of `Operand`. With
 /// `accuracy_level` 4, it may round the data to int8.
 inline constexpr const char* kPackedDense = "PackedDense";

@@ -183,11 +183,16 @@ Symbol causal_mask(const Symbol& any, int64_t queries, int64_t keys, int64_t off
 
 Symbol rotated(const Symbol& x, const Symbol& cosines, const Symbol& sines, bool interleaved) {
     const int64_t half = cosines.size(-1);
-    const Symbol a = interleaved ? x.slice(3, 0, 2 * half, 2) : x.slice(3, 0, half);
-    const Symbol b = interleaved ? x.slice(3, 1, 2 * half, 2) : x.slice(3, half, 2 * half);
-    const Symbols turned{a * cosines - b * sines, a * sines + b * cosines};
+    const Symbol turning = 2 * half == x.size(3) ? x : x.slice(3, 0, 2 * half);
+    const Symbol a = interleaved ? turning.slice(3, 0, 2 * half, 2) : turning.slice(3, 0, half);
+    const Symbol b =
+        interleaved ? turning.slice(3, 1, 2 * half, 2) : turning.slice(3, half, 2 * half);
+    const auto twice = [](const Symbol& angles) { return concat({angles, angles}, -1); };
+    // The second is how exporters spell it, so one fusion serves both.
     const Symbol front =
-        stack(turned, interleaved ? 4 : 3).reshape({x.size(0), x.size(1), x.size(2), 2 * half});
+        interleaved
+            ? stack({a * cosines - b * sines, a * sines + b * cosines}, 4).reshape(turning.shape())
+            : turning * twice(cosines) + concat({b.map("Neg"), a}, 3) * twice(sines);
     return 2 * half == x.size(3) ? front : concat({front, x.slice(3, 2 * half, INT64_MAX)}, 3);
 }
 
