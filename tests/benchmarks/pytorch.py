@@ -5,14 +5,12 @@ usage: pytorch.py [same|planted|attention|compiled|timer]... [--recordings N]
 
 import argparse
 import os
-import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 ROOT = Path(__file__).parents[2]
-sys.path[:0] = [str(ROOT / "python"), str(ROOT / "tests/pytorch")]
+sys.path[:0] = [str(ROOT / "python")]
 os.environ.setdefault("OPSCOPE_PROGRAM", str(ROOT / "build/bin/opscope"))
 
 import opscope  # noqa: E402
@@ -53,9 +51,9 @@ def planted(recordings: int) -> None:
 
 def attention(_: int) -> None:
     start = time.monotonic()
-    result = recorded("bert", [opscope.Build(), opscope.Build(args={"attention": "eager"})], 8)
+    result = recorded("bert", [opscope.Build(), opscope.Build(args={"attention": "eager"})], 15)
     print(f"Eager against SDPA attention, in {time.monotonic() - start:.1f} s: {result.total}")
-    for row in result.operators[:6]:
+    for row in result.operators[:4]:
         print(f"  {row.name}: {row.ratio or 0:.2f} times, {row.verdict}")
 
 
@@ -69,27 +67,17 @@ def compiled(_: int) -> None:
         print(f"  {share:.1%} of {side} is in matched rows")
 
 
-def timer(recordings: int) -> None:
-    """By turns, since the machine drifts."""
-    import networks
-    import torch
-    from torch.utils.benchmark import Timer
-
-    torch.set_grad_enabled(False)
+def timer(_: int) -> None:
+    """The timer is a build of the same recording, since the machine drifts."""
+    worker = f"{sys.executable} {Path(__file__).with_name('timer_worker.py')}"
     for function in ("mlp", "bert"):
-        module, inputs = getattr(networks, function)()
-        call = "module(**inputs)" if isinstance(inputs, dict) else "module(*inputs)"
-        theirs = Timer(call, globals={"module": module.eval(), "inputs": inputs}, num_threads=1)
-        ratios = []
-        for _ in range(recordings or 3):
-            before = theirs.blocked_autorange(min_run_time=1).median
-            build: dict[str, Any] = recorded(function, [opscope.Build()], 10).builds[0]
-            after = theirs.blocked_autorange(min_run_time=1).median
-            ratios.append(build["latency_ms"]["typical"] / (500 * (before + after)))
-        ratio, hook_ns = statistics.median(ratios), build["figures"]["hook_ns"]
-        print(f"{function}: {ratio:.3f} of torch.utils.benchmark's {1e3 * after:.3f} ms")
-        print(f"  from {min(ratios):.3f} to {max(ratios):.3f}")
-        print(f"  the hook: {hook_ns:.0f} ns a call, {build['profiling_overhead']:.3f} times a run")
+        builds = {"timer": opscope.Build(worker=worker), "opscope": opscope.Build()}
+        model = f"{FILE}:{function}"
+        result = opscope.record(model, builds, seconds=60, threads=1, progress=False)
+        ours = result.builds[1]
+        print(f"{function}, over torch.utils.benchmark: {result.total}")
+        hook_ns, overhead = ours["figures"]["hook_ns"], ours["profiling_overhead"]
+        print(f"  the hook: {hook_ns:.0f} ns a call, {overhead:.3f} times a run")
 
 
 def main() -> None:

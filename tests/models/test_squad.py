@@ -2,30 +2,15 @@
 
 import json
 import os
-import re
-import string
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import harness
 import numpy as np
 import onnxruntime
 import pytest
-
-
-def words(text):
-    letters = "".join(c for c in text.lower() if c not in string.punctuation)
-    return re.sub(r"\b(?:an?|the)\b", " ", letters).split()
-
-
-def score(found, answers):
-    """Exact match and F1, against the answer that suits each best."""
-    pairs = [(words(found), words(answer)) for answer in answers]
-    common = [(Counter(a) & Counter(b)).total() for a, b in pairs]
-    f1 = [n and 2 * n / (len(a) + len(b)) for n, (a, b) in zip(common, pairs, strict=True)]
-    return max(a == b for a, b in pairs), max(f1)
+from answers import span_scores
 
 
 def scores_of_onnx_runtime(folder, labels):
@@ -34,13 +19,8 @@ def scores_of_onnx_runtime(folder, labels):
     session = onnxruntime.InferenceSession(folder / "model.onnx", settings)
     scores = []
     for number, label in enumerate(labels):
-        [starts], [ends] = session.run(None, dict(np.load(folder / f"samples/{number}.npz")))
-        inside = np.array([span is not None for span in label["offsets"]])
-        allowed = np.tril(np.triu(np.outer(inside, inside)), 29)
-        sums = np.where(allowed, np.add.outer(starts, ends), -np.inf)
-        first, last = np.unravel_index(sums.argmax(), sums.shape)
-        found = label["text"][label["offsets"][first][0] : label["offsets"][last][1]]
-        scores.append(score(found, label["answers"]))
+        outputs = session.run(None, dict(np.load(folder / f"samples/{number}.npz")))
+        scores.append(span_scores(label, *outputs))
     return np.array(scores).T
 
 
