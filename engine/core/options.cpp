@@ -225,8 +225,10 @@ OptionMap describe(const Options& options) {
         values["smooth"] = fmt::format("{}", options.smooth);
     }
     if (has_static_ranges(options)) {
-        values["weight-bits"] = std::to_string(options.weight_bits);
         values["calibration"] = kCalibrations[static_cast<size_t>(options.calibration)];
+    }
+    if (has_static_ranges(options) || options.quant == Quantization::Dynamic) {
+        values["weight-bits"] = std::to_string(options.weight_bits);
         values["scales"] = options.channel_scales ? "channel" : "tensor";
     }
     if (options.backend == BackendKind::Cuda) {

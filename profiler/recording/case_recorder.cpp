@@ -135,7 +135,7 @@ void CaseRecorder::warn_if_too_short() {
         on_progress_(
             {.warning = fmt::format(
                  "{}: the eight trials that a verdict takes need about {:.0f} s in all, "
-                 "and --seconds is {:g}",
+                 "which is over the {:.3g} s that it was given",
                  builds_.workload().header.model, budget_seconds_ + lacking, budget_seconds_)});
     }
 }

@@ -91,6 +91,9 @@ Json make_inputs(const RecordRequest& request, const Workload& workload, const J
 
 BuildSpec Workload::to_run(const BuildSpec& spec) const {
     const fs::path file = converted.contains(spec.name) ? converted.at(spec.name) : fs::path();
+    if (file.empty() && needs_conversion(spec)) {
+        throw std::logic_error("a build's file was not converted, so its keys would be lost");
+    }
     return for_model(needs_onnx_file(spec) ? from_file(spec, file) : spec, model);
 }
 

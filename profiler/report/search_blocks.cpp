@@ -118,8 +118,8 @@ std::string tuning_sentence(const Tuning& tuning) {
         return fmt::format("Nothing is faster than the original within {}.", budget);
     }
     if (!tuning.met) {
-        return fmt::format(
-            "Nothing is faster within {}: the recording did not confirm the best mix.", budget);
+        return fmt::format("The best mix keeps {}, but the recording did not show it to be faster.",
+                           budget);
     }
     return fmt::format("The tuned build keeps {}: on {} held-out samples the {} is {}.", budget,
                        tuning.held_out->samples, measure_words(tuning.budget),

@@ -72,7 +72,8 @@ std::vector<std::string> split_command(std::string_view text) {
     return words;
 }
 
-void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& seen) {
+void add_pair(BuildSpec& spec, std::string_view pair, const fs::path& folder,
+              std::set<std::string>& seen) {
     if (starts_with_word(pair, '@')) {
         return spec.add_rules({engine::parse_rule(pair)});
     }
@@ -95,7 +96,7 @@ void add_pair(BuildSpec& spec, std::string_view pair, std::set<std::string>& see
     } else if (key == "python") {
         spec.python = value;
     } else if (key == "recipe") {
-        spec.add_rules(read_recipe(value));
+        spec.add_rules(read_recipe(folder / value));
     } else if (key == "worker") {
         spec.worker = split_command(value);
     } else {
@@ -177,7 +178,7 @@ std::vector<std::string> build_keys() {
     return keys;
 }
 
-BuildSpec parse_build(std::string_view text) try {
+BuildSpec parse_build(std::string_view text, const fs::path& folder) try {
     BuildSpec spec;
     std::string_view pairs = trim(text);
     if (is_named(pairs)) {
@@ -187,7 +188,7 @@ BuildSpec parse_build(std::string_view text) try {
     const bool is_default = pairs.empty() || to_lower(pairs) == "default";
     std::set<std::string> seen;
     for (const std::string& pair : is_default ? std::vector<std::string>{} : split_pairs(pairs)) {
-        add_pair(spec, pair, seen);
+        add_pair(spec, pair, folder, seen);
     }
     engine::parse_options(spec.options);
     check_runtime(spec);
@@ -205,11 +206,12 @@ BuildSpec parse_build(std::string_view text) try {
     reject("build '{}': {}", text, error.what());
 }
 
-std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads) {
+std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads,
+                                    const fs::path& folder) {
     std::vector<BuildSpec> specs;
     std::set<std::string> names;
     for (const std::string& text : texts.empty() ? std::vector<std::string>{"default"} : texts) {
-        BuildSpec spec = parse_build(text);
+        BuildSpec spec = parse_build(text, folder);
         const std::string wanted = spec.name;
         for (int number = 2; !names.insert(spec.name).second; ++number) {
             require(!is_named(text), "two builds are named '{}'; give each its own name", wanted);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/files.h"
 #include "storage/profile.h"
 
 namespace opscope::engine {
@@ -35,11 +36,13 @@ struct BuildSpec {
 };
 
 /// Checks every key and value. An unknown key's error suggests the nearest.
-BuildSpec parse_build(std::string_view text);
+/// A `recipe` is looked for in `folder`.
+BuildSpec parse_build(std::string_view text, const fs::path& folder = {});
 
 /// None gives the default build. Unnamed builds that are alike get numbers, so that a build can
 /// be compared with itself. `threads`, if not 0, applies to those that do not set it.
-std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads);
+std::vector<BuildSpec> parse_builds(const std::vector<std::string>& texts, int threads,
+                                    const fs::path& folder = {});
 
 std::vector<std::string> build_keys();
 

@@ -1,7 +1,5 @@
 #include "profiler/request/passages.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "common/error.h"
@@ -20,14 +18,8 @@ constexpr int64_t kSeededPassages = 8;
 // Whole lines of at least so many bytes, the same however an editor has marked the file or ended
 // them.
 std::string start_of_text(const fs::path& path, size_t bytes) {
-    constexpr std::string_view kMark = "\xEF\xBB\xBF";
-    std::string text = read_file(path);
-    text.erase(0, text.starts_with(kMark) ? kMark.size() : 0);
-    RE2::GlobalReplace(&text, RE2("\r\n?", RE2::Latin1), "\n");
+    std::string text = read_plain_text(path);
     text.resize(std::min(text.find('\n', bytes), text.find_last_not_of('\n') + 1));
-    require(text.find('\0') == std::string::npos, "{}: is not UTF-8 text; save it as UTF-8",
-            path.string());
-    require(!trim(text).empty(), "{}: holds no text", path.string());
     return text;
 }
 

@@ -1,5 +1,7 @@
 #include "profiler/request/tokenizer.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -46,19 +48,24 @@ fs::path tokenizer_beside(const fs::path& model) {
     reject("{}: has no tokenizer.json beside it; name one with --tokenizer", model.string());
 }
 
-std::vector<std::string> read_text_lines(const fs::path& path) {
+std::string read_plain_text(const fs::path& path) {
     constexpr std::string_view kMark = "\xEF\xBB\xBF";
-    const std::string text = read_file(path);
+    std::string text = read_file(path);
+    text.erase(0, text.starts_with(kMark) ? kMark.size() : 0);
+    RE2::GlobalReplace(&text, RE2("\r\n?", RE2::Latin1), "\n");
     require(text.find('\0') == std::string::npos, "{}: is not UTF-8 text; save it as UTF-8",
             path.string());
+    require(!trim(text).empty(), "{}: holds no text", path.string());
+    return text;
+}
+
+std::vector<std::string> read_text_lines(const fs::path& path) {
     std::vector<std::string> lines;
-    for (const std::string& line :
-         split(std::string_view(text).substr(text.starts_with(kMark) ? kMark.size() : 0), "\r\n")) {
+    for (const std::string& line : split(read_plain_text(path), "\n")) {
         if (!trim(line).empty()) {
             lines.emplace_back(trim(line));
         }
     }
-    require(!lines.empty(), "{}: holds no text", path.string());
     return lines;
 }
 

@@ -27,6 +27,9 @@ std::vector<std::vector<int64_t>> tokenize(const std::vector<std::string>& texts
 /// hubs keep it for onnx/model.onnx. Throws if there is none.
 fs::path tokenizer_beside(const fs::path& model);
 
+/// A UTF-8 file that is not blank, without a byte order mark, and with line feeds for line ends.
+std::string read_plain_text(const fs::path& path);
+
 /// The lines of a UTF-8 file that are not blank.
 std::vector<std::string> read_text_lines(const fs::path& path);
 

@@ -222,8 +222,9 @@ private:
 
     std::vector<BuildSpec> builds_of(const Json& table, const storage::Properties& values) {
         const bool own = choice_->builds.empty();
-        std::vector<BuildSpec> builds = parse_builds(
-            own ? filled(words_at(table, "builds"), values) : choice_->builds, choice_->threads);
+        std::vector<BuildSpec> builds =
+            parse_builds(own ? filled(words_at(table, "builds"), values) : choice_->builds,
+                         choice_->threads, own ? folder_ : fs::path());
         require(builds.size() > 1, "needs two builds or more to compare");
         for (BuildSpec& build : builds) {
             if (!own) {

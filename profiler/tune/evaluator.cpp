@@ -53,13 +53,18 @@ Probe Evaluator::start(const Picks& picks) {
         last_file_ = conversions_.convert(build).path;
         return {request_->recording, *workload_, from_file(build, last_file_), {}, *cancel_};
     }
-    if (build.needs_calibration() && calibration_.is_null()) {
+    return {request_->recording, *workload_, workload_->to_run(build),
+            build.needs_calibration() ? calibration() : Json(), *cancel_};
+}
+
+const Json& Evaluator::calibration() {
+    if (calibration_.is_null()) {
         BuildSpec every_layer = base_;
         every_layer.options.insert_or_assign("quant", "shifted");
         every_layer.options.insert_or_assign("smooth", "1");
         calibration_ = engine_.ask(engine_request("calibrate", every_layer)).at("calibration");
     }
-    return {request_->recording, *workload_, workload_->to_run(build), calibration_, *cancel_};
+    return calibration_;
 }
 
 void Evaluator::add_errors(const TestSet& set, size_t batch, const Json& outputs,
@@ -67,6 +72,14 @@ void Evaluator::add_errors(const TestSet& set, size_t batch, const Json& outputs
     std::ranges::move(sample_errors(set.batches[batch], tensors_in(set.originals[batch]),
                                     tensors_in(outputs), request_->budget),
                       std::back_inserter(errors));
+}
+
+std::vector<SampleError> Evaluator::no_errors(const TestSet& set) const {
+    std::vector<SampleError> errors;
+    for (size_t batch = 0; batch < set.batches.size(); ++batch) {
+        add_errors(set, batch, set.originals[batch], errors);
+    }
+    return errors;
 }
 
 TestSet Evaluator::on_runtime(std::vector<Batch> batches) {
@@ -91,7 +104,12 @@ std::vector<SampleError> Evaluator::errors(Probe& mix, const TestSet& set) const
 
 std::vector<Json> Evaluator::evaluate(const Picks& picks, const std::vector<Batch>& batches,
                                       const fs::path& folder) {
-    Json request = engine_request("evaluate", build_of(picks));
+    const BuildSpec build = build_of(picks);
+    Json request = engine_request("evaluate", build);
+    if (engine::parse_options(keys_for_file(build)).anywhere(engine::needs_calibration) &&
+        !std::exchange(engine_has_ranges_, true)) {
+        request["calibration"] = calibration();
+    }
     request["folder"] = folder.string();
     for (const Batch& batch : batches) {
         request["batches"].push_back(batch.inputs);

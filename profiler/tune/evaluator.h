@@ -30,6 +30,8 @@ public:
 
     TestSet on_runtime(std::vector<Batch> batches);
     std::vector<SampleError> errors(Probe& mix, const TestSet& set) const;
+    /// Those of the original itself.
+    [[nodiscard]] std::vector<SampleError> no_errors(const TestSet& set) const;
 
     TestSet on_engine(std::vector<Batch> batches);
     /// For a set that is `on_engine`.
@@ -37,6 +39,7 @@ public:
 
 private:
     [[nodiscard]] Json engine_request(const char* kind, const BuildSpec& spec) const;
+    const Json& calibration();
     std::vector<Json> evaluate(const Picks& picks, const std::vector<Batch>& batches,
                                const fs::path& folder);
     void add_errors(const TestSet& set, size_t batch, const Json& outputs,
@@ -52,6 +55,7 @@ private:
     Probe original_;
     std::vector<LayerGroup> groups_;
     Json calibration_;
+    bool engine_has_ranges_ = false;
     fs::path last_file_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "common/text.h"
 #include "engine/core/random.h"
@@ -9,6 +10,42 @@
 #include "profiler/protocol/tensor_files.h"
 
 namespace opscope::profiler {
+
+namespace {
+
+// One for each row, of all that the inputs have for it.
+std::vector<uint64_t> sample_hashes(const engine::Tensors& batch) {
+    std::vector<uint64_t> hashes(engine::batch_size(batch));
+    for (const engine::NamedTensor& input : batch) {
+        const std::string_view bytes(input.tensor.data<char>(), input.tensor.type().bytes());
+        const engine::Shape& shape = input.tensor.shape();
+        const size_t rows = !shape.empty() && shape[0] == std::ssize(hashes) ? shape[0] : 1;
+        for (size_t row = 0; row < hashes.size(); ++row) {
+            const size_t size = bytes.size() / rows;
+            hashes[row] = engine::random_bits(
+                hashes[row], std::hash<std::string_view>{}(bytes.substr(row % rows * size, size)));
+        }
+    }
+    return hashes;
+}
+
+}  // namespace
+
+void SampleSplit::set_aside_calibrating(const engine::Graph& graph) {
+    std::set<uint64_t> known;
+    for (const engine::Tensors& batch :
+         engine::read_batches(graph, given_calibration_, engine::batch_size(batches_[0]))) {
+        std::ranges::copy(sample_hashes(batch), std::inserter(known, known.end()));
+    }
+    std::erase_if(order_, [&](size_t number) {
+        return std::ranges::any_of(sample_hashes(batches_[number]),
+                                   [&](uint64_t hash) { return known.contains(hash); });
+    });
+    require(order_.size() >= 2,
+            "{}: has the data's own samples, which leaves none to search and judge on; drop "
+            "--calibrate, and a fifth of the data calibrates",
+            given_calibration_);
+}
 
 SampleSplit::SampleSplit(const engine::Graph& graph, const TuneRequest& request, fs::path folder,
                          const std::atomic<bool>& cancel)
@@ -41,7 +78,11 @@ SampleSplit::SampleSplit(const engine::Graph& graph, const TuneRequest& request,
     std::ranges::sort(order_, {},
                       [&](size_t i) { return engine::random_bits(request.recording.seed, i); });
     given_calibration_ = experiment.calibration_data;
-    calibrating_ = given_calibration_.empty() ? std::min(order_.size() / 5, kMostCalibrating) : 0;
+    if (given_calibration_.empty()) {
+        calibrating_ = std::min(order_.size() / 5, kMostCalibrating);
+    } else {
+        set_aside_calibrating(graph);
+    }
     save_data_set({&batches_[median_batch(batches_)], 1}, folder_ / "timed");
 }
 

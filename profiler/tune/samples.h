@@ -32,6 +32,7 @@ public:
     [[nodiscard]] std::vector<Batch> for_judging(size_t most) const { return saved(1, most); }
 
 private:
+    void set_aside_calibrating(const engine::Graph& graph);
     [[nodiscard]] std::vector<Batch> saved(size_t half, size_t most) const;
 
     fs::path folder_;

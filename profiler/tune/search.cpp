@@ -45,7 +45,7 @@ public:
             batches_within(kBisectionTime * seconds_, kMostSteps, original_ms_, kFewestToJudge));
         measure_sensitivities(batches);
         searched_ = evaluator_->on_runtime(batches);
-        add_point(unchanged_, evaluator_->original(), 1);
+        add_point(unchanged_, evaluator_->no_errors(searched_), 1);
         bisect();
         try_uniform_mixes();
         choose();
@@ -138,9 +138,8 @@ private:
         return sum;
     }
 
-    bool add_point(const Picks& picks, Probe& probe, double ratio) {
-        const Judgement judged =
-            judge_errors(evaluator_->errors(probe, searched_), request_->budget);
+    bool add_point(const Picks& picks, std::span<const SampleError> errors, double ratio) {
+        const Judgement judged = judge_errors(errors, request_->budget);
         FrontierPoint point{.ms = original_ms_ * ratio,
                             .error = judged.figure,
                             .within = judged.safe,
@@ -159,7 +158,8 @@ private:
             fmt::format("trying mix {}", tried_.size()),
             0.5 + 0.25 * std::min(static_cast<double>(tried_.size()) / kMostSteps, 1.0));
         Probe probe = evaluator_->start(picks);
-        return add_point(picks, probe, probe.ratio_to(evaluator_->original()));
+        const double ratio = probe.ratio_to(evaluator_->original());
+        return add_point(picks, evaluator_->errors(probe, searched_), ratio);
     }
 
     void bisect() {

@@ -121,12 +121,12 @@ RecordOutcome tune(const TuneRequest& request, const std::atomic<bool>& cancel,
     Tuning& tuning = proposal.found.tuning;
     tuning.search_s = static_cast<double>(now_ns() - start) / 1e9;
 
-    proposal.tuned.name = kTunedBuild;
-    experiment.builds.push_back(proposal.tuned);
-    experiment.seconds = kConfirmingTime * seconds;
+    experiment.seconds = std::max(kConfirmingTime * seconds, (seconds - tuning.search_s) / 2);
     if (proposal.found.picks.empty()) {
-        experiment.builds.pop_back();
         experiment.calibration_data.clear();
+    } else {
+        proposal.tuned.name = kTunedBuild;
+        experiment.builds.push_back(proposal.tuned);
     }
     RecordOutcome outcome = record(recording, cancel, [&](Progress progress) {
         progress.fraction = 0.8 + 0.2 * progress.fraction;
@@ -135,7 +135,7 @@ RecordOutcome tune(const TuneRequest& request, const std::atomic<bool>& cancel,
     const std::vector files{open_profile(outcome.path)};
     if (outcome.failures.empty() && !proposal.found.picks.empty()) {
         const Verdict verdict = make_report(files, {}).cases.at(0).comparisons.at(0).total.verdict;
-        tuning.met = verdict == Verdict::Faster || verdict == Verdict::Undecided;
+        tuning.met = verdict == Verdict::Faster;
     }
     annotate(outcome.path, files[0].profile, kTuningKey, tuning, proposal.found.warnings);
     if (tuning.met && !request.save.empty()) {

@@ -183,12 +183,16 @@ Json answer_inputs(const Json& request) {
     return reply;
 }
 
-Json answer_calibrate(const Json& request) {
-    const engine::Graph graph = engine::load_model(request.at("model"));
+std::vector<engine::Tensors> calibration_data_of(const engine::Graph& graph, const Json& request) {
     const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
     const std::string data = request.value("data", "");
-    const auto batches = data.empty() ? std::vector<engine::Tensors>{inputs}
-                                      : read_batches(graph, data, batch_size(inputs));
+    return data.empty() ? std::vector<engine::Tensors>{inputs}
+                        : read_batches(graph, data, batch_size(inputs));
+}
+
+Json answer_calibrate(const Json& request) {
+    const engine::Graph graph = engine::load_model(request.at("model"));
+    const std::vector<engine::Tensors> batches = calibration_data_of(graph, request);
     Json ranges = Json::array();
     for (const auto& [name, range] : engine::calibrate(graph, options_of(request), batches)) {
         // As bytes, because a name that is not UTF-8 would not come back as it went.

@@ -13,6 +13,8 @@ Json answer_calibrate(const Json& request);
 Json answer_ceilings(const Json& request);
 
 engine::Options options_of(const Json& request);
+/// The request's `data`, or else its `inputs`.
+std::vector<engine::Tensors> calibration_data_of(const engine::Graph& graph, const Json& request);
 /// What `answer_calibrate` gave, as a `load` request brings it back.
 engine::Ranges ranges_of(const Json& request);
 

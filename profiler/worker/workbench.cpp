@@ -18,13 +18,6 @@
 namespace opscope::profiler {
 namespace {
 
-std::vector<engine::Tensors> calibration_data_of(const engine::Graph& graph, const Json& request) {
-    const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
-    const std::string data = request.value("data", "");
-    return data.empty() ? std::vector<engine::Tensors>{inputs}
-                        : read_batches(graph, data, batch_size(inputs));
-}
-
 // The node's name if it names no other node, and otherwise its position.
 std::string sole_name(const std::vector<engine::SourceNode>& sources, int position) {
     const std::string name = engine::source_name(sources, position);
@@ -63,7 +56,7 @@ struct Workbench::Kept {
     std::optional<engine::Graph> graph;
     std::optional<engine::ModelConverter> converter;
     std::optional<engine::Differences> differences;
-    std::optional<engine::Ranges> ranges;
+    engine::Ranges ranges;
     engine::DerivedConstants derived{{}};
 
     const engine::Graph& model(const Json& request) {
@@ -111,14 +104,9 @@ Json Workbench::layers(const Json& request) {
 Json Workbench::evaluate(const Json& request) {
     const engine::Graph& graph = kept_->model(request);
     const engine::Options options = options_of(request);
-    if (!kept_->ranges && options.anywhere(engine::needs_calibration)) {
-        engine::Options every_layer = options;
-        every_layer.rules.clear();
-        every_layer.quant = engine::Quantization::Shifted;
-        every_layer.smooth = 1;
-        kept_->ranges = engine::calibrate(graph, every_layer, calibration_data_of(graph, request));
+    if (request.contains("calibration")) {
+        kept_->ranges = ranges_of(request);
     }
-    const engine::Ranges ranges = kept_->ranges.value_or(engine::Ranges{});
     std::optional<engine::Session> session;
     Json outputs = Json::array();
     for (const Json& batch : request.at("batches")) {
@@ -126,7 +114,7 @@ Json Workbench::evaluate(const Json& request) {
         if (session && session->outcomes().empty() && session->accepts(inputs)) {
             session->put(inputs);
         } else {
-            session.emplace(graph, options, inputs, ranges, &kept_->derived);
+            session.emplace(graph, options, inputs, kept_->ranges, &kept_->derived);
         }
         session->plan().run();
         outputs.push_back(save_tensors(session->plan().outputs(),

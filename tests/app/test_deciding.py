@@ -126,7 +126,7 @@ def test_it_says_at_once_when_eight_trials_cannot_fit(model, tmp_path):
         done = finished_trials(tmp_path / "p")
         recorder.terminate()
     assert done == 0
-    assert int(re.search(r"need about (\d+) s in all, and --seconds is 1$", warning)[1]) >= 9
+    assert int(re.search(r"need about (\d+) s in all, which is over the 1 s", warning)[1]) >= 9
 
 
 def test_latency_only_leaves_out_operators_and_accuracy(model, tmp_path):

@@ -56,6 +56,17 @@ def test_a_budget_that_nothing_keeps_saves_nothing(tmp_path):
     assert not (tmp_path / "t.onnx").exists()
 
 
+def test_samples_that_calibrate_do_not_judge(tmp_path):
+    model = tunable.chain(tmp_path / "m.onnx", 2)
+    data = tunable.samples(tmp_path / "x.npy", 30)
+    np.save(tmp_path / "c.npy", np.load(data)[5:])
+    flags = ("--data", data, "--min-sqnr", 10, "--calibrate")
+    report, _ = tuned(tmp_path, model, *flags, tmp_path / "c.npy")
+    assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {3}
+    refusal = harness.error_of("tune", model, *flags, data, "-o", tmp_path / "q.opscope")
+    assert "leaves none to search and judge on" in refusal
+
+
 def test_labels_are_split_with_their_samples(tmp_path):
     model = harness.small_model(tmp_path / "m.onnx")
     inputs = np.random.default_rng(0).normal(size=(640, 32)).astype(np.float32)
