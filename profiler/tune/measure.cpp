@@ -236,8 +236,7 @@ Judgement judge_errors(std::span<const SampleError> errors, const Budget& budget
     result.safe =
         budget.allows(figure.value) && budget.allows(budget.is_floor() ? figure.low : figure.high);
     if (budget.measure == Budget::Measure::Drop) {
-        // Answers that change in one sample of n / 3 may well change in none of n.
-        const double unseen = 300.0 / figure.samples;
+        const double unseen = kUnseenPoints / figure.samples;
         figure.low = std::min(figure.low, figure.value - unseen);
         figure.high = std::max(figure.high, figure.value + unseen);
     }

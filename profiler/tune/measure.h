@@ -28,6 +28,10 @@ double pooled_sqnr_db(std::span<const SampleError> errors);
 /// A stand-in for the budget's measure which adds up over layers, as small independent errors do.
 double additive_error(std::span<const SampleError> errors, const Budget& budget);
 
+/// Answers that change in one sample of n / 3 may well change in none of n, so a drop of this many
+/// points over n can go unseen.
+inline constexpr double kUnseenPoints = 300;
+
 struct Judgement {
     ErrorFigure figure;
     bool safe = false;  ///< whether nearly all resamplings keep the budget too

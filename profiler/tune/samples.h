@@ -26,6 +26,9 @@ public:
     /// The folder of the batch that is timed.
     [[nodiscard]] fs::path timed() const { return folder_ / "timed/0"; }
 
+    /// Of a batch.
+    [[nodiscard]] int64_t rows() const { return samples_.front(); }
+
     /// Each saves up to `most` batches of its part, and is called once.
     [[nodiscard]] std::string calibration(size_t most) const;
     [[nodiscard]] std::vector<Batch> for_search(size_t most) const { return saved(0, most); }

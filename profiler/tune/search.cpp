@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "profiler/tune/front.h"
 
@@ -13,9 +14,12 @@ namespace {
 constexpr double kSensitivityTime = 0.2;
 constexpr double kBisectionTime = 0.25;
 constexpr double kJudgingTime = 0.12;
+// After this share, the search settles for a mix that it has, if few steps have brought it near.
+constexpr double kSearchTime = 0.75;
 
 constexpr size_t kFewestToJudge = 20;
 constexpr int kMostSteps = 8;
+constexpr int kMostTries = 3;
 
 struct TriedMix {
     Picks picks;
@@ -41,8 +45,8 @@ public:
 
     Found run() {
         time_arithmetics();
-        const std::vector<Batch> batches = samples_->for_search(
-            batches_within(kBisectionTime * seconds_, kMostSteps, original_ms_, kFewestToJudge));
+        const std::vector<Batch> batches = samples_->for_search(batches_within(
+            kBisectionTime * seconds_, kMostSteps, original_ms_, fewest_batches(1.0 / 6)));
         measure_sensitivities(batches);
         searched_ = evaluator_->on_runtime(batches);
         add_point(unchanged_, evaluator_->no_errors(searched_), 1);
@@ -53,6 +57,24 @@ public:
     }
 
 private:
+    // Fewer cannot show that the budget is kept.
+    [[nodiscard]] double samples_needed() const {
+        constexpr double kSmallestDrop = 0.01;
+        const Budget& budget = request_->budget;
+        return budget.measure == Budget::Measure::Drop
+                   ? std::ceil(kUnseenPoints / std::max(budget.limit, kSmallestDrop))
+                   : 0;
+    }
+
+    [[nodiscard]] size_t fewest_batches(double share) const {
+        const double batches = share * samples_needed() / static_cast<double>(samples_->rows());
+        return std::max(kFewestToJudge, static_cast<size_t>(std::ceil(batches)));
+    }
+
+    [[nodiscard]] bool is_late() const {
+        return static_cast<double>(now_ns() - start_ns_) / 1e9 > kSearchTime * seconds_;
+    }
+
     [[nodiscard]] bool is_on_offer(const Arithmetic& arithmetic) const {
         // A file's bf16 layers round their results too, and other runtimes have no kernels for
         // them.
@@ -165,7 +187,7 @@ private:
     void bisect() {
         constexpr double kFinest = 1e-4;
         constexpr double kCloseEnough = 0.005;
-        const std::vector<Mix> front = efficient_mixes(options_, kFinest * original_ms_);
+        const std::vector<Mix>& front = front_ = efficient_mixes(options_, kFinest * original_ms_);
         size_t safe = 0;
         size_t unsafe = front.size() - 1;
         if (unsafe == 0 || try_mix(front[unsafe].picks)) {
@@ -176,6 +198,9 @@ private:
                            saved(front[unsafe]) - saved(front[safe]) >
                                kCloseEnough * (original_ms_ - saved(front[safe]));
              ++step) {
+            if (safe > 0 && step > kMostSteps / 2 && is_late()) {
+                break;
+            }
             const double halfway = (saved(front[safe]) + saved(front[unsafe])) / 2;
             const size_t middle = std::clamp<size_t>(
                 std::ranges::lower_bound(front, halfway, {}, saved) - front.begin(), safe + 1,
@@ -204,35 +229,66 @@ private:
         }
     }
 
-    // If the held-out samples refuse the fastest, the next that is safer gets a try.
-    void choose() {
-        constexpr int kMostTries = 3;
-        std::ranges::stable_sort(tried_, {}, &TriedMix::expected_ms);
-        std::optional<TestSet> held_out;
-        double refused = INFINITY;
-        int tries = 0;
+    // The fastest that has passed the search with less error than this, if it gains anything.
+    TriedMix* fastest_below(double error) {
+        TriedMix* best = nullptr;
         for (TriedMix& mix : tried_) {
-            const double error = sum_over(mix.picks).error;
-            if (!mix.point.within || error >= refused || tries == kMostTries ||
-                mix.expected_ms * (1 + request_->recording.tolerance) >= original_ms_) {
-                continue;
+            if (mix.point.within && sum_over(mix.picks).error < error &&
+                mix.expected_ms * (1 + request_->recording.tolerance) < original_ms_ &&
+                (best == nullptr || mix.expected_ms < best->expected_ms)) {
+                best = &mix;
+            }
+        }
+        return best;
+    }
+
+    // Tries the front's fastest mix that has less error than this, and goes down from there.
+    void step_back(double error) {
+        for (int step = 0; step < kMostTries; ++step) {
+            const auto after = std::ranges::lower_bound(
+                front_, error, {}, [](const Mix& mix) { return mix.total.error; });
+            if (after - front_.begin() < 2) {
+                return;
+            }
+            const Mix& mix = *std::prev(after);
+            const auto known = std::ranges::find(tried_, mix.picks, &TriedMix::picks);
+            if (known == tried_.end() ? try_mix(mix.picks) : known->point.within) {
+                return;
+            }
+            error = mix.total.error / 2;
+        }
+    }
+
+    // If the held-out samples refuse the fastest, one that is safer gets a try.
+    void choose() {
+        // Few answers change, so a mix that is only a little safer would pass or fail by luck.
+        const double shrink = request_->budget.measure == Budget::Measure::Drop ? 0.25 : 0.8;
+        std::optional<TestSet> held_out;
+        double most_error = INFINITY;
+        for (int tries = 0; tries < kMostTries; ++tries) {
+            if (tries > 0) {
+                step_back(most_error);
+            }
+            TriedMix* mix = fastest_below(most_error);
+            if (mix == nullptr) {
+                return;
             }
             (*on_progress_)("judging on held-out samples", 0.75);
-            if (tries++ == 0) {
+            if (!held_out) {
                 held_out = evaluator_->on_runtime(samples_->for_judging(
-                    batches_within(kJudgingTime * seconds_, 2, original_ms_, kFewestToJudge)));
+                    batches_within(kJudgingTime * seconds_, 2, original_ms_, fewest_batches(1))));
             }
-            Probe probe = evaluator_->start(mix.picks);
+            Probe probe = evaluator_->start(mix->picks);
             const ErrorFigure figure =
                 judge_errors(evaluator_->errors(probe, *held_out), request_->budget).figure;
             if (request_->budget.allows(figure.value)) {
                 found_.tuning.held_out = figure;
-                found_.picks = mix.picks;
-                mix.point.chosen = true;
+                found_.picks = mix->picks;
+                mix->point.chosen = true;
                 return;
             }
-            mix.point.within = false;
-            refused = error;
+            mix->point.within = false;
+            most_error = shrink * sum_over(mix->picks).error;
         }
     }
 
@@ -250,6 +306,11 @@ private:
                 "only {} samples were held out, so their interval is too narrow; give 100 or more",
                 tuning.held_out->samples));
         }
+        if (tuning.held_out && tuning.held_out->samples < samples_needed()) {
+            found_.warnings.push_back(fmt::format(
+                "{} held-out samples may miss a drop of {} points; to be sure, give {:.0f} samples",
+                tuning.held_out->samples, tuning.budget.limit, std::ceil(2.5 * samples_needed())));
+        }
         return std::move(found_);
     }
 
@@ -257,6 +318,7 @@ private:
     Evaluator* evaluator_;
     const SampleSplit* samples_;
     const TuneProgress* on_progress_;
+    int64_t start_ns_ = now_ns();
     double seconds_;
     double original_ms_;
     Picks unchanged_;
@@ -264,6 +326,7 @@ private:
     std::vector<Picks> uniform_;
     std::vector<std::pair<size_t, int8_t>> tried_alone_;  // for each sensitivity
     TestSet searched_;
+    std::vector<Mix> front_;
     std::vector<TriedMix> tried_;
     Found found_;
 };

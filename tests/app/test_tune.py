@@ -14,8 +14,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 PYTHON = {"OPSCOPE_PYTHON": sys.executable}
 
 
-def tuned(folder, *words, status=0):
-    flags = ("--threads", 1, "--seconds", 2, "-o", folder / "p.opscope")
+def tuned(folder, *words, status=0, seconds=2):
+    flags = ("--threads", 1, "--seconds", seconds, "-o", folder / "p.opscope")
     done = harness.opscope("tune", *words, *flags, status=status, env=PYTHON)
     return harness.report(folder / "p.opscope"), done
 
@@ -77,6 +77,19 @@ def test_labels_are_split_with_their_samples(tmp_path):
     # The original is right on every sample, so no mix can gain unless labels have slipped.
     assert all(0 <= point["error"]["value"] < 20 for point in report["tuning"]["frontier"])
     assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {256}
+
+
+def test_a_small_drop_is_judged_on_all_the_samples_that_it_needs(tmp_path):
+    model = tunable.chain(tmp_path / "m.onnx", 3)
+    data = tunable.samples(tmp_path / "x.npy", 500)
+    np.save(tmp_path / "y.npy", np.zeros(500, np.int64))
+    flags = ("--data", data, "--labels", tmp_path / "y.npy", "--max-drop", 0.5)
+    report, _ = tuned(tmp_path, model, *flags, seconds=0.3)
+    assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {100}
+    if not report["tuning"]["held_out"]:
+        pytest.skip("int8 is no faster than f32 on this processor")
+    assert report["tuning"]["held_out"]["samples"] == 200
+    assert any("give 1500 samples" in warning for warning in report["warnings"])
 
 
 @pytest.fixture

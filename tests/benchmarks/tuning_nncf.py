@@ -146,7 +146,7 @@ def resnet(folder: Path) -> bool:
     task = Task(
         model,
         [{"x": image[None]} for image in images],
-        lambda i, outputs: -float(np.mean((outputs[0] - logits[i]) ** 2) / power),
+        lambda i, outputs: 1 - float(np.mean((outputs[0] - logits[i]) ** 2) / power),
         10 ** (-min_sqnr / 10),
         lambda noise: f"{-10 * np.log10(noise):.1f} dB",
         ("--data", folder / "seen.npy", "--min-sqnr", min_sqnr),
