@@ -276,10 +276,13 @@ void keep_levels_between_layers(Graph& graph, const Options& options) {
 }  // namespace
 
 int weight_bits_of(const Options& options) {
-    if (options.weight_bits != 0 || !has_static_ranges(options)) {
-        return options.weight_bits;
+    // A dynamic layer's data is u8, as that of `shifted` is, which other runtimes multiply alike.
+    Options own = options;
+    own.quant = own.quant == Quantization::Dynamic ? Quantization::Shifted : own.quant;
+    if (own.weight_bits != 0 || !has_static_ranges(own)) {
+        return own.weight_bits;
     }
-    return saturates(options) ? 7 : 8;
+    return saturates(own) ? 7 : 8;
 }
 
 void quantize(Graph& graph, const Options& options, const Ranges& ranges,

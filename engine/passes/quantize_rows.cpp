@@ -80,8 +80,6 @@ private:
 }  // namespace
 
 std::optional<Int8Layer> row_scaled_layer(const Tensor& weights, Options options) {
-    // The bits are those of `shifted`, whose data is u8 too, and which other runtimes multiply
-    // alike.
     options.quant = Quantization::Shifted;
     options.weight_bits = weight_bits_of(options);
     return weights.shape()[0] > kLongestInt8Sum

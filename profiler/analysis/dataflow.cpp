@@ -1,9 +1,12 @@
 #include "profiler/analysis/dataflow.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <string_view>
+
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -115,23 +118,28 @@ std::vector<std::pair<int, int>> operator_edges(const storage::Build& build) {
 LiveMemory live_memory(const storage::Build& build) {
     LiveMemory memory;
     const std::vector<Lifetime> lives = lifetimes(build);
-    std::vector<double> change(build.operators.size() + 1);
+    // A generation lists its two phases' operators mixed, and runs one phase after the other.
+    const auto stage = [&](int id) { return build.operators[id].phase == kDecodePhase ? 1 : 0; };
+    std::vector<std::array<double, 2>> change(build.operators.size() + 1);
     for (const Lifetime& life : lives) {
-        change[life.writer] += life.bytes;
-        change[life.last + 1] -= life.bytes;
+        change[life.writer][stage(life.writer)] += life.bytes;
+        change[life.last + 1][stage(life.writer)] -= life.bytes;
     }
-    double live = 0;
+    std::array<double, 2> live{};
     double most = 0;
     for (int id = 0; id < std::ssize(build.operators); ++id) {
-        live += change[id];
-        memory.bytes.push_back(live);
-        if (live > most) {
-            most = live;
+        std::ranges::transform(live, change[id], live.begin(), std::plus{});
+        memory.bytes.push_back(live[stage(id)]);
+        memory.order.push_back(id);
+        if (memory.bytes.back() > most) {
+            most = memory.bytes.back();
             memory.peak = id;
         }
     }
+    std::ranges::stable_sort(memory.order, {}, stage);
     for (const Lifetime& life : lives) {
-        if (life.writer <= memory.peak && memory.peak <= life.last) {
+        if (life.writer <= memory.peak && memory.peak <= life.last &&
+            stage(life.writer) == stage(memory.peak)) {
             memory.at_peak.push_back(life);
         }
     }

@@ -27,6 +27,7 @@ struct Lifetime {
 /// scratch memory are not counted.
 struct LiveMemory {
     std::vector<double> bytes;      ///< by operator
+    std::vector<int> order;         ///< the operators as they run
     int peak = -1;                  ///< the first operator with the most; -1 if there is none
     std::vector<Lifetime> at_peak;  ///< the largest first
 };

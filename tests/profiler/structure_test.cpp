@@ -71,6 +71,22 @@ TEST(Dataflow, LiveBytesAreThoseOfAnAllocator) {
     }
 }
 
+TEST(Dataflow, AGenerationsPhasesFollowEachOther) {
+    storage::Build build;
+    for (const int64_t turn : {0, 1}) {
+        for (const std::string phase : {"prefill", "decode"}) {
+            storage::Operator& op = build.operators.emplace_back();
+            op.phase = phase;
+            op.inputs = {{phase + std::to_string(turn - 1)}};
+            op.outputs = {{phase + std::to_string(turn), "u8", {phase == "decode" ? 1 : 100}}};
+        }
+    }
+    const LiveMemory memory = live_memory(build);
+    EXPECT_EQ(memory.order, (std::vector{0, 2, 1, 3}));
+    EXPECT_EQ(memory.bytes, (std::vector<double>{100, 1, 200, 2}));
+    EXPECT_EQ(memory.at_peak.size(), 2);
+}
+
 TEST(Modules, PathsComeFromNamesWeightsAndNeighbours) {
     storage::Build build =
         chain_build("b", {"/encoder/layer.0/MatMul", "node_linear_1", "node_relu", "node_linear_2",

@@ -169,6 +169,9 @@ TEST_F(Recording, GeneratesTokensAndPlotsThem) {
     click("record");
     ASSERT_TRUE(opens_the_recording());
     EXPECT_TRUE(label("subject").contains("6 prompt tokens, 4 new"));
+    go_to("compare");
+    EXPECT_TRUE(
+        child<QWidget>("outputsCard")->findChild<QLabel*>("cardFigure")->text().startsWith("KL "));
     go_to("tokens");
     EXPECT_EQ(child<Plot>("tokens")->marks().size(), 6);
     EXPECT_LT(mark("tokens", "two\nPosition 6:").x(), mark("tokens", "two\nPosition 8:").x());

@@ -5,6 +5,8 @@
 #include <QLabel>
 #include <QLineEdit>
 
+#include "common/text.h"
+#include "profiler/report/generation_report.h"
 #include "profiler/report/wording.h"
 #include "views/compare/advice_list.h"
 #include "views/compare/waterfall.h"
@@ -145,7 +147,16 @@ void show_side(Card& card, const QString& role, const Pairing& pairing, size_t i
 
 // False if nothing is known of the outputs.
 bool show_outputs(Card& card, const Pairing& pairing) {
-    std::vector<storage::OutputError> errors = pairing.comparison.outputs;
+    const profiler::Comparison& comparison = pairing.comparison;
+    if (profiler::generates(pairing.sides[0].build()) && !pairing.alone() &&
+        !comparison.scores.empty()) {
+        card.set(QObject::tr("Predictions against %1").arg(qs(pairing.sides[0].label)),
+                 qs(profiler::text_accuracy_words(comparison.candidate, &comparison)),
+                 QObject::tr("nats for each token"),
+                 qs(join(profiler::prediction_notes(comparison), "\n")));
+        return true;
+    }
+    std::vector<storage::OutputError> errors = comparison.outputs;
     QString reference = qs(pairing.sides[0].label);
     if (const auto& all = pairing.sides.back().build().errors;
         pairing.alone() && all.contains(storage::kFloatReference)) {

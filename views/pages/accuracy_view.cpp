@@ -4,6 +4,7 @@
 #include <QComboBox>
 #include <QPainter>
 
+#include "profiler/statistics/tokens.h"
 #include "views/pages/outputs_table.h"
 #include "views/plot/axes.h"
 #include "views/plot/plot.h"
@@ -192,7 +193,7 @@ TableData table_of(const Curve& curve) {
         const storage::Operator& op = curve.side->build().operators[error.op];
         const auto clipped = op.figures.find("clipped");
         table.rows.push_back(
-            {{{qs(op.name)},
+            {{{qs(op.phase == profiler::kDecodePhase ? op.name + " (decode)" : op.name)},
               {qs(op.type)},
               figure_cell(error.added_db, 1, " dB"),
               figure_cell(error.inherited_db, 1, " dB"),

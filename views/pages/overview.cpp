@@ -6,6 +6,7 @@
 #include <QScrollArea>
 
 #include "profiler/report/wording.h"
+#include "profiler/statistics/tokens.h"
 #include "views/pages/search_results.h"
 #include "views/pages/survey.h"
 #include "views/style/text.h"
@@ -60,7 +61,8 @@ QString accuracy_note(const Survey& survey) {
     std::string limit;
     bool any = false;
     for (size_t i = 0; i < survey.accuracies.size(); ++i) {
-        if (const Entry& entry = survey.library->entries()[i]; !survey.accuracies[i].isEmpty()) {
+        if (const Entry& entry = survey.library->entries()[i];
+            !survey.accuracies[i].isEmpty() && !profiler::generates(*entry.build)) {
             any = true;
             limit = std::max(limit, profiler::evidence_words({entry.model_case, entry.build}));
         }

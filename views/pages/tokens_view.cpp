@@ -78,7 +78,7 @@ QStringList token_lines(const profiler::Comparison& comparison) {
 
 TokensView::TokensView(Workspace& workspace)
     : View(workspace),
-      figures_(new Notes("tokenFigures", 8)),
+      figures_(new Notes("tokenFigures", 9)),
       times_(new Plot("tokens")),
       headings_{plain_label("prefillHeading"), plain_label("decodeHeading")},
       waterfalls_{new Plot("prefill"), new Plot("decode")} {

@@ -214,7 +214,8 @@ void ProfilePage::arrange() {
     const QString name = kViewNames[tabs_->currentIndex()];
     heading_->setVisible(name != "overview");
     case_->setVisible(name != "overview" && case_->count() > 0);
-    details_->setVisible(details_wanted_ && name != "overview" && name != "machine");
+    details_->setVisible(details_wanted_ && name != "overview" && name != "machine" &&
+                         name != "tokens");
     views_->setCurrentIndex(tabs_->currentIndex());
     views_->currentWidget()->setFocus();
 }
