@@ -12,6 +12,7 @@
 #include "profiler/recording/trial.h"
 #include "profiler/request/runtimes.h"
 #include "profiler/statistics/stopping.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 
@@ -56,7 +57,11 @@ std::vector<BuildCosts> CaseRecorder::present_costs() {
 Outlook CaseRecorder::outlook() {
     const auto counts_first = [&](size_t i) {
         BuildRunner& runner = builds_.runners()[i];
-        return runner.build().figures.contains(kCountedFigure) && !runner.needs_warming_up();
+        // All the steps of a long generation but its first follow one like them.
+        constexpr double kWarmsItself = 0.1;
+        return (runner.build().figures.contains(kCountedFigure) ||
+                (generates(runner.build()) && costs_[i].run_seconds > kWarmsItself)) &&
+               !runner.needs_warming_up();
     };
     return {trials_, seconds_left(), std::ranges::all_of(going_on(), counts_first),
             builds_.shared().request->stops_early};

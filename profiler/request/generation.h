@@ -22,7 +22,7 @@ struct Generation {
 inline constexpr const char* kPromptTokensDim = "prompt-tokens";
 
 /// The `--seconds` of a generating case, whose eight trials each make hundreds of passes.
-inline constexpr double kGenerationSeconds = 45;
+inline constexpr double kGenerationSeconds = 40;
 
 struct PromptSizes {
     std::optional<int64_t> batch;

@@ -91,8 +91,8 @@ def compare(task: Task, folder: Path, **settings: Any) -> bool:
         print(
             f"{name}: searched for {seconds[name]:.0f} s; {1 / total['ratio']:.2f}x faster "
             f"({1 / total['high']:.2f} to {1 / total['low']:.2f}); on {len(lost)} unseen samples "
-            f"{task.words(drops[name])} ({task.words(drops[name] - margin)} to "
-            f"{task.words(drops[name] + margin)})"
+            f"{task.words(drops[name])} ({task.words(drops[name] + margin)} to "
+            f"{task.words(drops[name] - margin)})"
         )
     return bool(drops["tune"] <= task.most_drop)
 
