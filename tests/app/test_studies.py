@@ -208,3 +208,13 @@ def test_a_training_table_gives_throughput_epochs_and_memory(model, tmp_path):
             10**7 / rate / {"s": 1, "min": 60, "h": 3600}[unit], abs=1
         )
         assert row[4].endswith("MiB")
+
+
+def test_a_recipe_lies_beside_the_study(model, tmp_path):
+    (tmp_path / "recipe.json").write_text('["quant@first=dynamic"]')
+    builds = ["a:quant=dynamic", "b:recipe=recipe.json"]
+    study = write(tmp_path, {"title": "T", "builds": builds, "models": model.name, "seconds": 0.01})
+    harness.opscope("study", study, "-o", tmp_path / "p.opscope", cwd="/")
+    everywhere, by_recipe = (b["options"] for b in harness.report(tmp_path / "p.opscope")["builds"])
+    assert everywhere["weight-bits"] in ("7", "8")
+    assert "quant@first=dynamic" in by_recipe.values()
