@@ -196,6 +196,8 @@ class Decoder:
         x = net.Gather(net.Transpose(head, perm=[1, 0]), "input_ids")
         if self.style != "grouped":
             own = "position_ids" if self.style != "spelled" else net.Range(self.past, self.total, 1)
+            if self.settings.pop("counted", False) and not self.has_past:
+                own = net.Sub(net.CumSum(net.Expand(1, net.Shape("input_ids")), 1), 1)
             x = net.Add(x, net.Gather(net.weight("positions", POSITIONS, WIDTH, deviation=1), own))
         for layer in range(LAYERS):
             name = f"layers.{layer}/"

@@ -278,11 +278,14 @@ void fill_cache(Draft& draft, const DecoderSetting& setting, const CachePort& po
 }
 
 // Whether only causal operators on caches, and tables of positions, know where a token stands.
+// The same graph makes each later token, so nothing else in it mixes tokens. That is not known of
+// a merged model's first branch.
 bool can_read_pieces(const Graph& decoder) {
     std::vector<int> uses = count_uses(decoder);
     for (const Node& node : decoder.nodes) {
-        if (node.op == kAttendToCache &&
-            (!node.attributes.flag("causal") || node.input(own::kScoreBias) != kAbsent)) {
+        if (node.op == "Range" ||
+            (node.op == kAttendToCache &&
+             (!node.attributes.flag("causal") || node.input(own::kScoreBias) != kAbsent))) {
             return false;
         }
         for (const ValueId id : node.inputs) {
@@ -293,9 +296,10 @@ bool can_read_pieces(const Graph& decoder) {
             }
         }
     }
-    return std::ranges::all_of(decoder.inputs, [&](const GraphInput& input) {
-        return uses[input.value] == 0 || input.value == token_input(decoder).value;
-    });
+    return find_input(decoder, kBranchInput) == nullptr &&
+           std::ranges::all_of(decoder.inputs, [&](const GraphInput& input) {
+               return uses[input.value] == 0 || input.value == token_input(decoder).value;
+           });
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ Extents extents_of(const Tensors& prompt, bool has_encoder, int64_t new_tokens, 
     const Shape& shape = decoder_ids(prompt, has_encoder).shape();
     require(new_tokens > 0 && new_tokens < 1 << 24, "--generate {} is not valid", new_tokens);
     if (at_once) {
-        return {shape[0], shape[1] + new_tokens - 1, 0, new_tokens};
+        return {shape[0], shape[1] + new_tokens - 1, 0, new_tokens, true};
     }
     return {shape[0], shape[1], new_tokens - 1};
 }

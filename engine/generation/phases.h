@@ -12,13 +12,14 @@ struct Extents {
     int64_t prompt = 1;     ///< the tokens that the decoder gets in the prefill
     int64_t steps = 0;      ///< that follow
     int64_t kept_rows = 1;  ///< of the prefill's logits, from the end
+    bool at_once = false;   ///< whether one run of the plan must be the whole prefill
 
     [[nodiscard]] int64_t capacity() const { return prompt + steps; }
     /// Where the decoder allows it, a long prompt is read in so many pieces of one length, which
     /// bounds the memory of the activations. The last may overlap the one before it.
     [[nodiscard]] int64_t pieces() const {
         constexpr int64_t kLongestPiece = 512;
-        return kept_rows > 1 ? 1 : (prompt + kLongestPiece - 1) / kLongestPiece;
+        return at_once ? 1 : (prompt + kLongestPiece - 1) / kLongestPiece;
     }
     [[nodiscard]] int64_t piece() const { return (prompt + pieces() - 1) / pieces(); }
 };

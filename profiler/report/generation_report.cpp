@@ -37,9 +37,20 @@ std::string with_interval(const ScoreChange& score) {
 // The prefill's, whose results have a row for every token of the prompt.
 std::string noisiest_layers(const Comparison& comparison) {
     constexpr size_t kNamed = 3;
+    const auto measured = [&](const char* phase) {
+        return std::ranges::count_if(comparison.rows, [&](const OperatorRow& row) {
+            return row.phase == phase && row.error;
+        });
+    };
+    // Where only one build reads the prompt in pieces, few results of their prefills meet.
+    const char* phase =
+        2 * measured(kPrefillPhase) > measured(kDecodePhase) ? kPrefillPhase : kDecodePhase;
     std::vector<std::pair<double, std::string>> layers;
     for (const OperatorRow& row : comparison.rows) {
-        if (row.phase == kPrefillPhase && row.error &&
+        // A step's attention would be charged with the error that is in its cache.
+        const bool reads_cache =
+            row.phase == kDecodePhase && row.type.find("Attention") != std::string::npos;
+        if (row.phase == phase && !reads_cache && row.error &&
             row.error->added_db.value_or(kRoundingDb) < kRoundingDb) {
             layers.emplace_back(*row.error->added_db, row.name);
         }

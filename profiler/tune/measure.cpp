@@ -200,6 +200,9 @@ std::vector<SampleError> sample_errors(const Batch& batch,
             errors[i].drop = before[i] - after[i];
         }
     }
+    for (auto row = batch.left_out.rbegin(); row != batch.left_out.rend(); ++row) {
+        errors.erase(errors.begin() + *row);
+    }
     return errors;
 }
 

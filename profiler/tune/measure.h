@@ -16,7 +16,8 @@ struct SampleError {
     double drop = 0;    ///< in points of top-1 accuracy or F1
 };
 
-/// For each sample of a batch, whose outputs those are. Only a KL budget gets a `kl`.
+/// For each sample of a batch that is not left out, whose outputs those are. Only a KL budget gets
+/// a `kl`.
 std::vector<SampleError> sample_errors(const Batch& batch,
                                        const std::vector<engine::Tensor>& original,
                                        const std::vector<engine::Tensor>& outputs,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "common/text.h"
 #include "engine/core/random.h"
@@ -31,15 +30,25 @@ std::vector<uint64_t> sample_hashes(const engine::Tensors& batch) {
 
 }  // namespace
 
+std::vector<size_t> SampleSplit::calibrating_rows(size_t batch) const {
+    const std::vector<uint64_t> hashes = sample_hashes(batches_[batch]);
+    std::vector<size_t> rows;
+    for (size_t row = 0; std::cmp_less(row, samples_[batch]); ++row) {
+        if (calibrating_hashes_.contains(hashes[row])) {
+            rows.push_back(row);
+        }
+    }
+    return rows;
+}
+
 void SampleSplit::set_aside_calibrating(const engine::Graph& graph) {
-    std::set<uint64_t> known;
     for (const engine::Tensors& batch :
          engine::read_batches(graph, given_calibration_, engine::batch_size(batches_[0]))) {
-        std::ranges::copy(sample_hashes(batch), std::inserter(known, known.end()));
+        std::ranges::copy(sample_hashes(batch),
+                          std::inserter(calibrating_hashes_, calibrating_hashes_.end()));
     }
     std::erase_if(order_, [&](size_t number) {
-        return std::ranges::any_of(sample_hashes(batches_[number]),
-                                   [&](uint64_t hash) { return known.contains(hash); });
+        return std::ssize(calibrating_rows(number)) == samples_[number];
     });
     require(order_.size() >= 2,
             "{}: has the data's own samples, which leaves none to search and judge on; drop "
@@ -106,7 +115,8 @@ std::vector<Batch> SampleSplit::saved(size_t half, size_t most) const {
         const engine::Tensors& inputs = batches_[number];
         Batch batch{.inputs = save_tensors(inputs, folder_, fmt::format("{}-", number)),
                     .rows = engine::batch_size(inputs),
-                    .samples = samples_[number]};
+                    .samples = samples_[number],
+                    .left_out = calibrating_rows(number)};
         for (const engine::NamedTensor& input : inputs) {
             if (to_lower(input.name).find("mask") != std::string::npos &&
                 input.tensor.type().rank() == 2) {

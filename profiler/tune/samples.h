@@ -1,6 +1,8 @@
 // The user's data in three parts, so that no sample judges what it has helped to choose.
 #pragma once
 
+#include <set>
+
 #include "engine/graph/graph.h"
 #include "profiler/protocol/protocol.h"
 #include "profiler/request/labels.h"
@@ -12,7 +14,8 @@ struct Batch {
     Json inputs;          ///< their files
     engine::Tensor mask;  ///< (samples, positions), if the model takes one
     int64_t rows = 1;
-    int64_t samples = 1;  ///< the rows that are no filling
+    int64_t samples = 1;           ///< the rows that are no filling
+    std::vector<size_t> left_out;  ///< those of them that calibrate too, in rising order
     std::shared_ptr<const Labels> labels;
 };
 
@@ -35,11 +38,13 @@ public:
     [[nodiscard]] std::vector<Batch> for_judging(size_t most) const { return saved(1, most); }
 
 private:
+    [[nodiscard]] std::vector<size_t> calibrating_rows(size_t batch) const;
     void set_aside_calibrating(const engine::Graph& graph);
     [[nodiscard]] std::vector<Batch> saved(size_t half, size_t most) const;
 
     fs::path folder_;
     std::string given_calibration_;
+    std::set<uint64_t> calibrating_hashes_;  // of its samples
     std::vector<engine::Tensors> batches_;
     std::vector<int64_t> samples_;  // in each
     std::optional<Labels> labels_;

@@ -63,6 +63,10 @@ def test_samples_that_calibrate_do_not_judge(tmp_path):
     flags = ("--data", data, "--min-sqnr", 10, "--calibrate")
     report, _ = tuned(tmp_path, model, *flags, tmp_path / "c.npy")
     assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {3}
+    np.save(tmp_path / "c.npy", np.load(data)[::5])
+    (tmp_path / "p.opscope").unlink()
+    report, _ = tuned(tmp_path, model, *flags, tmp_path / "c.npy", "--dim", "batch=5")
+    assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {3 * 4}
     refusal = harness.error_of("tune", model, *flags, data, "-o", tmp_path / "q.opscope")
     assert "leaves none to search and judge on" in refusal
 

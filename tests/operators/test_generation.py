@@ -26,6 +26,7 @@ STYLES = {
     "with a relative bias": ("spelled", {"relative": True}),
     "with a window": ("spelled", {"window": 6}),
     "merged": ("spelled", {"files": "merged"}),
+    "merged, causal": ("standard", {"files": "merged", "is_causal": 1, "counted": True}),
     "two files": ("positioned", {"files": "pair"}),
     "encoder, merged": ("spelled", {"files": "merged", "has_encoder": True, "relative": True}),
     "encoder, two files": ("spelled", {"files": "pair", "has_encoder": True}),
@@ -65,6 +66,30 @@ def recorded_rows(model, folder, *flags):
 def test_a_long_prompt_gives_the_same_in_pieces_as_whole(tmp_path, name):
     model = exported(tmp_path, name)
     language.check_against_onnxruntime(model, prompt_of(2, 1027), 3, tmp_path)
+
+
+@pytest.mark.parametrize("name", [name for name in STYLES if not name.startswith("encoder")])
+def test_causal_operators_in_one_graph_get_pieces(tmp_path, name):
+    recorded_rows(exported(tmp_path, name), tmp_path, "--prompt-tokens", 513)
+    statement = "SELECT outputs FROM operators WHERE name LIKE '%layers.0/gate'"
+    shapes = {
+        tuple(json.loads(row[0])[0]["shape"])
+        for row in harness.query(tmp_path / "p.opscope", statement)
+    }
+    causal = name.startswith("grouped") or name in (
+        "opset 23, causal",
+        "opset 24",
+        "with its operator",
+    )
+    assert shapes == {(1, 257 if causal else 513, 96), (1, 1, 96)}
+
+
+def test_layers_are_blamed_also_where_only_one_build_reads_pieces(tmp_path):
+    masked = language.export(tmp_path / "masked", "standard")
+    builds = ("--build", "default", "--build", f"model={masked},quant=int4")
+    recorded_rows(exported(tmp_path, "opset 23, causal"), tmp_path, "--prompt-tokens", 600, *builds)
+    blamed = opscope("compare", tmp_path / "p.opscope").stdout.split("the most error:")[1]
+    assert blamed.split()[0].startswith("layers.")
 
 
 def test_the_work_of_all_pieces_is_counted(tmp_path):
