@@ -1,6 +1,7 @@
 """`run --generate` on tiny models of every export style, against ONNX Runtime."""
 
 import json
+import re
 
 import harness
 import language
@@ -89,7 +90,8 @@ def test_layers_are_blamed_also_where_only_one_build_reads_pieces(tmp_path):
     builds = ("--build", "default", "--build", f"model={masked},quant=int4")
     recorded_rows(exported(tmp_path, "opset 23, causal"), tmp_path, "--prompt-tokens", 600, *builds)
     blamed = opscope("compare", tmp_path / "p.opscope").stdout.split("the most error:")[1]
-    assert blamed.split()[0].startswith("layers.")
+    names = re.findall(r"(\S+)\s+\([\d.]+\s+dB\)", blamed)
+    assert [name.startswith(("layers.", "MatMul")) for name in names] == [True] * 3
 
 
 def test_the_work_of_all_pieces_is_counted(tmp_path):

@@ -1,6 +1,7 @@
 // Recording from the window, with real workers, and exporting from it.
 #include <QFileDialog>
 #include <QFileInfo>
+#include <QLabel>
 #include <QLineEdit>
 #include <QMenu>
 #include <QMessageBox>
