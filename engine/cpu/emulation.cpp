@@ -4,7 +4,7 @@
 #include "engine/core/conversion.h"
 #include "engine/core/parallel.h"
 #include "engine/cpu/backend.h"
-#include "engine/cpu/own.h"
+#include "engine/cpu/choice.h"
 
 namespace opscope::engine {
 namespace {
@@ -37,11 +37,12 @@ Kernel widening(Kernel kernel, DType narrow, int64_t data_count, int64_t weight_
 }
 
 template <typename Problem>
-Kernel at_any_precision(std::optional<Kernel> (*own)(const Problem&),
+Kernel at_any_precision(std::optional<Kernel> (*own_kernel)(const Problem&),
                         Kernel (*library)(const Problem&, IndexWidth), Problem problem,
                         const Options& options, int64_t data_count, int64_t weight_count) {
     const auto make = [&] {
-        std::optional<Kernel> made = uses_own_kernels(options) ? own(problem) : std::nullopt;
+        const bool is_own = own::method_for(problem, options) != own::Method::Library;
+        std::optional<Kernel> made = is_own ? own_kernel(problem) : std::nullopt;
         return made ? *std::move(made) : library(problem, options.index);
     };
     Kernel kernel;

@@ -36,13 +36,20 @@ Kernel dense_on_dots(const Product& problem, DType result) {
 }
 
 Kernel on_lines_or_dots(const Convolution& problem, DType result) {
-    if (problem.is_depthwise()) {
+    if (DepthwiseLines::covers(problem)) {
         return ending_in(result, DepthwiseLines(problem, problem.operands), problem);
     }
     const int64_t taps = problem.window.taps();
     const int64_t filter = taps * problem.in_channels / problem.groups;
     const FilterStrides strides{filter * problem.out_channels / problem.groups, 1, taps, filter};
     return ending_in(result, DotTiles(problem, problem.operands, strides), problem);
+}
+
+void expect_narrowing(Method method) {
+    if (!can_narrow(method)) {
+        throw std::logic_error(
+            fmt::format("the method '{}' cannot write bf16", method_name(method)));
+    }
 }
 
 }  // namespace
@@ -58,7 +65,8 @@ std::optional<Kernel> product(const Product& problem) {
 std::optional<Kernel> convolution(const Convolution& problem) {
     switch (method_for(problem)) {
         case Method::Direct:
-        case Method::Winograd: return convolution_into(problem, problem.out_channels);
+        case Method::Winograd2:
+        case Method::Winograd4: return convolution_into(problem, problem.out_channels);
         case Method::Depthwise: return packed_kernel("simd:depthwise_3x3", Depthwise(problem));
         case Method::Lines:
         case Method::Dots: return on_lines_or_dots(problem, DType::F32);
@@ -66,17 +74,19 @@ std::optional<Kernel> convolution(const Convolution& problem) {
     }
 }
 
-Kernel narrowing_product(const Product& problem) {
+Kernel narrowing_product(const Product& problem, const Options& options) {
+    expect_narrowing(method_for(problem, options));
     return dense_on_dots(problem, DType::BF16);
 }
 
-Kernel narrowing_convolution(const Convolution& problem) {
+Kernel narrowing_convolution(const Convolution& problem, const Options& options) {
+    expect_narrowing(method_for(problem, options));
     return on_lines_or_dots(problem, DType::BF16);
 }
 
 Kernel convolution_into(const Convolution& problem, int64_t channels) {
-    if (const int64_t side = winograd_side(problem); side != 0) {
-        return winograd_convolution(problem, side, channels);
+    if (const Method method = method_for(problem); is_winograd(method)) {
+        return winograd_convolution(problem, method == Method::Winograd2 ? 2 : 4, channels);
     }
     const TiledProduct tiled(problem, channels);
     return packed_kernel(

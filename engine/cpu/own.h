@@ -12,8 +12,8 @@ std::optional<Kernel> product(const Product& problem);
 std::optional<Kernel> convolution(const Convolution& problem);
 
 /// With a result of bf16, for a problem whose method `can_narrow`.
-Kernel narrowing_product(const Product& problem);
-Kernel narrowing_convolution(const Convolution& problem);
+Kernel narrowing_product(const Product& problem, const Options& options);
+Kernel narrowing_convolution(const Convolution& problem, const Options& options);
 
 /// By the direct method or Winograd's, into some of the channels of an image that has `channels`.
 Kernel convolution_into(const Convolution& problem, int64_t channels);

@@ -1,8 +1,10 @@
 #include "engine/ops/joined.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/text.h"
+#include "engine/cpu/movement/scaled_concat.h"
 #include "engine/ops/families.h"
 #include "engine/ops/fused.h"
 #include "engine/ops/layers/windows.h"
@@ -124,6 +126,34 @@ Kernel prepare_side_by_side(const Context& context) {
     return kernel;
 }
 
+Kernel prepare_scaled_concat(const Context& context) {
+    DerivedConstants unused;
+    Kernel kernel = of_layers(context, unused, "scaled_concat");
+    kernel.keys = {"backend", "batchnorm", "kernels"};
+    const std::span<const Node> layers = layers_of(context.node());
+    const Context parts = context.of(layers[0]);
+    const Context norm = context.of(layers[1]);
+    const int64_t width = context.out().shape[1];
+    ScaledConcat pass{
+        .pixels = context.out().count() / width,
+        .activation = operator_of(layers[2]).activation(context.of(layers[2])).value()};
+    for (int part = 0; part < parts.input_count(); ++part) {
+        pass.channels.push_back(parts.in(part).shape[1]);
+    }
+    const std::array statistics{norm.constant(1), norm.constant(2), norm.constant(3),
+                                norm.constant(4)};
+    const float epsilon = norm.attributes().get("epsilon", 1e-5F);
+    for (int64_t channel = 0; channel < width; ++channel) {
+        const auto of = [&](size_t i) { return statistics[i].data<float>()[channel]; };
+        pass.scales.push_back(of(0) * (1 / std::sqrt(of(3) + epsilon)));
+        pass.shifts.push_back(of(1) - of(2) * pass.scales.back());
+    }
+    kernel.run = [pass, buffers = LayerBuffers(context.node())](const Buffers& io) mutable {
+        pass(buffers.from(io)[0]);
+    };
+    return kernel;
+}
+
 Types infer_layers(const Context& context) {
     return {context.of(layers_of(context.node()).back()).out()};
 }
@@ -139,6 +169,8 @@ Cost layers_cost(const Context& context) {
 constexpr auto kJoinedOperators = std::to_array<Operator>({
     Operator{kAttention, 3, 4, "", infer_attention, prepare_attention, attention_cost}.hidden(),
     Operator{kBands, 1, kAnyNumber, "", infer_layers, prepare_bands, layers_cost}.hidden(),
+    Operator{kScaledConcat, 1, kAnyNumber, "", infer_layers, prepare_scaled_concat, layers_cost}
+        .hidden(),
     Operator{kSideBySide, 1, kAnyNumber, "", infer_layers, prepare_side_by_side, layers_cost}
         .hidden(),
 });
@@ -164,7 +196,7 @@ Node joined_node(const char* op, std::span<Node* const> layers) {
 }
 
 std::span<const Node> layers_of(const Node& node) {
-    if (node.op != kBands && node.op != kSideBySide) {
+    if (node.op != kBands && node.op != kSideBySide && node.op != kScaledConcat) {
         return {};
     }
     return node.attributes.get<BodyPointer>("layers")->nodes;

@@ -11,7 +11,10 @@ inline constexpr const char* kBands = "Bands";
 /// Convolutions that write the parts of the Concat after them.
 inline constexpr const char* kSideBySide = "SideBySide";
 
-/// A node of either kind. It reads what its `layers` read from outside, and gives what the last one
+/// A Concat of channels, a BatchNormalization with constant statistics, and an activation.
+inline constexpr const char* kScaledConcat = "ScaledConcat";
+
+/// A node of these kinds. It reads what its `layers` read from outside, and gives what the last one
 /// gives. Its kernel's `layers` are theirs.
 Node joined_node(const char* op, std::span<Node* const> layers);
 /// Empty for any other node.

@@ -7,6 +7,7 @@
 #include "engine/cpu/choice.h"
 #include "engine/ops/joined.h"
 #include "engine/passes/fusions.h"
+#include "engine/passes/narrow_files.h"
 
 namespace opscope::engine {
 namespace {
@@ -185,9 +186,9 @@ bool is_plain_product(const Graph& graph, const Node& product) {
 bool fuse_attention(Rewriter& rewriter, Node& last) {
     const Graph& graph = rewriter.graph();
     const Options& options = rewriter.options().of(last.sources);
+    const DType precision = precision_of(last, rewriter.options());
     if (last.op != "MatMul" || !uses_own_kernels(options) ||
-        !own::fuses_attention(options.precision, options.backend) ||
-        !is_plain_product(graph, last)) {
+        !own::fuses_attention(precision, options.backend) || !is_plain_product(graph, last)) {
         return false;
     }
     std::vector<Node*> guard;
@@ -200,7 +201,7 @@ bool fuse_attention(Rewriter& rewriter, Node& last) {
     }
     const Scores scores = match_scores(rewriter, softmax->inputs[0]);
     if (scores.product == nullptr || !is_plain_product(graph, *scores.product) ||
-        rewriter.options().of(scores.product->sources).precision != options.precision) {
+        precision_of(*scores.product, rewriter.options()) != precision) {
         return false;
     }
     const View queries = operand_from(rewriter, scores.product->inputs[0], Role::Queries);
@@ -220,7 +221,7 @@ bool fuse_attention(Rewriter& rewriter, Node& last) {
                            .out_strides = four_of(plain_strides(shape), 0),
                            .scale = queries.scale * keys.scale * scores.scaled.scale,
                            .zero_for_nan = !guard.empty(),
-                           .bf16 = options.precision == DType::BF16};
+                           .bf16 = precision == DType::BF16};
     if (scores.mask != kAbsent) {
         problem.mask_strides =
             four_of(TensorType{.shape = graph.type(scores.mask).shape}.broadcast_strides(rank), 0);

@@ -1,4 +1,5 @@
 #include "engine/ops/fused.h"
+#include "engine/passes/narrow_files.h"
 #include "engine/passes/passes.h"
 
 namespace opscope::engine {
@@ -59,7 +60,9 @@ void lower_dense(Graph& graph, DerivedConstants& derived) {
             node.inputs[kWeights] = graph.add_constant(
                 weights.name, derived.get(node, "scaled", {weights.constant}, scale)[0]);
         }
-        node.attributes = {{{"transposed", node.attributes.integer("transB", 0)}}};
+        AttributeMap kept{{"transposed", node.attributes.integer("transB", 0)}};
+        kept.insert(node.attributes.values.extract(kStoredAs));
+        node.attributes = {std::move(kept)};
         drops_constants = drops_constants || node.op == "Gemm";
         node.op = kDense;
     }

@@ -7,6 +7,7 @@
 #include "engine/ops/joined.h"
 #include "engine/ops/problems.h"
 #include "engine/ops/training/backward.h"
+#include "engine/passes/narrow_files.h"
 #include "engine/passes/passes.h"
 
 namespace opscope::engine {
@@ -21,14 +22,14 @@ public:
         static const std::set<std::string> products{kDense, "Gemm",     "MatMul",
                                                     "Conv", kFusedConv, kMatMulTransposed};
         for (Node& node : graph_->nodes) {
-            const Options& options = options_->of(node.sources);
+            const DType precision = precision_of(node, *options_);
             // The product of an AffineGrid makes coordinates, which 16 bits would move by pixels.
-            if (options.precision != DType::F32 && products.contains(node.op) &&
+            if (precision != DType::F32 && products.contains(node.op) &&
                 node.type() != "AffineGrid" &&
                 graph_->type(node.inputs[kData]).dtype == DType::F32) {
-                node.inputs[kData] = narrowed(node.inputs[kData], node, options.precision);
-                node.inputs[kWeights] = narrowed(node.inputs[kWeights], node, options.precision);
-                warn_if_emulated(options);
+                node.inputs[kData] = narrowed(node.inputs[kData], node, precision);
+                node.inputs[kWeights] = narrowed(node.inputs[kWeights], node, precision);
+                warn_if_emulated(options_->of(node.sources));
             }
             nodes_.push_back(std::move(node));
         }
@@ -87,12 +88,12 @@ bool writes_bf16(const Context& layer) {
     const Options& options = layer.options();
     const std::string& op = layer.node().op;
     if ((op != kDense && op != "Conv" && op != kFusedConv) || !options.fusion ||
-        !uses_own_kernels(options) || layer.in(kData).dtype != DType::BF16 ||
-        layer.out().count() == 0 || !backend_of(options.backend).has_type(DType::BF16)) {
+        layer.in(kData).dtype != DType::BF16 || layer.out().count() == 0 ||
+        !backend_of(options.backend).has_type(DType::BF16)) {
         return false;
     }
-    return own::can_narrow(op == kDense ? own::method_for(product_of(layer))
-                                        : own::method_for(layer_problem(layer)));
+    return own::can_narrow(op == kDense ? own::method_for(product_of(layer), options)
+                                        : own::method_for(layer_problem(layer), options));
 }
 
 // A layer whose result only layers on bf16 read rounds it itself.

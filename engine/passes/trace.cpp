@@ -9,6 +9,7 @@
 #include "engine/ops/expansion.h"
 #include "engine/ops/training/tape.h"
 #include "engine/passes/fold.h"
+#include "engine/passes/narrow_files.h"
 
 namespace opscope::engine {
 namespace {
@@ -292,17 +293,24 @@ private:
             }
             const DType dtype = input.dtype();
             if (is_narrow_float(dtype) || (dtype == DType::F64 && row.takes == Takes::OnlyF32)) {
-                graph_->warn(dtype == DType::F64
-                                 ? fmt::format("{} computes in f32, also where the model has f64",
-                                               origin_.node->type())
-                                 : fmt::format("the model's {} arithmetic is emulated: each "
-                                               "operator computes in f32, and rounds its result",
-                                               name_of(dtype)));
+                warn_of_promoting(dtype);
                 first = &input == inputs.data() ? dtype : first;
                 input = converted(input, DType::F32);
             }
         }
         return first;
+    }
+
+    void warn_of_promoting(DType dtype) {
+        if (dtype == DType::F64) {
+            graph_->warn(fmt::format("{} computes in f32, also where the model has f64",
+                                     origin_.node->type()));
+        } else if (!runs_natively(*graph_, options_->of(origin_.node->sources), dtype)) {
+            graph_->warn(
+                fmt::format("the model's {} arithmetic is emulated: each operator "
+                            "computes in f32, and rounds its result",
+                            name_of(dtype)));
+        }
     }
 
     Symbol converted(const Symbol& symbol, DType dtype) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "engine/core/conversion.h"
 #include "engine/ops/fused.h"
 #include "engine/runtime/model.h"
 
@@ -43,9 +44,15 @@ void visit_activations(Plan& plan, const Options& asked, const Visit& visit) {
         if (const auto reader = is_layer(node) ? readers.extract(node.inputs[kData])
                                                : decltype(readers)::node_type{}) {
             const Tensor& constant = plan.steps()[step].weights[kData];
-            visit({plan.graph().values[reader.key()].name,
-                   constant.exists() ? constant : plan.tensor(reader.key()), reader.mapped(),
-                   smooths && node.op == kDense});
+            Sighting seen{plan.graph().values[reader.key()].name,
+                          constant.exists() ? constant : plan.tensor(reader.key()), reader.mapped(),
+                          smooths && node.op == kDense};
+            // A layer of a 16-bit file reads a rounded copy, whose name ends in its type.
+            if (seen.data.type().dtype != DType::F32) {
+                seen.name.erase(seen.name.rfind(':'));
+                seen.data = cast(seen.data, DType::F32);
+            }
+            visit(seen);
         }
         plan.run_step(step);
     }

@@ -6,6 +6,8 @@
 #include "engine/cpu/movement/strided.h"
 #include "engine/ops/fused.h"
 #include "engine/passes/decoding.h"
+#include "engine/passes/image_views.h"
+#include "engine/passes/narrow_files.h"
 #include "engine/passes/quantize_rows.h"
 #include "engine/passes/smoothing.h"
 #include "engine/passes/trace.h"
@@ -68,6 +70,7 @@ int64_t Session::entries(int source) const {
 
 void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& derived) const {
     attend_to_caches(graph);
+    const bool is_narrow_file = keep_results_wide(graph, options_);
     lower_dense(graph, derived);
     fuse(graph, options_, derived);
     const bool smooths = options_.anywhere([](const Options& own) { return own.smooth > 0; });
@@ -81,10 +84,12 @@ void Session::rewrite(Graph& graph, const Ranges& ranges, DerivedConstants& deri
     if (options_.anywhere(has_static_ranges)) {
         quantize(graph, options_, smooths ? smoothed : ranges, derived);
     }
-    if (options_.anywhere([](const Options& own) { return own.precision != DType::F32; })) {
+    if (is_narrow_file ||
+        options_.anywhere([](const Options& own) { return own.precision != DType::F32; })) {
         narrow_products(graph, options_, derived);
     }
     fuse_gates(graph, options_, derived);
+    view_transposed_images(graph, options_);
     choose_layouts(graph);
     join_layers(graph, options_, derived);
 }

@@ -4,6 +4,7 @@
 
 #include "engine/cpu/backend.h"
 #include "engine/cpu/checks/verdicts.h"
+#include "engine/cpu/choice.h"
 #include "engine/cpu/movement/strided.h"
 
 namespace opscope::engine {
@@ -17,7 +18,9 @@ Kernel prepare_and_warn(Graph& graph, const Node& node, const Options& options,
                         DerivedConstants& derived) {
     std::set<std::string>& refused = kernel_verdicts().refused;
     refused.clear();
+    own::kernel_choices().preparing = node.sources;
     Kernel kernel = prepare_node(graph, node, options, &derived);
+    own::kernel_choices().preparing.clear();
     for (const std::string& name : refused) {
         graph.warn(fmt::format("{}: {} gave wrong results when it was checked, so {} runs instead",
                                node.label(), name, kernel.implementation));

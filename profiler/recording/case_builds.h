@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "profiler/recording/build_runner.h"
+#include "profiler/recording/kernel_choices.h"
 #include "profiler/recording/profile_file.h"
 
 namespace opscope::profiler {
@@ -31,6 +31,7 @@ public:
     [[nodiscard]] RecordingState& shared() const { return *shared_; }
     [[nodiscard]] const Workload& workload() const { return *workload_; }
     [[nodiscard]] std::vector<BuildRunner>& runners() { return runners_; }
+    [[nodiscard]] KernelChoices& kernel_choices() { return kernel_choices_; }
     /// With the builds as they are now.
     [[nodiscard]] storage::Case present_case();
 
@@ -49,6 +50,7 @@ private:
     RecordingState* shared_;
     const Workload* workload_;
     std::vector<BuildRunner> runners_;
+    KernelChoices kernel_choices_;
 };
 
 }  // namespace opscope::profiler

@@ -99,7 +99,8 @@ void CaseRecorder::rehearse() {
     rehearsal.add_ceilings();
 
     const storage::Case& header = builds_.workload().header;
-    shared.file.begin_case(builds_.present_case(), {header.id});
+    shared.file.begin_case(builds_.present_case(),
+                           {header.id, 0, builds_.kernel_choices().chosen()});
     for (const std::string& warning : rehearsal.warnings()) {
         shared.file.writer().add_warning((shared.has_many_models() ? header.model + ": " : "") +
                                          warning);
@@ -113,6 +114,7 @@ void CaseRecorder::rehearse_again(const storage::Case& earlier) {
     for (size_t i = 0; i < runners.size(); ++i) {
         runners[i].build().failure = earlier.builds[i].failure;
     }
+    builds_.kernel_choices().resume(shared.file.interrupted()->kernels);
     const size_t known = shared.failures.size();
     costs_ = CaseRehearsal(builds_, [&](const std::string& stage) { report(stage); }).costs();
     if (shared.failures.size() > known) {
@@ -208,7 +210,7 @@ void CaseRecorder::add_trial(const TrialShape& shape) {
     }
     if (!result.records.empty()) {
         file.add_trial(trials_++, meter.read(), result.records,
-                       {id, seconds_spent() - excused_seconds_});
+                       {id, seconds_spent() - excused_seconds_, builds_.kernel_choices().chosen()});
     }
 
     // What the next trial will cost is half this one's, and half what was thought before.

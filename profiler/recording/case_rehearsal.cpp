@@ -56,7 +56,7 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
             prepare_to_generate(runner, builds.shared(), nodes_);
         }
         on_stage_("preparing " + runner.spec().name);
-        rehearsal.run(/*saves_tensors=*/with_tensors > 1);
+        rehearsal.run(/*saves_tensors=*/with_tensors > 1, builds.kernel_choices());
         if (runner.spec().needs_calibration() && builds.workload().calibrated_on_judged) {
             runner.build().figures["calibrated_on_judged"] = 1;
         }

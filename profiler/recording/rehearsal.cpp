@@ -20,16 +20,20 @@ std::optional<double> number_at(const Json& object, const char* key) {
 
 }  // namespace
 
-void Rehearsal::run(bool saves_tensors) {
+void Rehearsal::run(bool saves_tensors, KernelChoices& choices) {
     BuildRunner& own = *runner_;
     const bool quantized = own.spec().is_quantized();
     if (own.spec().needs_calibration()) {
         own.calibrate();
     }
     const bool audits = quantized && !own.is_latency_only() && !generates(own.build());
+    choices.hand_to(own);
     const int64_t start = now_ns();
     own.begin_trial(0, /*keep_weights=*/audits);
     costs_.startup_seconds = static_cast<double>(now_ns() - start) / kNsPerSecond;
+    if (choices.settle(own)) {
+        own.begin_trial(0, /*keep_weights=*/audits);
+    }
     constexpr int64_t kSteadyRunNs = 20'000'000;
     int64_t run_ns = own.run(1).front();
     run_ns = run_ns > kSteadyRunNs ? run_ns : std::min(run_ns, own.run(1).front());

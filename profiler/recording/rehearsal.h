@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "profiler/analysis/error.h"
-#include "profiler/recording/build_runner.h"
+#include "profiler/recording/kernel_choices.h"
 #include "profiler/recording/schedule.h"
 
 namespace opscope::profiler {
@@ -20,7 +20,7 @@ public:
     /// Calibrates, loads and runs. A quantized build is also set against itself in f32. The
     /// runner's instance must have started, and stays for `judge`, which with `saves_tensors` has
     /// each operator's result.
-    void run(bool saves_tensors);
+    void run(bool saves_tensors, KernelChoices& choices);
 
     /// Gives the other build its errors against this one.
     void judge(Rehearsal& other);

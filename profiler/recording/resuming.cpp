@@ -31,7 +31,8 @@ ResumeState ResumeState::read(const storage::Properties& recording, const fs::pa
     saved.at("request").get_to(state.request);
     saved.at("programs").get_to(state.programs);
     if (const auto found = saved.find("unfinished"); found != saved.end()) {
-        state.unfinished = Checkpoint{found->at("case"), found->at("seconds")};
+        state.unfinished = Checkpoint{found->at("case"), found->at("seconds"),
+                                      found->value("kernels", storage::Properties{})};
     }
     return state;
 } catch (const Json::exception&) {
@@ -41,7 +42,9 @@ ResumeState ResumeState::read(const storage::Properties& recording, const fs::pa
 void ResumeState::write(storage::Properties& recording) const {
     Json saved{{"request", request}, {"programs", programs}};
     if (unfinished) {
-        saved["unfinished"] = {{"case", unfinished->case_id}, {"seconds", unfinished->seconds}};
+        saved["unfinished"] = {{"case", unfinished->case_id},
+                               {"seconds", unfinished->seconds},
+                               {"kernels", unfinished->kernels}};
     }
     recording[kResumeKey] = storage::json_text(saved);
 }

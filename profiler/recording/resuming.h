@@ -10,7 +10,8 @@ namespace opscope::profiler {
 /// How far the trials of a case have come. It is saved with each of them.
 struct Checkpoint {
     int case_id = 0;
-    double seconds = 0;  ///< of the case's budget that are spent
+    double seconds = 0;           ///< of the case's budget that are spent
+    storage::Properties kernels;  ///< `KernelChoices::chosen`
 };
 
 /// What a profile keeps for the sake of --resume. It shows no path.

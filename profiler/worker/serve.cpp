@@ -9,8 +9,10 @@
 #include "engine/core/processors.h"
 #include "engine/cpu/backend.h"
 #include "engine/cpu/checks/verdicts.h"
+#include "engine/cpu/choice.h"
 #include "engine/load_model.h"
 #include "engine/runtime/event_log.h"
+#include "engine/runtime/kernel_timing.h"
 #include "engine/runtime/model.h"
 #include "engine/runtime/training.h"
 #include "profiler/protocol/tensor_files.h"
@@ -62,6 +64,18 @@ Json answer_profiled_runs(engine::Plan& plan, size_t count) {
     return {{"latency_ns", latencies}, {"events", events}};
 }
 
+std::pair<engine::Graph, engine::Tensors> model_and_inputs(const Json& request) {
+    engine::Graph graph = engine::load_model(request.at("model"));
+    engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
+    if (request.contains("training")) {
+        engine::Training training = engine::parse_training(request["training"]);
+        training.seed = request.value("seed", uint64_t{0});
+        training.repeats = true;
+        graph = engine::for_training(std::move(graph), std::move(training));
+    }
+    return {std::move(graph), std::move(inputs)};
+}
+
 class Server {
 public:
     Json answer(const Json& request) {
@@ -82,6 +96,7 @@ public:
             {"regions", [&](const Json&) { return workbench_.regions(request); }},
             {"graft", [&](const Json&) { return workbench_.graft(request); }},
             {"load", [&](const Json&) { return load(request); }},
+            {"choose", [&](const Json&) { return choose(request); }},
             {"feed", [&](const Json&) { return feed(request.at("inputs")); }},
             {"run", [&](const Json&) { return run(request); }},
             {"describe", [&](const Json&) { return answer_describe(session()); }},
@@ -125,15 +140,9 @@ private:
         if (request.contains("checked_kernels")) {
             request["checked_kernels"].get_to(engine::kernel_verdicts().is_right);
         }
+        engine::own::kernel_choices() = {request.value("kernel_choices", storage::Properties{})};
         const int64_t start = now_ns();
-        engine::Graph graph = engine::load_model(request.at("model"));
-        const engine::Tensors inputs = load_tensors(graph, request.at("inputs"));
-        if (request.contains("training")) {
-            engine::Training training = engine::parse_training(request["training"]);
-            training.seed = request.value("seed", uint64_t{0});
-            training.repeats = true;
-            graph = engine::for_training(std::move(graph), std::move(training));
-        }
+        auto [graph, inputs] = model_and_inputs(request);
         const int64_t read = now_ns();
         if (request.value("keep_weights", false)) {
             model_.emplace(std::move(graph), options_of(request), ranges).feed(inputs);
@@ -141,7 +150,20 @@ private:
             session_.emplace(std::move(graph), options_of(request), inputs, ranges);
         }
         const int64_t end = now_ns();
+        load_seconds_ = static_cast<double>(end - start) / 1e9;
         return {{"load_ns", end - start}, {"prepare_ns", end - read}};
+    }
+
+    Json choose(const Json& request) {
+        const auto make = [&] {
+            auto [graph, inputs] = model_and_inputs(request);
+            return std::make_unique<engine::Session>(std::move(graph), options_of(request), inputs,
+                                                     ranges_of(request));
+        };
+        engine::Plan& plan = session().plan();
+        const auto [chosen, timed, changed] = engine::settle_kernels(
+            plan, make, load_seconds_, plan.uses_gpu() ? 0 : request.at("seconds").get<double>());
+        return {{"kernel_choices", chosen}, {"timed", timed}, {"changed", changed}};
     }
 
     Json feed(const Json& files) {
@@ -176,6 +198,7 @@ private:
     // One or the other: a lone session frees the model's weights as it packs them.
     std::optional<engine::Session> session_;
     std::optional<engine::Model> model_;
+    double load_seconds_ = 0;
 };
 
 }  // namespace
@@ -188,8 +211,8 @@ void serve(int descriptor) {
     require(channel.send({{"protocol", kProtocolVersion},
                           {"versions", versions},
                           {"offers",
-                           {"feed", "figures", "tensors", "replay", "sensitivities", "training",
-                            "generation"}}}),
+                           {"choose", "feed", "figures", "tensors", "replay", "sensitivities",
+                            "training", "generation"}}}),
             "`opscope worker` is started by `opscope record`, which gives it a socket as "
             "descriptor {}",
             descriptor);

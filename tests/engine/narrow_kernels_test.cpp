@@ -186,7 +186,7 @@ TEST(NarrowKernels, Bf16LayersSumRoundedOperandsInF32) {
                 ++kernels;
                 const Tensor wide = tried.result(*kernel);
                 EXPECT_LT(relative_error(wide, expected), 2e-6);
-                const Tensor narrow = evaluate(own::narrowing_convolution(tried.conv),
+                const Tensor narrow = evaluate(own::narrowing_convolution(tried.conv, {}),
                                                {tried.data, Tensor(), tried.bias, tried.residual},
                                                {DType::BF16, tried.out.shape});
                 ASSERT_EQ(narrow.to_doubles(), rounded(wide).to_doubles());

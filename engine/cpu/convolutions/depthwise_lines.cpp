@@ -27,7 +27,10 @@ simd::Words words_for(const Convolution& problem, DType activations) {
 }  // namespace
 
 bool DepthwiseLines::covers(const Convolution& problem) {
-    return problem.window.rank <= 2 && problem.window.taps() <= kMostTaps &&
+    const int64_t group = problem.in_channels / problem.groups;
+    return problem.groups > 1 && problem.in_channels == problem.out_channels &&
+           (group == 1 || simd::tile_shape().lanes % (2 * group) == 0) &&
+           problem.window.rank <= 2 && problem.window.taps() * group <= kMostTaps &&
            Patches::pads_little(problem.window);
 }
 
@@ -36,15 +39,16 @@ DepthwiseLines::DepthwiseLines(const Convolution& problem, DType activations)
     : rows_(problem.window.axes[1]),
       columns_(problem.window.axes[2]),
       channels_(problem.in_channels),
+      group_(channels_ / problem.groups),
       lanes_(simd::tile_shape().lanes),
       type_(activations),
       words_(words_for(problem, activations)),
       terms_(parts_of(columns_.kernel, words_ == simd::Words::Quads ? kQuadPixels : 1)),
       term_step_(words_ == simd::Words::Quads ? kQuadPixels : columns_.dilation),
       parts_(cut_into_parts()),
-      line_words_(round_up(reach(parts_.outputs) * parts_.pitch, 16)),
+      line_words_(round_up(reach(parts_.outputs) * group_ * parts_.pitch, 16)),
       slot_words_((rows_.kernel + 1) * line_words_ + round_up(parts_.outputs * parts_.pitch, 16)),
-      grid_(problem.batch * rows_.output, rows_.kernel * terms_ + 12,
+      grid_(problem.batch * rows_.output, rows_.kernel * terms_ * group_ + 12,
             parts_.segments * parts_.blocks, parts_.outputs * parts_.pitch),
       packed_(shared_form(
           problem.derived,
@@ -57,7 +61,7 @@ int64_t DepthwiseLines::reach(int64_t outputs) const {
 }
 
 int64_t DepthwiseLines::weights_of_vector() const {
-    return (rows_.kernel * terms_ + (words_ == simd::Words::Quads ? 1 : 0)) * lanes_;
+    return (rows_.kernel * terms_ * group_ + (words_ == simd::Words::Quads ? 1 : 0)) * lanes_;
 }
 
 // Fewer channels would leave parts of cache lines unread, and fewer outputs would mostly widen
@@ -66,11 +70,12 @@ DepthwiseLines::Parts DepthwiseLines::cut_into_parts() const {
     constexpr int64_t kRingWords = 7 << 10;
     constexpr int64_t kLeastChannels = 64;
     constexpr int64_t kLeastOutputs = 16;
-    const int64_t line_words = kRingWords / rows_.kernel;
+    const int64_t line_words = kRingWords / rows_.kernel / group_;
+    const int64_t least_channels = std::max(kLeastChannels / group_, lanes_);
     const int64_t vectors = parts_of(channels_, lanes_);
     Parts parts;
     parts.blocks =
-        parts_of(vectors, std::max(kLeastChannels, line_words / reach(columns_.output)) / lanes_);
+        parts_of(vectors, std::max(least_channels, line_words / reach(columns_.output)) / lanes_);
     parts.pitch = parts_of(vectors, parts.blocks) * lanes_;
     parts.segments = parts_of(columns_.output,
                               std::max(kLeastOutputs, line_words / parts.pitch / columns_.stride));
@@ -86,11 +91,12 @@ Tensor DepthwiseLines::pack(const Tensor& weights) const {
     for (int64_t channel = 0; channel < channels_; ++channel) {
         uint32_t* own =
             packed.data<uint32_t>() + channel / lanes_ * weights_of_vector() + channel % lanes_;
-        for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t i = 0; i < group_ * taps; ++i) {
+            const int64_t tap = i % taps;
             const float weight = reals.data<float>()[is_int8(type_) ? tap * channels_ + channel
-                                                                    : channel * taps + tap];
+                                                                    : channel * group_ * taps + i];
             if (words_ != simd::Words::Quads) {
-                own[tap * lanes_] = std::bit_cast<uint32_t>(weight);
+                own[(tap * group_ + i / taps) * lanes_] = std::bit_cast<uint32_t>(weight);
                 continue;
             }
             const auto level = static_cast<uint32_t>(static_cast<int32_t>(weight));
@@ -132,7 +138,8 @@ void DepthwiseLines::convolve(const std::byte* data, int32_t zero, Interval rows
                     .channels = channels.size(),
                     .before = length,
                     .out = padding,
-                    .pitch = pitch};
+                    .pitch = pitch,
+                    .group = group_};
     if (rows_.pad_begin > 0 || rows_.pad_end > 0) {
         simd::widen_line(line);
     }
@@ -149,8 +156,8 @@ void DepthwiseLines::convolve(const std::byte* data, int32_t zero, Interval rows
     std::fill_n(held.begin(), rows_.kernel, -1);
     const simd::LineSums sums{
         .words = words_,
-        .terms = std::span(terms).first(rows_.kernel * terms_),
-        .step = columns_.stride * pitch,
+        .terms = std::span(terms).first(rows_.kernel * terms_ * group_),
+        .step = columns_.stride * group_ * pitch,
         .weights = packed_.data<int32_t>() + vectors.begin * weights_of_vector(),
         .shift = -(zero + (type_ == DType::I8 ? 0x80 : 0)),
         .outputs = outputs.size(),
@@ -172,7 +179,10 @@ void DepthwiseLines::convolve(const std::byte* data, int32_t zero, Interval rows
                 simd::widen_line(line);
             }
             for (int64_t term = 0; term < terms_; ++term) {
-                terms[tap * terms_ + term] = line.out + (first_term + term * term_step_) * pitch;
+                const int32_t* pixel = line.out + (first_term + term * term_step_) * group_ * pitch;
+                for (int64_t k = 0; k < group_; ++k) {
+                    terms[(tap * terms_ + term) * group_ + k] = pixel + k * pitch;
+                }
             }
             place = place + 1 == rows_.kernel ? 0 : place + 1;
         }

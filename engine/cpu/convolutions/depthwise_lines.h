@@ -1,5 +1,6 @@
 // Depthwise convolutions of any window in one or two dimensions, with any number of channels, on
-// f32, bf16 or int8. A thread widens each input line once, into a ring in its first cache.
+// f32, bf16 or int8, and on reals also groups that fill at most half a vector. A thread widens each
+// input line once, into a ring in its first cache.
 #pragma once
 
 #include "engine/cpu/products/blocks.h"
@@ -12,7 +13,7 @@ class DepthwiseLines {
 public:
     static bool covers(const Convolution& problem);
 
-    /// Weights for reals are (channel, tap). Those for levels are i32, and (tap, channel).
+    /// Weights for reals are in ONNX's order. Those for levels are i32, and (tap, channel).
     DepthwiseLines(const Convolution& problem, DType activations);
 
     [[nodiscard]] static std::string name() { return "simd:depthwise_lines"; }
@@ -44,6 +45,7 @@ private:
     WindowAxis rows_;
     WindowAxis columns_;
     int64_t channels_;
+    int64_t group_;  // its channels
     int64_t lanes_;
     DType type_;
     simd::Words words_;

@@ -71,18 +71,21 @@ public:
           columns_(problem.window.axes[2]),
           in_channels_(problem.in_channels),
           out_channels_(problem.out_channels),
+          depth_(in_channels_ / problem.groups),
+          width_(out_channels_ / problem.groups),
           out_stride_(stride),
           side_(side),
           points_((side + 2) * (side + 2)),
-          panel_(simd::tile_shape().panel),
-          grid_(winograd_tiles(problem, side), points_ * in_channels_,
-                parts_of(out_channels_, panel_), panel_),
+          panel_(std::min(simd::tile_shape().panel, width_)),
+          panels_(problem.groups * parts_of(width_, panel_)),
+          grid_(winograd_tiles(problem, side), points_ * depth_, panels_, panel_),
           block_(std::min(winograd_tiles(problem, side), kBlockTiles)),
           epilogue_(problem.epilogue, out_channels_),
           whole_epilogue_(problem.epilogue),
           recovery_(filter_recovery(side)),
           zeros_(in_channels_),
-          packed_(shared_form(problem.derived, fmt::format("winograd {} {}", side, panel_),
+          packed_(shared_form(problem.derived,
+                              fmt::format("winograd {} {} {}", side, panel_, width_),
                               problem.weights, [&] { return pack(problem.weights); })) {}
 
     [[nodiscard]] size_t scratch_bytes() const { return grid_.cells() * slot_bytes(); }
@@ -114,13 +117,19 @@ private:
     [[nodiscard]] int64_t sums_stride() const { return block_ * panel_ + kGap; }
     // The transformed patches, their sums, and for spoiled tiles one tap's weights and noise.
     [[nodiscard]] size_t slot_bytes() const {
-        return aligned_size(
-            (points_ * (inputs_stride() + sums_stride()) + 2 * in_channels_ * panel_) *
-            sizeof(float));
+        return aligned_size((points_ * (inputs_stride() + sums_stride()) + 2 * depth_ * panel_) *
+                            sizeof(float));
     }
 
     [[nodiscard]] Interval channels_of(int64_t panel) const {
-        return {panel * panel_, std::min((panel + 1) * panel_, out_channels_)};
+        const int64_t count = parts_of(width_, panel_);
+        const int64_t first = panel / count * width_ + panel % count * panel_;
+        return {first, std::min(first + panel_, (panel / count + 1) * width_)};
+    }
+
+    // The first input channel that these output channels read.
+    [[nodiscard]] int64_t first_read(Interval channels) const {
+        return channels.begin / width_ * depth_;
     }
 
     [[nodiscard]] Corner corner_of(int64_t tile) const {
@@ -139,19 +148,19 @@ private:
 
     // As (panel, point, input channel, column), which is the order of their use.
     [[nodiscard]] Tensor pack(const Tensor& weights) const {
-        Tensor packed({DType::F32, {out_channels_, points_, in_channels_}});
+        Tensor packed({DType::F32, {out_channels_, points_, depth_}});
         const auto transform = filter_transform(side_);
-        const WeightView view{weights.data<float>(), 9, in_channels_, 9, 9 * in_channels_};
-        const int64_t most = in_channels_ * panel_;
+        const WeightView view{weights.data<float>(), 9, depth_, 9, 9 * depth_};
+        const int64_t most = depth_ * panel_;
         const Tensor staging({DType::F32, {thread_count(), 9 + 3, most}});
-        parallel_for(parts_of(out_channels_, panel_), points_ * most, [&](Share share) {
+        parallel_for(panels_, points_ * most, [&](Share share) {
             float* taps = staging.data<float>() + share.slot * (9 + 3) * most;
             float* line = taps + 9 * most;
             for (int64_t panel = share.begin; panel < share.end; ++panel) {
                 const Interval channels = channels_of(panel);
-                const int64_t size = in_channels_ * channels.size();
+                const int64_t size = depth_ * channels.size();
                 pack_panel(view, channels, channels.size(), taps);
-                float* to = packed.data<float>() + channels.begin * points_ * in_channels_;
+                float* to = packed.data<float>() + channels.begin * points_ * depth_;
                 for (const auto& down : transform) {
                     mix(down, taps, 3 * size, line);
                     for (const auto& across : transform) {
@@ -179,10 +188,19 @@ private:
 
     // Whether a NaN, an infinity or a huge value would reach outputs that do not read it.
     [[nodiscard]] bool would_spread(const Patch& pixels) const {
+        for (int64_t first = 0; first < in_channels_; first += depth_) {
+            if (would_spread_in_group(pixels, first)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] bool would_spread_in_group(const Patch& pixels, int64_t first) const {
         float loudest = 0;
         float quietest = INFINITY;
         for (const float* pixel : std::span(pixels).first(points_)) {
-            const float peak = simd::largest_magnitude(pixel, in_channels_);
+            const float peak = simd::largest_magnitude(pixel + first, depth_);
             if (!(peak < kMayOverflow)) {
                 return true;
             }
@@ -235,18 +253,16 @@ private:
     void convolve(const Buffers& io, Interval tiles, Interval panels, float* inputs) const {
         const Spoiled spoiled = transform_inputs(io.in<float>(kData), tiles, inputs);
         float* sums = inputs + points_ * inputs_stride();
-        simd::Strip strip{.rows = tiles.size(),
-                          .stride = in_channels_,
-                          .length = in_channels_,
-                          .out_stride = panel_};
+        simd::Strip strip{
+            .rows = tiles.size(), .stride = in_channels_, .length = depth_, .out_stride = panel_};
         const std::span<const float> all = packed_.span<float>();
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
             const Interval channels = channels_of(panel);
-            const auto size = static_cast<size_t>(in_channels_ * channels.size());
-            std::span<const float> rest = all.subspan(channels.begin * points_ * in_channels_);
+            const auto size = static_cast<size_t>(depth_ * channels.size());
+            std::span<const float> rest = all.subspan(channels.begin * points_ * depth_);
             strip.columns = channels.size();
             for (int64_t point = 0; point < points_; ++point) {
-                strip.data = inputs + point * inputs_stride();
+                strip.data = inputs + point * inputs_stride() + first_read(channels);
                 strip.panel = rest.data();
                 rest = rest.subspan(size);
                 strip.ahead = rest.first(std::min(size, rest.size()));
@@ -266,8 +282,8 @@ private:
     void for_each_term(Interval channels, int64_t tap, const Visit& visit) const {
         const Recovery& down = recovery_[tap / 3];
         const Recovery& across = recovery_[tap % 3];
-        const int64_t size = in_channels_ * channels.size();
-        const float* panel = packed_.data<float>() + channels.begin * points_ * in_channels_;
+        const int64_t size = depth_ * channels.size();
+        const float* panel = packed_.data<float>() + channels.begin * points_ * depth_;
         for (size_t term = 0; term < 4; ++term) {
             const float factor = down.factors[term / 2] * across.factors[term % 2];
             const float* from =
@@ -280,7 +296,7 @@ private:
 
     // For each filter, how far rounding can have moved one of its weights.
     void find_noise(Interval channels, float* noise) const {
-        std::fill_n(noise, in_channels_ * channels.size(), 0.0F);
+        std::fill_n(noise, depth_ * channels.size(), 0.0F);
         for (int64_t tap = 0; tap < 9; ++tap) {
             for_each_term(channels, tap, [=](int64_t i, float term) {
                 noise[i] += 2 * FLT_EPSILON * std::abs(term);
@@ -290,7 +306,7 @@ private:
 
     // What is left of a zero becomes zero again, as a huge value would show it.
     void recover_tap(Interval channels, int64_t tap, const float* noise, float* weights) const {
-        const int64_t size = in_channels_ * channels.size();
+        const int64_t size = depth_ * channels.size();
         std::fill_n(weights, size, 0.0F);
         for_each_term(channels, tap, [=](int64_t i, float term) { weights[i] += term; });
         std::transform(weights, weights + size, noise, weights, [](float weight, float least) {
@@ -332,21 +348,22 @@ private:
         }
         float* sums = patches + points_ * inputs_stride();
         float* weights = sums + points_ * sums_stride();
-        float* noise = weights + in_channels_ * panel_;
+        float* noise = weights + depth_ * panel_;
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
             const Interval channels = channels_of(panel);
             find_noise(channels, noise);
             for (int64_t tap = 0; tap < 9; ++tap) {
                 recover_tap(channels, tap, noise, weights);
-                simd::multiply_strip({.data = patches + offset(tap / 3, tap % 3),
-                                      .rows = std::ssize(tiles) * outputs,
-                                      .starts = starts.data(),
-                                      .length = in_channels_,
-                                      .panel = weights,
-                                      .columns = channels.size(),
-                                      .out = sums,
-                                      .out_stride = panel_,
-                                      .adds = tap > 0});
+                simd::multiply_strip(
+                    {.data = patches + offset(tap / 3, tap % 3) + first_read(channels),
+                     .rows = std::ssize(tiles) * outputs,
+                     .starts = starts.data(),
+                     .length = depth_,
+                     .panel = weights,
+                     .columns = channels.size(),
+                     .out = sums,
+                     .out_stride = panel_,
+                     .adds = tap > 0});
             }
             for (int64_t i = 0; i < std::ssize(tiles); ++i) {
                 write_tile(io, corner_of(tiles[i]), channels, sums + i * outputs * panel_);
@@ -358,10 +375,13 @@ private:
     WindowAxis columns_;
     int64_t in_channels_;
     int64_t out_channels_;
+    int64_t depth_;  // the input channels of a group
+    int64_t width_;  // and its output channels
     int64_t out_stride_;
     int64_t side_;
     int64_t points_;
     int64_t panel_;
+    int64_t panels_;
     Grid grid_;
     int64_t block_;  // the most tiles that are transformed at once
     TileEpilogue epilogue_;

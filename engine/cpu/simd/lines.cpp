@@ -20,7 +20,33 @@ constexpr int64_t kMostPixels = 8;
 
 // `read(address, lanes)` gives the words of one vector of elements.
 template <typename Element, typename Read>
+HWY_INLINE void spread_groups(const Line& given, const Read& read) {
+    const Line line = given;
+    const auto* from = reinterpret_cast<const Element*>(line.pixels);
+    const int64_t pixel = line.group * line.pitch;
+    int32_t* out = std::fill_n(line.out, line.before * pixel, 0);
+    const Ints firsts =
+        hn::And(hn::Iota(kInts, 0), hn::Set(kInts, static_cast<int32_t>(-line.group)));
+    for (int64_t x = 0; x < line.inside; ++x, out += pixel) {
+        for_each_vector(line.channels, [&](size_t i, size_t n) HWY_ATTR {
+            const Ints words = read(from + x * line.stride + i, n);
+            Ints lanes = firsts;
+            for (int64_t k = 0; k < line.group; ++k, lanes = hn::Add(lanes, hn::Set(kInts, 1))) {
+                hn::StoreU(hn::TableLookupLanes(words, hn::IndicesFromVec(kInts, lanes)), kInts,
+                           out + k * line.pitch + i);
+            }
+        });
+    }
+    std::fill_n(out, line.after * pixel, 0);
+}
+
+template <typename Element, typename Read>
 HWY_INLINE void widen_each(const Line& given, const Read& read) {
+    if constexpr (sizeof(Element) > 1) {
+        if (given.group > 1) {
+            return spread_groups<Element>(given, read);
+        }
+    }
     const Line line = given;  // which no store can change
     const auto* from = reinterpret_cast<const Element*>(line.pixels);
     int32_t* out = std::fill_n(line.out, line.before * line.pitch, 0);

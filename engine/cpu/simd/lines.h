@@ -31,6 +31,9 @@ struct Line {
     int64_t after = 0;
     int32_t* out = nullptr;
     int64_t pitch = 0;  ///< in words, from pixel to pixel
+    /// For reals, how many channels make a group, which divides the lanes. A pixel becomes as many,
+    /// of which the nth has the nth channel of each group in all that group's places.
+    int64_t group = 1;
 };
 
 void widen_line(const Line& line);

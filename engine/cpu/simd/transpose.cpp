@@ -1,4 +1,5 @@
 // The transposition of simd.h. It is bound by memory, so vectors of four serve on every processor.
+#include <algorithm>
 #include <cstring>
 
 #include "engine/cpu/simd/simd.h"
@@ -9,10 +10,12 @@ namespace {
 using Four = uint32_t __attribute__((vector_size(16)));
 constexpr int64_t kBytes = 4;
 
+// With fewer than four rows, the last is taken again.
+template <int64_t Rows = 4>
 void transpose_square(const std::byte* in, int64_t in_stride, std::byte* out, int64_t out_stride) {
     const auto row = [&](int64_t i) {
         Four values;
-        std::memcpy(&values, in + i * in_stride, sizeof values);
+        std::memcpy(&values, in + std::min(i, Rows - 1) * in_stride, sizeof values);
         return values;
     };
     const auto put = [&](int64_t i, Four values) {
@@ -51,8 +54,13 @@ void transpose(const void* in, int64_t in_stride, void* out, int64_t out_stride,
             std::memcpy(to(row, column), from(row, column), kBytes);
         }
     }
+    // Three planes of colour: each pixel overwrites the fourth element of the one before.
+    int64_t done = 0;
+    for (; rows == 3 && out_stride == 3 && done + 4 < columns; done += 4) {
+        transpose_square<3>(from(0, done), in_stride * kBytes, to(0, done), 3 * kBytes);
+    }
     for (int64_t row = whole_rows; row < rows; ++row) {
-        for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t column = done; column < columns; ++column) {
             std::memcpy(to(row, column), from(row, column), kBytes);
         }
     }

@@ -36,7 +36,7 @@ Types infer_conv(const Context& context) {
 Kernel prepare_conv(const Context& context) {
     const Convolution problem = conv_problem(context);
     Kernel kernel = context.out().dtype == DType::BF16
-                        ? own::narrowing_convolution(problem)
+                        ? own::narrowing_convolution(problem, context.options())
                         : convolution_kernel(problem, context.options());
     if (context.constant(kWeights).exists()) {
         kernel.keys.emplace_back("quant");

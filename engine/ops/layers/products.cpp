@@ -63,7 +63,7 @@ Kernel float_kernel(const Context& context, Product problem) {
                 }};
     }
     problem.derived = context.derived();
-    return context.out().dtype == DType::BF16 ? own::narrowing_product(problem)
+    return context.out().dtype == DType::BF16 ? own::narrowing_product(problem, context.options())
                                               : product_kernel(problem, context.options());
 }
 

@@ -195,16 +195,25 @@ Symbols expand_transpose(const Expansion& node) {
                  {{"axis", 1 - origin->axis}, {"output_dtype", code_of(node.in(0).dtype())}})};
 }
 
+// A transposition that leaves memory as it is, since one side of it is a channels-last image.
+constexpr Operator image_view(std::string_view name, bool gives_image) {
+    Operator row = selection_row<transposed>(name, 1, 1, "perm", /*internal=*/true);
+    row.prepare = [](const Context&) { return Kernel{"view"}; };
+    return row.with(LayoutRule::ChannelsLast, gives_image ? 0 : 1, gives_image);
+}
+
 constexpr auto kMovementOperators = std::to_array<Operator>({
     Operator{"Concat", 1, kAnyNumber, "axis", infer_concat, prepare_concat, cost_of_moving,
              LayoutRule::Follows}
         .with(Takes::AnyType),
     selection_row<expanded, broadcast>("Expand", 2, 2, ""),
+    image_view("FromImage", /*gives_image=*/false),
     selection_row<whole>("Reorder", 1, 1, "", /*internal=*/true),
     selection_row<sliced>("Slice", 1, 5, "starts ends axes"),
     Operator{"Split", 1, 2, "axis split num_outputs", infer_split, prepare_split,
              cost_per_element<0>, LayoutRule::ReadsAny}
         .with(Takes::AnyType),
+    image_view("ToImage", /*gives_image=*/true),
     selection_row<whole>("Transfer", 1, 1, "", /*internal=*/true),  // to or from a GPU
     selection_row<transposed>("Transpose", 1, 1, "perm").with(expand_transpose),
 });

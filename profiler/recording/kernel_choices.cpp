@@ -1,0 +1,60 @@
+#include "profiler/recording/kernel_choices.h"
+
+#include <mutex>
+
+#include "common/clock.h"
+#include "profiler/statistics/tokens.h"
+
+namespace opscope::profiler {
+namespace {
+
+constexpr double kShareForChoosing = 0.1;
+
+// Adds to what this process has timed, and gives it all.
+storage::Properties timed_with(const storage::Properties& more) {
+    static std::mutex mutex;
+    static storage::Properties timed;
+    const std::scoped_lock lock(mutex);
+    timed.insert(more.begin(), more.end());
+    return timed;
+}
+
+bool takes_choices(BuildRunner& runner) {
+    return runner.worker().offers("choose") && !generates(runner.build());
+}
+
+}  // namespace
+
+KernelChoices::KernelChoices(double case_seconds)
+    : chosen_(timed_with({})), seconds_left_(kShareForChoosing * case_seconds) {}
+
+void KernelChoices::resume(storage::Properties chosen) {
+    chosen_ = std::move(chosen);
+    seconds_left_ = 0;
+}
+
+void KernelChoices::hand_to(BuildRunner& runner) const {
+    if (takes_choices(runner)) {
+        runner.add_to_load("kernel_choices", chosen_);
+    }
+}
+
+bool KernelChoices::settle(BuildRunner& runner) {
+    if (!takes_choices(runner)) {
+        return false;
+    }
+    Json request = runner.load();
+    request.update({{"request", "choose"}, {"seconds", seconds_left_}});
+    const int64_t start = now_ns();
+    const Json reply = runner.worker().ask(request);
+    seconds_left_ -= static_cast<double>(now_ns() - start) / 1e9;
+    const storage::Properties settled = reply.at("kernel_choices");
+    chosen_.insert(settled.begin(), settled.end());
+    if (reply.value("timed", false)) {
+        timed_with(settled);
+    }
+    hand_to(runner);
+    return reply.value("changed", false);
+}
+
+}  // namespace opscope::profiler

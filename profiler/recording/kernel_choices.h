@@ -1,0 +1,31 @@
+// The kernels that all builds of a case share, so that no comparison shows what the chooser did.
+#pragma once
+
+#include "profiler/recording/build_runner.h"
+
+namespace opscope::profiler {
+
+class KernelChoices {
+public:
+    /// It starts from what earlier cases and recordings of this process have timed, such as the one
+    /// that `explain` makes hybrids for. `case_seconds` is the case's whole budget.
+    explicit KernelChoices(double case_seconds);
+
+    /// Takes those of an interrupted recording instead, and times nothing more.
+    void resume(storage::Properties chosen);
+
+    /// Gives them to the runner's later loads. Its worker must have started.
+    void hand_to(BuildRunner& runner) const;
+    /// Has the runner's loaded worker settle the problems that no build before it had. Returns
+    /// whether it must load again, to run what was chosen.
+    bool settle(BuildRunner& runner);
+
+    /// The name of a method for each problem.
+    [[nodiscard]] const storage::Properties& chosen() const { return chosen_; }
+
+private:
+    storage::Properties chosen_;
+    double seconds_left_;
+};
+
+}  // namespace opscope::profiler
