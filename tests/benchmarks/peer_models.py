@@ -37,6 +37,9 @@ TUNED_ON = [
     Model("MobileNetV3-L", partial(real_models.vision, "mobilenet_v3_large")),
     Model("RegNetY-800MF", partial(real_models.vision, "regnet_y_800mf")),
     Model("EfficientNet-B0", partial(real_models.vision, "efficientnet_b0")),
+    Model("MnasNet 1.0", partial(real_models.vision, "mnasnet1_0")),
+    Model("DenseNet-121", partial(real_models.vision, "densenet121")),
+    Model("ConvNeXt-T", partial(real_models.vision, "convnext_tiny")),
     BERT,
     SMALL_BERT,
     Model("all-MiniLM-L6-v2", real_models.minilm, 128),
@@ -45,9 +48,8 @@ TUNED_ON = [
 # No kernel and no rule was tuned on these.
 UNTUNED = [
     Model("GoogLeNet", partial(real_models.vision, "googlenet")),
-    Model("MnasNet 1.0", partial(real_models.vision, "mnasnet1_0")),
-    Model("DenseNet-121", partial(real_models.vision, "densenet121")),
-    Model("ConvNeXt-T", partial(real_models.vision, "convnext_tiny")),
+    Model("RegNetX-400MF", partial(real_models.vision, "regnet_x_400mf")),
+    Model("Swin-T", partial(real_models.vision, "swin_t", dynamo=False), open_batch=False),
     Model("ViT-base", real_models.vit, open_batch=False),
 ]
 

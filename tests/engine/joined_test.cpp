@@ -194,6 +194,39 @@ TEST(JoinedLayers, BandsGiveWhatTheLayersGive) {
     }
 }
 
+TEST(JoinedLayers, AConcatIsNormalizedAndActivatedOnTheWay) {
+    for (int seed = 0; seed < 6; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        Builder net;
+        const ValueId x = fixed_input(net, "x", {2, 3, dice.between(2, 20), dice.between(2, 20)});
+        const int64_t left = dice.between(2, 40);
+        const int64_t right = dice.between(2, 40);
+        const ValueId twice = conv(net, "left", x, {left, 3, 1, 1});
+        ValueIds operands{net.add("Concat", "all",
+                                  {twice, conv(net, "right", x, {right, 3, 1, 1}), twice},
+                                  {{{"axis", int64_t{1}}}})};
+        for (const char* name : {"gamma", "beta", "mean", "variance"}) {
+            operands.push_back(net.weight(name, {2 * left + right}, 1, 0.1F));
+        }
+        const ValueId y = net.add("BatchNormalization", "norm", operands);
+        const Graph graph = net.finish({net.add(seed % 2 == 0 ? "Relu" : "Tanh", "y", {y})});
+        EXPECT_THAT(checked_kernels(graph), Contains(StartsWith("simd:scaled_concat(")));
+    }
+}
+
+// Only the model's input and its output change their layout.
+TEST(JoinedLayers, TranspositionsBetweenConvolutionsAreViews) {
+    Builder net;
+    const ValueId x = conv(net, "first", fixed_input(net, "x", {2, 3, 5, 7}), {20, 3, 1, 1});
+    ValueId y = transposed(net, "last", x, {0, 2, 3, 1});
+    y = net.add("MatMul", "dense", {y, net.weight("w", {20, 20}, 0, 0.2F)});
+    y = net.add("Add", "sum", {transposed(net, "back", y, {0, 3, 1, 2}), x});
+    const auto kernels = checked_kernels(net.finish({conv(net, "second", y, {12, 20, 1, 1})}));
+    EXPECT_EQ(std::ranges::count(kernels, "view"), 2);
+    EXPECT_EQ(std::ranges::count(kernels, "strided_copy:i64"), 2);
+}
+
 Graph inverted_residual() {
     Builder net;
     const ValueId x = fixed_input(net, "x", {1, 16, 32, 32});

@@ -212,7 +212,7 @@ int32_t level_of(double real, const simd::Leveling& leveling) {
 // Powers of two keep every step exact, and make many ties. The block lies inside a wider output.
 TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
     using Kind = Activation::Kind;
-    for (int seed = 0; seed < 60; ++seed) {
+    for (int seed = 0; seed < 90; ++seed) {
         SCOPED_TRACE(seed);
         Dice dice(seed);
         const int64_t rows = dice.between(1, 9);
@@ -240,7 +240,7 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
             .scale = 0.5F,
             .row_scales = seed % 4 == 1 ? row_scales.data() : nullptr,
             .bias = bias.data(),
-            .residual = residual.data(),
+            .residual = seed < 60 ? residual.data() : nullptr,
             .activation = {kind, -0.25F, 60.5F},
             .type = is_signed ? DType::I8 : DType::U8,
             .leveling = {seed % 7 == 0 ? -2.0F : 2.0F,
@@ -252,8 +252,8 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
             if (const int64_t column = i % width; column >= 2 && column < width - 1) {
                 const double scale = (ending.scales == nullptr ? ending.scale : scales[column]) *
                                      (ending.row_scales == nullptr ? 1 : row_scales[1 + i / width]);
-                const double real =
-                    (sums[i] + offsets[column]) * scale + bias[column] + residual[width + i];
+                const double real = (sums[i] + offsets[column]) * scale + bias[column] +
+                                    (ending.residual == nullptr ? 0 : residual[width + i]);
                 expected[width + i] = level_of(ending.activation(real), ending.leveling);
             }
         }
@@ -264,6 +264,57 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
             simd::finish_sums({&sums[2], true, width, 1, rows, 2, width - 3}, ending);
             ASSERT_EQ(out.to_integers(), expected);
         });
+    }
+}
+
+// Each column's bias puts its sums within a few units of a tie, where one multiplication by all the
+// scales would round otherwise. An addend of zero takes the same sums the long way.
+TEST(NarrowKernels, EndingsWithoutAResidualRoundAsThoseWithOne) {
+    using Kind = Activation::Kind;
+    for (int seed = 0; seed < 96; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        constexpr int64_t kRows = 40;
+        const int64_t width = seed % 2 == 0 ? dice.between(1, 3) : dice.between(4, 150);
+        const bool is_signed = dice.chance(0.5);
+        const simd::Leveling leveling{
+            static_cast<float>(dice.between(1, 999)) / 317,
+            static_cast<int32_t>(dice.between(0, 255) - (is_signed ? 128 : 0)), is_signed,
+            dice.chance(0.5)};
+        const double level = leveling.divides ? leveling.scale : 1.0 / leveling.scale;
+        std::vector<float> scales(width);
+        std::vector<float> bias(width);
+        std::vector<int32_t> sums(kRows * width);
+        for (int64_t column = 0; column < width; ++column) {
+            scales[column] =
+                static_cast<float>(level / static_cast<double>(dice.between(9000, 60000)));
+            bias[column] = static_cast<float>(
+                level * static_cast<double>(dice.between(-99, 99) * (seed % 3 == 0 ? 97 : 1)) / 3);
+            for (int64_t row = 0; row < kRows; ++row) {
+                const double tie = (static_cast<double>(dice.between(-260, 260)) + 0.5) * level;
+                const int64_t reach = dice.chance(2.0 / static_cast<double>(width)) ? 12 : 20000;
+                sums[row * width + column] =
+                    static_cast<int32_t>(std::llround((tie - bias[column]) / scales[column]) +
+                                         dice.between(-reach, reach));
+            }
+        }
+        bias[0] = seed % 8 == 7 ? std::array{NAN, INFINITY, -1e30F}[seed % 3] : bias[0];
+        const std::vector<float> zeros(sums.size());
+        const auto levels = [&](const float* residual) {
+            const Tensor out({is_signed ? DType::I8 : DType::U8, {kRows, width}});
+            const Kind kind = std::array{Kind::None, Kind::Relu, Kind::Clip}[seed / 2 % 3];
+            simd::finish_sums({sums.data(), true, width, 0, kRows, 0, width},
+                              {.scales = scales.data(),
+                               .bias = bias.data(),
+                               .residual = residual,
+                               .activation = {kind, -3.3F, 60.1F},
+                               .type = out.type().dtype,
+                               .leveling = leveling,
+                               .out = out.data(),
+                               .width = width});
+            return out.to_integers();
+        };
+        on_every_target([&] { ASSERT_EQ(levels(nullptr), levels(zeros.data())); });
     }
 }
 

@@ -98,20 +98,51 @@ TEST(OwnKernels, OtherDepthwiseConvolutionsHoldForAnyWindowAndChannels) {
     }
 }
 
+// Whether a group fills at most half a vector depends on the instruction set.
+TEST(OwnKernels, NarrowGroupsHoldForAnyWindowAndKeepNanToThemselves) {
+    int kernels = 0;
+    for (int seed = 0; seed < 45; ++seed) {
+        SCOPED_TRACE(seed);
+        Dice dice(seed);
+        configure_threads(1 + seed % 3, {});
+        const int64_t group = 2 << (seed / 3 % 3);
+        const int64_t groups = dice.between(2, 21);
+        const Case tried({dice.between(1, 2),
+                          groups * group,
+                          groups * group,
+                          groups,
+                          random_window(dice, 5),
+                          {},
+                          random_epilogue(dice)});
+        tried.data.data<float>()[dice.between(0, input_count(tried.conv) - 1)] = NAN;
+        const std::vector<double> expected = tried.expected();
+        on_every_target([&] {
+            if (own::method_for(tried.conv) == own::Method::Lines) {
+                ++kernels;
+                EXPECT_THAT(tried.result(*own::convolution(tried.conv)).to_doubles(),
+                            testing::Pointwise(testing::NanSensitiveDoubleNear(1e-5), expected));
+            }
+        });
+    }
+    EXPECT_GE(kernels, 15);
+}
+
 Convolution three_by_three(int64_t side, int64_t in, int64_t out, int64_t batch = 1) {
     const WindowAxis axis = axis_of(side, 3, 1, 1, 1, 1);
     return {batch, in, out, 1, {{WindowAxis{}, axis, axis}, 2}};
 }
 
 TEST(OwnKernels, WinogradHoldsAtEveryBorder) {
-    for (int seed = 0; seed < 16; ++seed) {
+    for (int seed = 0; seed < 24; ++seed) {
         SCOPED_TRACE(seed);
         Dice dice(seed);
         configure_threads(1 + seed % 3, {});
+        const int64_t groups = seed < 16 ? 1 : dice.between(2, 3);
         const Case tried(
             {.batch = dice.between(1, 3),
-             .in_channels = 16,
-             .out_channels = seed % 5 == 0 ? 80 : 16,
+             .in_channels = groups * 16,
+             .out_channels = groups * (seed % 5 == 0 ? 80 : 16),
+             .groups = groups,
              .window = {{WindowAxis{}, random_axis(dice, 3, 1, 1), random_axis(dice, 3, 1, 1)}, 2},
              .epilogue = random_epilogue(dice)});
         check_case(tried, 1e-5, [&](const Convolution& conv) {
@@ -134,15 +165,17 @@ TEST(OwnKernels, WinogradLosesLittleOnLongSums) {
 // an error. Half the weights are pruned, and a zero must stay one beside a huge value.
 TEST(OwnKernels, WinogradKeepsAnOutlierToTheOutputsThatReadIt) {
     constexpr std::array kOutliers{NAN, INFINITY, -INFINITY, 1e7F, -1e20F, 3e37F};
-    for (int seed = 0; seed < 24; ++seed) {
+    for (int seed = 0; seed < 36; ++seed) {
         SCOPED_TRACE(seed);
         Dice dice(seed);
         configure_threads(1 + seed % 3, {});
         Convolution conv = three_by_three(dice.between(5, 14), 32, seed % 5 == 0 ? 80 : 16, 2);
+        conv.groups = seed < 24 ? 1 : 2;
+        conv.out_channels *= conv.groups;
         conv.epilogue = {
             true, seed % 2 == 0, {seed % 3 == 0 ? Activation::Kind::Relu : Activation::Kind::None}};
         const Case tried(conv);
-        const float outlier = kOutliers[seed / 4];
+        const float outlier = kOutliers[seed < 24 ? seed / 4 : seed / 2 % 6];
         for (int64_t count = dice.between(1, 4); count > 0; --count) {
             tried.data.data<float>()[dice.between(0, input_count(conv) - 1)] = outlier;
         }
@@ -168,11 +201,12 @@ TEST(OwnKernels, WinogradKeepsAnOutlierToTheOutputsThatReadIt) {
 }
 
 TEST(OwnKernels, WinogradIsChosenWhereItsWeightsAreUsedOftenEnough) {
-    EXPECT_EQ(own::winograd_side(three_by_three(40, 96, 96)), 4);
-    EXPECT_EQ(own::winograd_side(three_by_three(8, 384, 384)), 2);
-    EXPECT_EQ(own::winograd_side(three_by_three(8, 384, 384, 8)), 4);
-    EXPECT_EQ(own::winograd_side(three_by_three(3, 384, 384)), 0);
-    EXPECT_EQ(own::winograd_side(three_by_three(40, 3, 96)), 0);
+    const auto method = [](const Convolution& conv) { return own::method_for(Case(conv).conv); };
+    EXPECT_EQ(method(three_by_three(40, 96, 96)), own::Method::Winograd4);
+    EXPECT_EQ(method(three_by_three(8, 384, 384)), own::Method::Winograd2);
+    EXPECT_EQ(method(three_by_three(8, 384, 384, 8)), own::Method::Winograd4);
+    EXPECT_EQ(method(three_by_three(3, 384, 384)), own::Method::Direct);
+    EXPECT_EQ(method(three_by_three(40, 3, 96)), own::Method::Direct);
 }
 
 TEST(OwnKernels, NanPassesTheBoundsAndStaysInItsRow) {

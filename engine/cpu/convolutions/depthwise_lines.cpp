@@ -96,7 +96,8 @@ Tensor DepthwiseLines::pack(const Tensor& weights) const {
             const float weight = reals.data<float>()[is_int8(type_) ? tap * channels_ + channel
                                                                     : channel * group_ * taps + i];
             if (words_ != simd::Words::Quads) {
-                own[(tap * group_ + i / taps) * lanes_] = std::bit_cast<uint32_t>(weight);
+                const int64_t line = tap / terms_ * group_ + i / taps;
+                own[(line * terms_ + tap % terms_) * lanes_] = std::bit_cast<uint32_t>(weight);
                 continue;
             }
             const auto level = static_cast<uint32_t>(static_cast<int32_t>(weight));
@@ -162,7 +163,8 @@ void DepthwiseLines::convolve(const std::byte* data, int32_t zero, Interval rows
         .shift = -(zero + (type_ == DType::I8 ? 0x80 : 0)),
         .outputs = outputs.size(),
         .sums = padding + line_words_,
-        .pitch = pitch};
+        .pitch = pitch,
+        .neighbours = term_step_ == columns_.stride ? terms_ : 1};
     const int64_t first_term = reach(1) - 1 - (terms_ - 1) * term_step_;
     const auto pixel_bytes = static_cast<int64_t>(channels_ * size_of(type_));
     const std::byte* corner = data + inside.begin * pixel_bytes + channels.begin * size_of(type_);
@@ -181,7 +183,7 @@ void DepthwiseLines::convolve(const std::byte* data, int32_t zero, Interval rows
             for (int64_t term = 0; term < terms_; ++term) {
                 const int32_t* pixel = line.out + (first_term + term * term_step_) * group_ * pitch;
                 for (int64_t k = 0; k < group_; ++k) {
-                    terms[(tap * terms_ + term) * group_ + k] = pixel + k * pitch;
+                    terms[(tap * group_ + k) * terms_ + term] = pixel + k * pitch;
                 }
             }
             place = place + 1 == rows_.kernel ? 0 : place + 1;

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "engine/cpu/simd/integers-inl.h"
+#include "engine/cpu/simd/quick_levels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opscope::engine::simd::HWY_NAMESPACE {
@@ -141,6 +142,13 @@ template <bool Integers>
 HWY_NOINLINE HWY_FLATTEN void write_levels(const Sums& sums, const Ending& ending, Simple simple,
                                            uint8_t* out) {
     const LevelWriter writer(ending.leveling, simple.low, simple.high);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    if constexpr (Integers) {
+        if (!simple.hard_swish && QuickLevels::covers(ending)) {
+            return QuickLevels(ending, writer).write(sums, out);
+        }
+    }
+#endif
     const auto write = [&](const Group& x, const auto& address, size_t n) HWY_ATTR {
         writer(x, [&](size_t i, LevelBytes levels)
                       HWY_ATTR { store(kLevelBytes, levels, address(i), n); });

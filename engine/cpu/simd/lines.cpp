@@ -103,16 +103,38 @@ HWY_INLINE Ints add_term(Ints words, Ints weights, Ints sum) {
     }
 }
 
+// NOLINTBEGIN(*-avoid-c-arrays): std::array drops a vector's attributes
+template <Words Kind, int64_t Taps, int64_t Pixels>
+HWY_INLINE void add_neighbours(const int32_t* words, int64_t step, const int32_t* weights,
+                               Ints (&sums)[Pixels]) {
+    Ints taps[Taps];
+#pragma GCC unroll 7
+    for (int64_t tap = 0; tap < Taps; ++tap) {
+        taps[tap] = hn::LoadU(kInts, weights + tap * kWidth);
+    }
+#pragma GCC unroll 14
+    for (int64_t at = 0; at < Pixels + Taps - 1; ++at, words += step) {
+        const Ints word = hn::LoadU(kInts, words);
+#pragma GCC unroll 7
+        for (int64_t tap = 0; tap < Taps; ++tap) {
+            if (at >= tap && at - tap < Pixels) {
+                sums[at - tap] = add_term<Kind>(word, taps[tap], sums[at - tap]);
+            }
+        }
+    }
+}
+// NOLINTEND(*-avoid-c-arrays)
+
 // Several pixels share each load of weights.
-template <Words Kind, int64_t Pixels>
+template <Words Kind, int64_t Taps, int64_t Pixels>
 HWY_NOINLINE void sum_pixels(const LineSums& given, int64_t first) {
     const LineSums line = given;
     const int32_t* weights = line.weights;
+    const size_t count = line.terms.size();
     for (int64_t channel = 0; channel < line.pitch; channel += kWidth) {
         Ints start = hn::Zero(kInts);
         if constexpr (Kind == Words::Quads) {
-            start = hn::Mul(hn::LoadU(kInts, weights + line.terms.size() * kWidth),
-                            hn::Set(kInts, line.shift));
+            start = hn::Mul(hn::LoadU(kInts, weights + count * kWidth), hn::Set(kInts, line.shift));
         }
         Ints sums[Pixels];  // NOLINT(*-avoid-c-arrays): std::array drops a vector's attributes
 #pragma GCC unroll 8
@@ -120,14 +142,9 @@ HWY_NOINLINE void sum_pixels(const LineSums& given, int64_t first) {
             sums[x] = start;
         }
 #pragma GCC unroll 1
-        for (const int32_t* term : line.terms) {
-            const int32_t* words = term + first * line.step + channel;
-            const Ints weight = hn::LoadU(kInts, weights);
-#pragma GCC unroll 8
-            for (int64_t x = 0; x < Pixels; ++x) {
-                sums[x] = add_term<Kind>(hn::LoadU(kInts, words + x * line.step), weight, sums[x]);
-            }
-            weights += kWidth;
+        for (size_t term = 0; term < count; term += Taps, weights += Taps * kWidth) {
+            add_neighbours<Kind, Taps>(line.terms[term] + first * line.step + channel, line.step,
+                                       weights, sums);
         }
         weights += Kind == Words::Quads ? kWidth : 0;
 #pragma GCC unroll 8
@@ -139,9 +156,9 @@ HWY_NOINLINE void sum_pixels(const LineSums& given, int64_t first) {
     }
 }
 
-template <Words Kind, size_t... Counts>
+template <Words Kind, int64_t Taps, size_t... Counts>
 void sum_by_counts(const LineSums& line, std::index_sequence<Counts...> /*less_one*/) {
-    static constexpr std::array kFunctions{sum_pixels<Kind, Counts + 1>...};
+    static constexpr std::array kFunctions{sum_pixels<Kind, Taps, Counts + 1>...};
     const int64_t tiles = (line.outputs + kMostPixels - 1) / kMostPixels;
     const int64_t least = line.outputs / tiles;
     const int64_t longer = line.outputs % tiles;
@@ -178,9 +195,15 @@ HWY_FLATTEN void widen_pixels(const Line& line) {
 void sum_terms(const LineSums& line) {
     constexpr auto kCounts = std::make_index_sequence<kMostPixels>();
     switch (line.words) {
-        case Words::Reals: return sum_by_counts<Words::Reals>(line, kCounts);
-        case Words::Levels: return sum_by_counts<Words::Levels>(line, kCounts);
-        case Words::Quads: return sum_by_counts<Words::Quads>(line, kCounts);
+        case Words::Reals: break;
+        case Words::Levels: return sum_by_counts<Words::Levels, 1>(line, kCounts);
+        case Words::Quads: return sum_by_counts<Words::Quads, 1>(line, kCounts);
+    }
+    switch (line.neighbours) {
+        case 3: return sum_by_counts<Words::Reals, 3>(line, kCounts);
+        case 5: return sum_by_counts<Words::Reals, 5>(line, kCounts);
+        case 7: return sum_by_counts<Words::Reals, 7>(line, kCounts);
+        default: return sum_by_counts<Words::Reals, 1>(line, kCounts);
     }
 }
 

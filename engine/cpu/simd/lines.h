@@ -50,6 +50,8 @@ struct LineSums {
     int64_t outputs = 0;
     int32_t* sums = nullptr;
     int64_t pitch = 0;
+    /// Where each so many terms lie `step` apart, so that the pixels share their words.
+    int64_t neighbours = 1;
 };
 
 void sum_line(const LineSums& line);

@@ -1,0 +1,83 @@
+"""What the rehearsal chooses by timing holds for every build and trial, also after --resume."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import harness
+import numpy as np
+from graphs import floats, save
+from onnx import helper
+from processes import finished_trials, wait_until
+
+# Stands between the recorder and the built-in worker. It answers `choose` with the method that the
+# file `method` names, and notes the kernels of each load.
+GO_BETWEEN = """
+import json, os, pathlib, socket, subprocess, sys, time
+program, folder = sys.argv[1], pathlib.Path(sys.argv[2])
+ours, theirs = socket.socketpair()
+hand_over = lambda: os.dup2(theirs.fileno(), 3)
+subprocess.Popen([program, "worker"], close_fds=False, preexec_fn=hand_over)
+worker, recorder = ours.makefile("rw"), socket.socket(fileno=3).makefile("rw")
+def ask(line):
+    print(line.strip(), file=worker, flush=True)
+    return json.loads(worker.readline())
+print(worker.readline().strip(), file=recorder, flush=True)
+for line in recorder:
+    reply, kind = ask(line), json.loads(line)["request"]
+    if kind == "choose" and reply["kernel_choices"]:
+        method = (folder / "method").read_text()
+        reply.update(kernel_choices=dict.fromkeys(reply["kernel_choices"], method), changed=True)
+        (folder / "method").write_text("direct")
+    if kind == "load":
+        rows = ask('{"request": "describe"}')["operators"]
+        with open(folder / "log", "a") as log:
+            print(*(row["implementation"] for row in rows if row["type"] == "Conv"), file=log)
+        if (folder / "hold").exists() and len((folder / "log").read_text().split()) > 9:
+            (folder / "stalled").touch()
+            time.sleep(600)
+    print(json.dumps(reply), file=recorder, flush=True)
+"""
+
+
+def command(folder):
+    """Two builds of a layer for which the estimate puts Winograd's large tile first."""
+    random = np.random.default_rng(0)
+    nodes = [helper.make_node("Conv", "xw", "a", pads=[1] * 4), helper.make_node("Relu", "a", "y")]
+    inputs = {"x": floats(random, 1, 64, 11, 11)}
+    model = save(folder, nodes, inputs, "y", {"w": floats(random, 64, 64, 3, 3)})
+    (folder / "between.py").write_text(GO_BETWEEN)
+    (folder / "method").write_text("winograd_2x2")
+    words = (sys.executable, "-S", folder / "between.py", harness.OPSCOPE, folder)
+    worker = "worker=" + " ".join(f'"{word}"' for word in words)
+    builds = (f"--build=a:{worker}", f"--build=b:fusion=off,{worker}")
+    return ["record", str(model), *builds, "--threads=1", "--seconds=0.01", f"-o{folder / 'p'}"]
+
+
+def assert_all_ran_the_choice(folder):
+    estimated, *later = (folder / "log").read_text().split()
+    assert estimated == "simd:winograd_4x4"
+    assert len(later) >= 18
+    assert set(later) == {"simd:winograd_2x2"}
+    rows = harness.query(folder / "p", "SELECT implementation FROM operators WHERE type = 'Conv'")
+    assert rows == [("simd:winograd_2x2",)] * 2
+
+
+def test_builds_and_trials_share_the_first_choice(tmp_path):
+    harness.opscope(*command(tmp_path))
+    assert_all_ran_the_choice(tmp_path)
+    recording = dict(harness.query(tmp_path / "p", "SELECT * FROM recording"))
+    assert "unfinished" not in json.loads(recording["resume"])
+
+
+def test_a_resumed_recording_keeps_it(tmp_path):
+    words = command(tmp_path)
+    (tmp_path / "hold").touch()
+    with subprocess.Popen([harness.OPSCOPE, *words]) as recorder:
+        wait_until((tmp_path / "stalled").exists)
+        recorder.send_signal(signal.SIGINT)
+    assert 0 < finished_trials(tmp_path / "p") < 8
+    (tmp_path / "hold").unlink()
+    harness.opscope(*words, "--resume")
+    assert_all_ran_the_choice(tmp_path)
