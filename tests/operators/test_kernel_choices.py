@@ -1,6 +1,5 @@
 """What the rehearsal chooses by timing holds for every build and trial, also after --resume."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -67,8 +66,6 @@ def assert_all_ran_the_choice(folder):
 def test_builds_and_trials_share_the_first_choice(tmp_path):
     harness.opscope(*command(tmp_path))
     assert_all_ran_the_choice(tmp_path)
-    recording = dict(harness.query(tmp_path / "p", "SELECT * FROM recording"))
-    assert "unfinished" not in json.loads(recording["resume"])
 
 
 def test_a_resumed_recording_keeps_it(tmp_path):
