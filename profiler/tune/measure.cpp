@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "common/error.h"
 #include "engine/core/random.h"
@@ -153,6 +154,13 @@ Picked all_of(std::span<const SampleError> errors) {
     return picked;
 }
 
+void add_drops(std::vector<SampleError>& errors, const std::vector<double>& before,
+               const std::vector<double>& after) {
+    for (size_t i = 0; i < errors.size(); ++i) {
+        errors[i].drop = before[i] - after[i];
+    }
+}
+
 }  // namespace
 
 std::vector<SampleError> sample_errors(const Batch& batch,
@@ -194,14 +202,10 @@ std::vector<SampleError> sample_errors(const Batch& batch,
     require(!errors.front().noise.empty(),
             "the model has no output of real numbers, on which an error could be measured");
     if (batch.labels) {
-        const std::vector<double> before = points_of(batch, original);
-        const std::vector<double> after = points_of(batch, outputs);
-        for (size_t i = 0; i < errors.size(); ++i) {
-            errors[i].drop = before[i] - after[i];
-        }
+        add_drops(errors, points_of(batch, original), points_of(batch, outputs));
     }
-    for (auto row = batch.left_out.rbegin(); row != batch.left_out.rend(); ++row) {
-        errors.erase(errors.begin() + *row);
+    for (const auto row : std::views::reverse(batch.left_out)) {
+        errors.erase(errors.begin() + row);
     }
     return errors;
 }

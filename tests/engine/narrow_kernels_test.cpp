@@ -209,6 +209,15 @@ int32_t level_of(double real, const simd::Leveling& leveling) {
     return static_cast<int32_t>(std::clamp(level + leveling.zero, least, least + 255));
 }
 
+int32_t defined_level(const simd::Ending& ending, int32_t sum, int64_t row, int64_t column) {
+    const double scale = (ending.scales == nullptr ? ending.scale : ending.scales[column]) *
+                         (ending.row_scales == nullptr ? 1 : ending.row_scales[row]);
+    const double real =
+        (sum + ending.offsets[column]) * scale + ending.bias[column] +
+        (ending.residual == nullptr ? 0 : ending.residual[row * ending.width + column]);
+    return level_of(ending.activation(real), ending.leveling);
+}
+
 // Powers of two keep every step exact, and make many ties. The block lies inside a wider output.
 TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
     using Kind = Activation::Kind;
@@ -250,11 +259,7 @@ TEST(NarrowKernels, EndingsRoundToEvenAndSaturate) {
         std::vector<int64_t> expected((rows + 1) * width, 9);
         for (int64_t i = 0; i < rows * width; ++i) {
             if (const int64_t column = i % width; column >= 2 && column < width - 1) {
-                const double scale = (ending.scales == nullptr ? ending.scale : scales[column]) *
-                                     (ending.row_scales == nullptr ? 1 : row_scales[1 + i / width]);
-                const double real = (sums[i] + offsets[column]) * scale + bias[column] +
-                                    (ending.residual == nullptr ? 0 : residual[width + i]);
-                expected[width + i] = level_of(ending.activation(real), ending.leveling);
+                expected[width + i] = defined_level(ending, sums[i], 1 + i / width, column);
             }
         }
         on_every_target([&] {
