@@ -1,0 +1,18 @@
+#include "storage/sharing/vocabulary.h"
+
+#include <gtest/gtest.h>
+
+#include "engine/ops/operator.h"
+
+namespace opscope::storage {
+namespace {
+
+TEST(Vocabulary, KeepsEveryTypeOfTheEngineAndNoneOfAUser) {
+    for (const engine::Operator* row : engine::all_operators()) {
+        EXPECT_TRUE(is_common_type(row->name)) << row->name << " is missing from common_words.h";
+    }
+    EXPECT_FALSE(is_common_type("SecretSauce"));
+}
+
+}  // namespace
+}  // namespace opscope::storage
