@@ -1,6 +1,7 @@
 #include "engine/passes/narrow_files.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "engine/cpu/backend.h"
@@ -12,9 +13,49 @@ bool is_half(DType dtype) {
     return dtype == DType::F16 || dtype == DType::BF16;
 }
 
+// The inputs that an operator takes in f32 as well as in 16 bits, with a result of the same type.
+std::span<ValueId> data_of_any_width(Node& node) {
+    static const std::set<std::string> of_one{"BatchNormalization",
+                                              "Expand",
+                                              "Flatten",
+                                              "Identity",
+                                              "Reshape",
+                                              "Slice",
+                                              "Split",
+                                              "Squeeze",
+                                              "Transpose",
+                                              "Unsqueeze"};
+    return std::span(node.inputs)
+        .first(node.op == "Concat" ? node.inputs.size() : of_one.count(node.op));
+}
+
+// The values that all their readers must see rounded, because one of them does, or compares them.
+// Otherwise `x >= TopK(x)` could be false for the very element that TopK took.
+std::set<ValueId> kept_rounded(Graph& graph) {
+    static const std::set<std::string> comparisons{"Equal", "Greater", "GreaterOrEqual", "Less",
+                                                   "LessOrEqual"};
+    std::set<ValueId> kept;
+    const auto is_kept = [&](ValueId id) { return kept.contains(id); };
+    const auto has_half = [&](ValueId id) {
+        return id != kAbsent && is_half(graph.type(id).dtype);
+    };
+    for (Node& node : graph.nodes | std::views::reverse) {
+        const bool passes_on =
+            !data_of_any_width(node).empty() ||
+            (node.op == "Cast" && graph.type(node.outputs[0]).dtype == DType::F32);
+        if (comparisons.contains(node.op)) {
+            kept.insert(node.inputs.begin(), node.inputs.end());
+        } else if (!passes_on || std::ranges::any_of(node.outputs, is_kept)) {
+            std::ranges::copy_if(node.inputs, std::inserter(kept, kept.end()), has_half);
+        }
+    }
+    return kept;
+}
+
 class Widener {
 public:
-    Widener(Graph& graph, const Options& options) : graph_(&graph), options_(&options) {}
+    Widener(Graph& graph, const Options& options)
+        : graph_(&graph), options_(&options), kept_rounded_(kept_rounded(graph)) {}
 
     bool run() {
         for (Node& node : std::exchange(graph_->nodes, {})) {
@@ -44,7 +85,7 @@ private:
     void note_cast(const Node& cast) {
         const ValueId from = cast.inputs[0];
         const ValueId to = cast.outputs[0];
-        if (dtype_of(from) == DType::F32 && is_native(cast, to) &&
+        if (dtype_of(from) == DType::F32 && is_native(cast, to) && !kept_rounded_.contains(to) &&
             (cast.conversion || !cast.type().starts_with("Cast"))) {
             wide_[to] = from;
         } else if (dtype_of(to) == DType::F32 && is_native(cast, from)) {
@@ -65,16 +106,11 @@ private:
         }
     }
 
-    // What only moves elements does so before they are rounded, if any reader needs that.
+    // Such an operator runs before its data is rounded, if any reader needs that.
     bool move_wide(Node& node) {
-        static const std::set<std::string> movers{"Concat",    "Expand",   "Flatten", "Identity",
-                                                  "Reshape",   "Slice",    "Split",   "Squeeze",
-                                                  "Transpose", "Unsqueeze"};
-        if (!movers.contains(node.op) || !is_native(node, node.inputs[0])) {
-            return false;
-        }
-        const std::span data(node.inputs.data(), node.op == "Concat" ? node.inputs.size() : 1);
-        if (!std::ranges::all_of(data, [&](ValueId id) { return wide_.contains(id); })) {
+        const std::span<ValueId> data = data_of_any_width(node);
+        if (data.empty() || !is_native(node, data[0]) ||
+            !std::ranges::all_of(data, [&](ValueId id) { return wide_.contains(id); })) {
             return false;
         }
         std::ranges::transform(data, data.begin(), [&](ValueId id) { return wide_[id]; });
@@ -101,6 +137,7 @@ private:
 
     Graph* graph_;
     const Options* options_;
+    std::set<ValueId> kept_rounded_;
     std::map<ValueId, ValueId> wide_;       // what each 16-bit value was rounded from
     std::map<ValueId, ValueId> unrounded_;  // the same for those values, once widened again
     std::map<ValueId, DType> stored_;       // what an operator's input was widened from

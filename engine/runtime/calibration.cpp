@@ -131,7 +131,10 @@ Options in_float(Options options) {
     options.static_batch = false;
     options.kernels = Kernels::Library;  // which join no layers, and so write every input of one
     options.keep_f32.clear();
-    options.rules.clear();
+    // These decide whether a node of a 16-bit file runs natively, and so which tensor it reads.
+    std::erase_if(options.rules, [](const NodeRule& rule) {
+        return rule.key != "fusion" && rule.key != "backend";
+    });
     return options;
 }
 

@@ -12,7 +12,7 @@ IMAGE = (
     [
         node("Conv", ["x", "w1", "b1"], ["a"], pads=[1] * 4),
         node("Relu", ["a"], ["b"]),
-        node("Conv", ["b", "w2"], ["c"]),
+        node("Conv", ["b", "w2"], ["c"], name="second"),
         node("Add", ["c", "b"], ["d"]),
         node("GlobalAveragePool", ["d"], ["e"]),
         node("Flatten", ["e"], ["f"]),
@@ -69,10 +69,43 @@ def test_it_runs_as_the_f32_file_does_in_bf16(network, tmp_path):
     assert warned == ({"b"} if is_native else {"a", "b"})
 
 
-@pytest.mark.parametrize("quant", ["shifted", "dynamic"])
+@pytest.mark.parametrize(
+    "quant", ["shifted", "dynamic", "shifted,fusion@second=off", "shifted,backend@second=openblas"]
+)
 def test_it_can_be_quantized(quant, tmp_path):
     in_f32, model, x = twins(tmp_path, *IMAGE)
     found = harness.run(model, {"in": x}, tmp_path, "--build", f"quant={quant}")
     assert harness.sqnr(harness.oracle(in_f32, {"x": x})[0], found[0]) > 25
     rows = working_rows(model, {"in": x}, f"quant={quant}")
-    assert sum(name.startswith("int8:") for _, name in rows) == (3 if quant == "shifted" else 1)
+    assert sum(name.startswith("int8:") for _, name in rows) == (1 if quant == "dynamic" else 3)
+
+
+@pytest.mark.parametrize(
+    "largest",
+    [
+        [node("TopK", ["s", "one"], ["m", "where"])],
+        [node("ReduceMax", ["s", "one"], ["r"]), node("Where", ["yes", "r", "r"], ["m"])],
+    ],
+)
+@pytest.mark.parametrize("by_difference", [False, True])
+def test_a_rows_largest_element_is_not_under_its_maximum(largest, by_difference, tmp_path):
+    """Every reader of a tensor must see the same value, whether or not that is rounded."""
+    random = np.random.default_rng(0)
+    constants = {
+        "w": floats(random, 32, 16).astype(ml_dtypes.bfloat16),
+        "zero": np.zeros(1, ml_dtypes.bfloat16),
+        "one": np.array([1]),
+        "yes": np.array([True]),
+    }
+    difference = [node("Sub", ["s", "m"], ["d"]), node("GreaterOrEqual", ["d", "zero"], ["mask"])]
+    nodes = [
+        node("Cast", ["in"], ["x"], to=TensorProto.BFLOAT16),
+        node("MatMul", ["x", "w"], ["s"]),
+        *largest,
+        *(difference if by_difference else [node("GreaterOrEqual", ["s", "m"], ["mask"])]),
+        node("Cast", ["mask"], ["out"], to=TensorProto.FLOAT),
+    ]
+    inputs = {"in": floats(random, 64, 32)}
+    (mask,) = harness.run(save(tmp_path, nodes, inputs, ["out"], constants), inputs, tmp_path)
+    assert mask.sum(axis=1).min() >= 1
+    assert mask.sum() < 80
