@@ -26,8 +26,7 @@ double best_rate(double amount, int runs, const Work& work) {
 Kernel int8_product(int64_t rows, const Tensor& weights, const Options& options) {
     const int64_t side = weights.shape()[0];
     const Convolution layer{rows, side, side, 1, {}, weights};
-    if (!uses_own_kernels(options) ||
-        own::integer_method_for(layer, options.backend, true) != own::Method::Dots) {
+    if (own::integer_method_for(layer, options, true) != own::Method::Dots) {
         return backend_of(options.backend).integer_product({.rows = rows, .weights = weights});
     }
     const own::DotTiles tiles(layer, DType::U8);

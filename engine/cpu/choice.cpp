@@ -152,16 +152,15 @@ bool has_work(const Convolution& problem) {
            element_count(problem.window.list(&WindowAxis::input)) > 0;
 }
 
-// Without `with_library`, the library runs only if it comes first.
+// Without `with_library`, the library runs only if there is no other candidate.
 Method choose(const Convolution& problem, DType operands, Methods candidates, bool with_library) {
     // The time of less work says little, and matters less.
     constexpr double kLeastProducts = 5e5;
     if (candidates.empty()) {
         return Method::Library;
     }
-    if (candidates.size() > 1 && candidates.back() == Method::Library &&
-        !(with_library && onednn_traits().exists)) {
-        candidates.pop_back();
+    if (candidates.size() > 1 && !(with_library && onednn_traits().exists)) {
+        std::erase(candidates, Method::Library);
     }
     const auto outputs = problem.batch * problem.window.output_pixels() * problem.out_channels;
     const auto depth = problem.in_channels / problem.groups * problem.window.taps();
@@ -241,10 +240,12 @@ Method method_for(const Convolution& problem, const Options& options) {
                                      : Method::Library;
 }
 
-Method integer_method_for(const Convolution& problem, BackendKind backend, bool may_saturate) {
-    return has_work(problem) ? choose(problem, DType::I8,
-                                      integer_candidates(problem, backend, may_saturate), true)
-                             : Method::Library;
+Method integer_method_for(const Convolution& problem, const Options& options, bool may_saturate) {
+    if (!has_work(problem) || !uses_own_kernels(options)) {
+        return Method::Library;
+    }
+    return choose(problem, DType::I8, integer_candidates(problem, options.backend, may_saturate),
+                  options.kernels == Kernels::Auto);
 }
 
 bool fuses_attention(DType operands, BackendKind backend) {

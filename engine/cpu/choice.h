@@ -49,7 +49,7 @@ Method method_for(const Convolution& problem);
 Method method_for(const Product& problem, const Options& options);
 Method method_for(const Convolution& problem, const Options& options);
 /// Of a layer on int8. `may_saturate` allows a product that does so with weights of eight bits.
-Method integer_method_for(const Convolution& problem, BackendKind backend, bool may_saturate);
+Method integer_method_for(const Convolution& problem, const Options& options, bool may_saturate);
 
 inline bool is_winograd(Method method) {
     return method == Method::Winograd2 || method == Method::Winograd4;

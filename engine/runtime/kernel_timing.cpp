@@ -187,7 +187,6 @@ SettledKernels settle_kernels(Plan& estimated,
          ++round) {
         race.run_round(warms_up);
     }
-    settled.timed = true;
     for (const auto& [key, choice] : open) {
         const std::string method = method_in_plan(choice, race.winner(choice));
         settled.changed = std::exchange(settled.chosen[key], method) != method || settled.changed;

@@ -12,7 +12,6 @@ size_t clear_winner(const std::vector<std::vector<double>>& times);
 
 struct SettledKernels {
     std::map<std::string, std::string> chosen;  ///< for each problem that was open
-    bool timed = false;                         ///< otherwise all are the estimate's
     bool changed = false;                       ///< whether any is not the estimate's
 };
 

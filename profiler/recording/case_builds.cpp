@@ -8,7 +8,9 @@
 namespace opscope::profiler {
 
 CaseBuilds::CaseBuilds(RecordingState& shared, const Workload& workload)
-    : shared_(&shared), workload_(&workload), kernel_choices_(workload.experiment->seconds) {
+    : shared_(&shared),
+      workload_(&workload),
+      kernel_choices_(*shared.request, workload.experiment->seconds) {
     for (const BuildSpec& spec : workload.experiment->builds) {
         BuildRunner& runner =
             runners_.emplace_back(*shared.request, workload, spec, *shared.cancel);

@@ -1,7 +1,5 @@
 #include "profiler/recording/kernel_choices.h"
 
-#include <mutex>
-
 #include "common/clock.h"
 #include "profiler/statistics/tokens.h"
 
@@ -10,32 +8,23 @@ namespace {
 
 constexpr double kShareForChoosing = 0.1;
 
-// Adds to what this process has timed, and gives it all.
-storage::Properties timed_with(const storage::Properties& more) {
-    static std::mutex mutex;
-    static storage::Properties timed;
-    const std::scoped_lock lock(mutex);
-    timed.insert(more.begin(), more.end());
-    return timed;
-}
-
 bool takes_choices(BuildRunner& runner) {
     return runner.worker().offers("choose") && !generates(runner.build());
 }
 
 }  // namespace
 
-KernelChoices::KernelChoices(double case_seconds)
-    : chosen_(timed_with({})), seconds_left_(kShareForChoosing * case_seconds) {}
+KernelChoices::KernelChoices(const RecordRequest& request, double case_seconds)
+    : chosen_(request.kernel_choices.get()), seconds_left_(kShareForChoosing * case_seconds) {}
 
 void KernelChoices::resume(storage::Properties chosen) {
-    chosen_ = std::move(chosen);
+    *chosen_ = std::move(chosen);
     seconds_left_ = 0;
 }
 
 void KernelChoices::hand_to(BuildRunner& runner) const {
     if (takes_choices(runner)) {
-        runner.add_to_load("kernel_choices", chosen_);
+        runner.add_to_load("kernel_choices", *chosen_);
     }
 }
 
@@ -49,10 +38,7 @@ bool KernelChoices::settle(BuildRunner& runner) {
     const Json reply = runner.worker().ask(request);
     seconds_left_ -= static_cast<double>(now_ns() - start) / 1e9;
     const storage::Properties settled = reply.at("kernel_choices");
-    chosen_.insert(settled.begin(), settled.end());
-    if (reply.value("timed", false)) {
-        timed_with(settled);
-    }
+    chosen_->insert(settled.begin(), settled.end());
     hand_to(runner);
     return reply.value("changed", false);
 }

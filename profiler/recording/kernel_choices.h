@@ -7,9 +7,8 @@ namespace opscope::profiler {
 
 class KernelChoices {
 public:
-    /// It starts from what earlier cases and recordings of this process have timed, such as the one
-    /// that `explain` makes hybrids for. `case_seconds` is the case's whole budget.
-    explicit KernelChoices(double case_seconds);
+    /// It adds to the request's. `case_seconds` is the case's whole budget.
+    KernelChoices(const RecordRequest& request, double case_seconds);
 
     /// Takes those of an interrupted recording instead, and times nothing more.
     void resume(storage::Properties chosen);
@@ -21,10 +20,10 @@ public:
     bool settle(BuildRunner& runner);
 
     /// The name of a method for each problem.
-    [[nodiscard]] const storage::Properties& chosen() const { return chosen_; }
+    [[nodiscard]] const storage::Properties& chosen() const { return *chosen_; }
 
 private:
-    storage::Properties chosen_;
+    storage::Properties* chosen_;
     double seconds_left_;
 };
 

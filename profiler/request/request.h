@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,6 +54,10 @@ struct RecordRequest {
     bool force = false;
     bool resume = false;  ///< whether to go on with the output, if this request began it
     fs::path program = sibling_program("opscope");  ///< which is started as `PROGRAM worker`
+    /// The kernel of each problem that its recordings have met. A copy of the request shares them,
+    /// so that the hybrids of `explain` run the kernels of the builds that they explain.
+    std::shared_ptr<std::map<std::string, std::string>> kernel_choices =
+        std::make_shared<std::map<std::string, std::string>>();
 };
 
 /// Whether it is `op:TYPE`.

@@ -161,9 +161,9 @@ private:
                                                      ranges_of(request));
         };
         engine::Plan& plan = session().plan();
-        const auto [chosen, timed, changed] = engine::settle_kernels(
+        const auto [chosen, changed] = engine::settle_kernels(
             plan, make, load_seconds_, plan.uses_gpu() ? 0 : request.at("seconds").get<double>());
-        return {{"kernel_choices", chosen}, {"timed", timed}, {"changed", changed}};
+        return {{"kernel_choices", chosen}, {"changed", changed}};
     }
 
     Json feed(const Json& files) {

@@ -88,7 +88,6 @@ TEST_F(KernelChoice, AllOpenProblemsAreSettledWithOrWithoutTime) {
     for (const bool has_time : {false, true}) {
         const SettledKernels settled =
             settle_kernels(estimated.plan(), make, 0.01, has_time ? 1e6 : 0);
-        EXPECT_EQ(settled.timed, has_time);
         EXPECT_EQ(raced.size() > 1, has_time);
         EXPECT_EQ(settled.chosen.size(), open.size());
         const bool changed = std::ranges::any_of(open, [&](const auto& entry) {

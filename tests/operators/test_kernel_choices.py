@@ -1,5 +1,6 @@
 """What the rehearsal chooses by timing holds for every build and trial, also after --resume."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -78,3 +79,11 @@ def test_a_resumed_recording_keeps_it(tmp_path):
     (tmp_path / "hold").unlink()
     harness.opscope(*words, "--resume")
     assert_all_ran_the_choice(tmp_path)
+
+
+def test_the_later_cases_of_a_command_keep_it(tmp_path):
+    record, model, *flags = command(tmp_path)
+    shutil.copy(model, tmp_path / "other.onnx")
+    harness.opscope(record, model, tmp_path / "other.onnx", *flags)
+    rows = harness.query(tmp_path / "p", "SELECT implementation FROM operators WHERE type = 'Conv'")
+    assert rows == [("simd:winograd_2x2",)] * 4

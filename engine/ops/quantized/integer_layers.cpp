@@ -96,10 +96,10 @@ std::optional<Kernel> tiled_kernel(const Context& context, Convolution problem) 
     problem.weights = context.constant(kWeights);
     problem.derived = context.derived();
     const bool is_batch = context.node().op == kIntegerDense && context.in(kWeights).shape[0] != 1;
-    if (!uses_own_kernels(context.options()) || is_batch || context.has(kWeightZeros)) {
+    if (is_batch || context.has(kWeightZeros)) {
         return std::nullopt;
     }
-    switch (own::integer_method_for(problem, context.options().backend, may_saturate(context))) {
+    switch (own::integer_method_for(problem, context.options(), may_saturate(context))) {
         case own::Method::Dots: return finishing_kernel<own::DotTiles>(context, problem);
         case own::Method::Lines: return finishing_kernel<own::DepthwiseLines>(context, problem);
         case own::Method::Pairs: return finishing_kernel<own::IntegerTiles>(context, problem);

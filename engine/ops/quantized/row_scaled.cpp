@@ -109,9 +109,7 @@ Kernel prepare_row_scaled(const Context& context) {
                             .weights = context.constant(kWeights),
                             .derived = context.derived()};
     const Options& options = context.options();
-    const bool on_tiles =
-        uses_own_kernels(options) &&
-        own::integer_method_for(layer, options.backend, false) == own::Method::Dots;
+    const bool on_tiles = own::integer_method_for(layer, options, false) == own::Method::Dots;
     Kernel kernel = on_tiles ? row_scaled_on_tiles(context, layer)
                              : row_scaled_on_library(context, layer.batch, layer.out_channels);
     kernel.implementation.insert(0, "int8:rows:");
