@@ -197,7 +197,8 @@ private:
             ->allow_extra_args(false);
         seeking.add_option("--seconds", flags_.seconds, "The most time for a step's first try (5)");
         add_detail_flags(seeking, flags_);
-        seeking.add_option("-o,--output", flags_.output, "A file for the guilty step's profile");
+        seeking.add_option("-o,--output", flags_.output,
+                           "A file for the profile that shows the regression");
         add_format(seeking, flags_, {"text", "json"});
         seeking.add_flag("--resume", flags_.resume, "Keep the steps that this command finished");
         add_running_flags(seeking, flags_);
@@ -227,10 +228,13 @@ private:
         adding.add_option("--label", flags_.label, "A note on the commit (default: the profile's)");
         adding.add_option("--baseline", flags_.baseline, "The parent's or the reference's build");
         adding.add_option("--candidate", flags_.candidate, "The commit's build");
-        adding.add_flag("--no-profile", flags_.no_profile, "Keep the figures, and not the profile");
+        adding.add_flag("--no-profile", flags_.no_profile,
+                        "Keep the measurements, and not the profile");
 
         CLI::App& showing = action("show", "List a history's steps and drifts", history_show);
-        showing.add_option("--format", flags_.history_format, "The form (default: by -o's ending)")
+        showing
+            .add_option("--format", flags_.history_format,
+                        "The format (default: by -o's extension)")
             ->transform(CLI::IsMember({"text", "json", "markdown", "html"}, CLI::ignore_case));
         showing.add_option("-o,--output", flags_.output, "A file for the report");
         showing.add_option("--last", flags_.last, "The commits to look at (500)")

@@ -152,7 +152,7 @@ private:
 
     bool stays_in_float(const Node& node) {
         graph_->warn(node.label() +
-                     " stays in f32: it meets values that are not finite, or its sums are too "
+                     " stays in f32: it sees values that are not finite, or its sums are too "
                      "long for int32");
         return false;
     }

@@ -26,8 +26,8 @@ bool is_view(const Context& context) {
 void warn_of_limits(Graph& graph, const Node& node, const Kernel& kernel, const Options& options) {
     if (node.attributes.has(kCalibrated) && graph.type(node.inputs[kData]).dtype == DType::U8) {
         graph.warn(
-            "cuBLAS has no u8 input, so shifted levels are moved back to s8, and quant=shifted "
-            "runs the same product as quant=signed");
+            "cuBLAS has no u8 input, so shifted values are converted to s8, and quant=shifted "
+            "runs the same matrix multiplication as quant=signed");
     }
     const bool is_layer = std::ranges::count(kernel.keys, "precision") > 0;
     if (is_layer && graph.type(node.inputs[kData]).dtype == DType::BF16 &&

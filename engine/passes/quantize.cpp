@@ -143,7 +143,7 @@ private:
         }
         if (parts.empty()) {
             return warn(node,
-                        "stays in f32: it meets values that are not finite, or calibration did not "
+                        "stays in f32: it sees values that are not finite, or calibration did not "
                         "reach it");
         }
         if (*parts[kWasRescaled].data<float>() != 0) {

@@ -28,7 +28,7 @@ void convert_for_runtimes(const RecordRequest& request, Workload& workload,
                                      .first->second.convert(spec);
             if (spec.needs_calibration() && workload.calibrated_on_judged) {
                 file.warnings.emplace_back(
-                    "its int8 ranges were calibrated on the inputs that judge it; --calibrate "
+                    "its int8 ranges were calibrated on the inputs that evaluate it; --calibrate "
                     "gives "
                     "other data");
             }

@@ -20,7 +20,7 @@ Form form_of(const fs::path& output) {
     const auto* const found =
         std::ranges::find_if(kEndings, [&](auto ending) { return name.ends_with(ending); });
     require(found != kEndings.end(),
-            "{}: its ending names no form of export; use .html, .md, .csv, .json, .json.gz or "
+            "{}: no export format has this extension; use .html, .md, .csv, .json, .json.gz or "
             ".opscope",
             output.string());
     return static_cast<Form>(found - kEndings.begin());

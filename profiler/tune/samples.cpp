@@ -51,7 +51,7 @@ void SampleSplit::set_aside_calibrating(const engine::Graph& graph) {
         return std::ssize(calibrating_rows(number)) == samples_[number];
     });
     require(order_.size() >= 2,
-            "{}: has the data's own samples, which leaves none to search and judge on; drop "
+            "{}: has the data's own samples, which leaves none to search and validate on; drop "
             "--calibrate, and a fifth of the data calibrates",
             given_calibration_);
 }
@@ -72,10 +72,10 @@ SampleSplit::SampleSplit(const engine::Graph& graph, const TuneRequest& request,
         batches_ = text_batches(graph, request.text, experiment, cancel);
         samples_.assign(batches_.size(), engine::batch_size(batches_[0]));
     }
-    require(
-        batches_.size() >= kFewestBatches,
-        "the data has {} batch{}, and it takes {} to calibrate, search and judge on separate ones",
-        batches_.size(), batches_.size() == 1 ? "" : "es", kFewestBatches);
+    require(batches_.size() >= kFewestBatches,
+            "the data has {} batch{}, and it takes {} to calibrate, search and validate on "
+            "separate ones",
+            batches_.size(), batches_.size() == 1 ? "" : "es", kFewestBatches);
     if (!experiment.labels.empty()) {
         labels_.emplace(experiment.labels, experiment.metric);
         const int64_t samples = std::accumulate(samples_.begin(), samples_.end(), int64_t{0});

@@ -273,7 +273,7 @@ private:
             if (mix == nullptr) {
                 return;
             }
-            (*on_progress_)("judging on held-out samples", 0.75);
+            (*on_progress_)("validating on held-out samples", 0.75);
             if (!held_out) {
                 held_out = evaluator_->on_runtime(samples_->for_judging(
                     batches_within(kJudgingTime * seconds_, 2, original_ms_, fewest_batches(1))));

@@ -49,7 +49,7 @@ void check_tuning(const TuneRequest& request) {
     const storage::Properties arithmetic = keys_for_file(build);
     for (const char* key : {"quant", "smooth", "precision", engine::kRulesKey}) {
         require(!arithmetic.contains(key),
-                "tune chooses each layer's arithmetic; drop {} from --build", key);
+                "tune chooses each layer's number format; drop {} from --build", key);
     }
     std::vector<fs::path> taken{model,
                                 experiment.data,

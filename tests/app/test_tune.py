@@ -68,7 +68,7 @@ def test_samples_that_calibrate_do_not_judge(tmp_path):
     report, _ = tuned(tmp_path, model, *flags, tmp_path / "c.npy", "--dim", "batch=5")
     assert {point["error"]["samples"] for point in report["tuning"]["frontier"]} == {3 * 4}
     refusal = harness.error_of("tune", model, *flags, data, "-o", tmp_path / "q.opscope")
-    assert "leaves none to search and judge on" in refusal
+    assert "leaves none to search and validate on" in refusal
 
 
 def test_labels_are_split_with_their_samples(tmp_path):
