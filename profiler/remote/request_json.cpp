@@ -27,7 +27,7 @@ auto travelling(Experiment& experiment) {
 
 auto travelling(RecordRequest& request) {
     auto& [experiments, seed, tolerance, timeout_seconds, study, latency_only, stops_early, commit,
-           label, output, force, resume, program] = request;
+           label, output, force, resume, program, kernel_choices] = request;
     return std::tie(experiments, seed, tolerance, timeout_seconds, study, latency_only, stops_early,
                     commit, label);
 }
