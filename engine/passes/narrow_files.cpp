@@ -13,40 +13,22 @@ bool is_half(DType dtype) {
     return dtype == DType::F16 || dtype == DType::BF16;
 }
 
-// The inputs that an operator takes in f32 as well as in 16 bits, with a result of the same type.
-std::span<ValueId> data_of_any_width(Node& node) {
-    static const std::set<std::string> of_one{"BatchNormalization",
-                                              "Expand",
-                                              "Flatten",
-                                              "Identity",
-                                              "Reshape",
-                                              "Slice",
-                                              "Split",
-                                              "Squeeze",
-                                              "Transpose",
-                                              "Unsqueeze"};
-    return std::span(node.inputs)
-        .first(node.op == "Concat" ? node.inputs.size() : of_one.count(node.op));
+bool is_product(const Node& node) {
+    return node.op == "MatMul" || node.op == "Gemm" || node.op == "Conv";
 }
 
-// The values that all their readers must see rounded, because one of them does, or compares them.
-// Otherwise `x >= TopK(x)` could be false for the very element that TopK took.
-std::set<ValueId> kept_rounded(Graph& graph) {
-    static const std::set<std::string> comparisons{"Equal", "Greater", "GreaterOrEqual", "Less",
-                                                   "LessOrEqual"};
+// The values from which something discrete is decided, back to the last product. They round as the
+// file says, or `x >= TopK(x)` could be false for the very element that TopK took.
+std::set<ValueId> kept_rounded(const Graph& graph) {
+    static const std::set<std::string> stepped{"Ceil", "Floor", "Round", "Sign"};
     std::set<ValueId> kept;
-    const auto is_kept = [&](ValueId id) { return kept.contains(id); };
-    const auto has_half = [&](ValueId id) {
-        return id != kAbsent && is_half(graph.type(id).dtype);
+    const auto decides = [&](ValueId id) {
+        return id != kAbsent && (kept.contains(id) || !is_float(graph.type(id).dtype));
     };
-    for (Node& node : graph.nodes | std::views::reverse) {
-        const bool passes_on =
-            !data_of_any_width(node).empty() ||
-            (node.op == "Cast" && graph.type(node.outputs[0]).dtype == DType::F32);
-        if (comparisons.contains(node.op)) {
+    for (const Node& node : graph.nodes | std::views::reverse) {
+        if (stepped.contains(node.op) ||
+            (!is_product(node) && std::ranges::any_of(node.outputs, decides))) {
             kept.insert(node.inputs.begin(), node.inputs.end());
-        } else if (!passes_on || std::ranges::any_of(node.outputs, is_kept)) {
-            std::ranges::copy_if(node.inputs, std::inserter(kept, kept.end()), has_half);
         }
     }
     return kept;
@@ -99,18 +81,30 @@ private:
     }
 
     void mark_product(Node& node) {
-        const bool is_product = node.op == "MatMul" || node.op == "Gemm" || node.op == "Conv";
-        if (is_product && node.op == node.type() && stored_.contains(node.inputs[0])) {
+        if (is_product(node) && node.op == node.type() && stored_.contains(node.inputs[0])) {
             node.attributes.values[kStoredAs] = code_of(stored_[node.inputs[0]]);
             has_marked_ = true;
         }
     }
 
-    // Such an operator runs before its data is rounded, if any reader needs that.
+    // What takes either width runs before its data is rounded, if any reader needs that.
     bool move_wide(Node& node) {
-        const std::span<ValueId> data = data_of_any_width(node);
-        if (data.empty() || !is_native(node, data[0]) ||
-            !std::ranges::all_of(data, [&](ValueId id) { return wide_.contains(id); })) {
+        static const std::set<std::string> movers{"BatchNormalization",
+                                                  "Concat",
+                                                  "Expand",
+                                                  "Flatten",
+                                                  "Identity",
+                                                  "Reshape",
+                                                  "Slice",
+                                                  "Split",
+                                                  "Squeeze",
+                                                  "Transpose",
+                                                  "Unsqueeze"};
+        if (!movers.contains(node.op) || !is_native(node, node.inputs[0])) {
+            return false;
+        }
+        const std::span data(node.inputs.data(), node.op == "Concat" ? node.inputs.size() : 1);
+        if (!std::ranges::all_of(data, [&](ValueId id) { return wide_.contains(id); })) {
             return false;
         }
         std::ranges::transform(data, data.begin(), [&](ValueId id) { return wide_[id]; });
