@@ -266,3 +266,10 @@ def test_a_weight_in_a_shape_that_an_input_gives(op, sizes, build, tmp_path):
     model = save(tmp_path, nodes, inputs, "vy", {"w": floats(np.random.default_rng(0), 1, 2, 6)})
     outputs = harness.run(model, inputs, tmp_path, "--build", build)
     assert_close(outputs, harness.oracle(model, inputs), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+def test_colour_planes_become_pixels(dtype, random, tmp_path):
+    shape = (pick(random, 1, 2), 3, *random.integers(1, 120, 2))
+    image = random.integers(0, 256, shape).astype(dtype)
+    check_node(tmp_path, "Transpose", [image], perm=[0, 2, 3, 1])

@@ -1,6 +1,8 @@
 #include "engine/cpu/movement/planes.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "engine/core/parallel.h"
 #include "engine/cpu/simd/simd.h"
@@ -24,11 +26,31 @@ struct Planes {
     int64_t across = 0;
 };
 
+// The colours of a quantized image, as a word for each pixel that the next pixel partly overwrites.
+void interleave_three(const uint8_t* from, int64_t plane, uint8_t* to, int64_t pixels) {
+    static_assert(std::endian::native == std::endian::little);
+    const auto word = [&](int64_t i) -> uint32_t {
+        return from[i] | from[plane + i] << 8 | from[2 * plane + i] << 16;
+    };
+    for (int64_t i = 0; i + 1 < pixels; ++i) {
+        const uint32_t colours = word(i);
+        std::memcpy(to + 3 * i, &colours, 4);
+    }
+    const uint32_t last = word(pixels - 1);
+    std::memcpy(to + 3 * (pixels - 1), &last, 3);
+}
+
 template <typename T, typename Index>
 void copy_tile(Axis rows, Axis columns, T* to, const T* from) {
     if (sizeof(T) == 4 && rows.strides[1] == 1 && columns.strides[0] == 1) {
         return simd::transpose(from, columns.strides[1], to, rows.strides[0], columns.size,
                                rows.size);
+    }
+    if constexpr (std::is_same_v<T, uint8_t>) {
+        if (columns.size == 3 && columns.strides[0] == 1 && rows.strides[0] == 3 &&
+            rows.strides[1] == 1) {
+            return interleave_three(from, columns.strides[1], to, rows.size);
+        }
     }
     if (columns.size < 8 && rows.size > columns.size) {
         std::swap(rows, columns);
