@@ -144,7 +144,7 @@ def against_limits(
 
 def f32_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
     peers = [PEERS[runtime] for runtime in flags.peer]
-    ratios = ("Ratio to the faster (95%)", "Error", "Memory", "Start")
+    ratios = ("Ratio to the faster (95%)", "Error", "Memory", "Cold start")
     print_table_header("Model", "Threads", *peers, "Opscope", *ratios)
     rows = [row for model in models for row in measure_f32(model, flags, folder)]
     print(f"\nMemory and start are over those of {peers[0]}. Versions: {flags.versions}")
@@ -187,23 +187,36 @@ def raced(
     return checked(record(file, *named, *common))
 
 
+def raced_on_file(
+    file: Path, peers: list[str], data: Path, threads: int, seconds: float
+) -> dict[str, Any]:
+    """Without a peer that fails on the file, as OpenVINO does on some, while another is left."""
+    try:
+        return raced(file, ["opscope:default", *map(peer_build, peers)], data, threads, seconds)
+    except SystemExit as failure:
+        sound = [peer for peer in peers if f"error: build '{peer}'" not in str(failure)]
+        if sound in ([], peers):
+            raise
+        return raced_on_file(file, sound, data, threads, seconds)
+
+
 def files_part(models: list[Model], flags: argparse.Namespace, folder: Path) -> list[bool]:
     """One file of ONNX Runtime's quantizer in all three engines."""
     peers = [PEERS[runtime] for runtime in flags.peer]
     ratios = ("Ratio to the faster (95%)", "Memory")
     print_table_header("int8 file", "Threads", *peers, "Opscope", *ratios)
-    builds = ["opscope:default", *map(peer_build, flags.peer)]
     rows = []
     for model in models:
         data, inputs = saved_inputs(model, flags.batch, folder)
         quantize_as_usual(model, [inputs], folder / "int8.onnx", vnni=has_vnni())
         for threads in flags.threads:
-            report = raced(folder / "int8.onnx", builds, data, threads, flags.seconds)
+            report = raced_on_file(folder / "int8.onnx", flags.peer, data, threads, flags.seconds)
             ours, *others = report["builds"]
             totals = [inverted(comparison["total"]) for comparison in report["comparisons"]]
             total = max(totals, key=lambda change: change["ratio"])
             memory = f"{ours['peak_bytes'] / others[0]['peak_bytes']:.2f}"
-            times = map(milliseconds, (*others, ours))
+            measured = {build["name"]: milliseconds(build) for build in report["builds"]}
+            times = (measured.get(name, "fails") for name in (*flags.peer, "opscope"))
             print_row(model.name, threads, *times, interval(total), memory)
             rows.append((model.name, threads, total["ratio"]))
     print()
