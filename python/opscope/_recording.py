@@ -30,6 +30,9 @@ class Settings(TypedDict, total=False):
     labels: Any
     metric: str
     train: bool | Mapping[str, object]
+    generate: int
+    prompt_tokens: int | Sequence[int]
+    prompt_file: str | os.PathLike[str]
     seconds: float
     threads: int
     tolerance: Share
@@ -58,6 +61,9 @@ def setting_flags(settings: Settings, files: Files, *, has_inputs: bool) -> list
         attr=pairs(settings.get("attributes")),
         text=settings.get("text"),
         tokenizer=settings.get("tokenizer"),
+        generate=settings.get("generate"),
+        prompt_tokens=text_of(settings["prompt_tokens"]) if "prompt_tokens" in settings else None,
+        prompt_file=settings.get("prompt_file"),
         tolerance=share_text(settings.get("tolerance")),
         no_early_stop=not settings.get("early_stop", True),
         train=train is not False,

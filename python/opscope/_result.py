@@ -174,14 +174,26 @@ class Result:
         return pd.DataFrame(rows if self.comparisons else alone)
 
     def gate(
-        self, *, slower: Share | None = None, memory: Share | None = None, sqnr: float | None = None
+        self,
+        *,
+        slower: Share | None = None,
+        p99: Share | None = None,
+        cold_start: Share | None = None,
+        memory: Share | None = None,
+        sqnr: float | None = None,
+        kl: float | None = None,
     ) -> Gate:
-        """Whether time or peak memory grew beyond a share, or an output is under `sqnr` dB."""
+        """Whether a time or the peak memory grew beyond a share, or the error passed a limit."""
         limits = flags(
-            fail_slower=share_text(slower), fail_memory=share_text(memory), fail_sqnr=sqnr
+            fail_slower=share_text(slower),
+            fail_p99=share_text(p99),
+            fail_cold_start=share_text(cold_start),
+            fail_memory=share_text(memory),
+            fail_sqnr=sqnr,
+            fail_kl=kl,
         )
         if not limits:
-            raise InputError("a gate needs a limit: slower, memory or sqnr")
+            raise InputError("a gate needs a limit: slower, p99, cold_start, memory, sqnr or kl")
         answer = run("compare", [*self._choice, *limits], self._files)
         status: Any = {0: "passed", 1: "failed", 3: "undecided"}[answer.status]
         return Gate(status, answer.told("gate"))

@@ -28,15 +28,20 @@ def no_regression(request: pytest.FixtureRequest) -> Callable[..., opscope.Resul
         builds: Mapping[str, Any] | opscope.Result,
         *,
         slower: Share | None = "5%",
+        p99: Share | None = None,
+        cold_start: Share | None = None,
         memory: Share | None = None,
         sqnr: float | None = None,
+        kl: float | None = None,
         **settings: Any,
     ) -> opscope.Result:
         __tracebackhide__ = True
         result = (
             builds if isinstance(builds, opscope.Result) else opscope.compare(builds, **settings)
         )
-        gate = result.gate(slower=slower, memory=memory, sqnr=sqnr)
+        gate = result.gate(
+            slower=slower, p99=p99, cold_start=cold_start, memory=memory, sqnr=sqnr, kl=kl
+        )
         reasons = "; ".join(gate.reasons)
         if gate.status == "failed":
             pytest.fail(f"regression: {reasons}\n\n{result}")

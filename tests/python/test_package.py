@@ -220,3 +220,14 @@ def test_a_key_for_single_nodes_keeps_its_pattern(tmp_path):
     result = opscope.record(model, {"mix": build}, **QUICK)
     quantized = [op["name"] for op in result.builds[0]["operators"] if op["type"] == "QMatMul"]
     assert quantized == ["dense_1,a"]
+
+
+def test_a_language_model_generates_and_meets_the_gates():
+    builds = {"f32": opscope.Build(), "int4": opscope.Build(quant="int4")}
+    result = opscope.record("zoo:decoder_tiny", builds, generate=3, prompt_tokens=[5, 9], **QUICK)
+    sizes = [build["generation"] for build in result.builds]
+    assert {(each["prompt_tokens"], each["new_tokens"]) for each in sizes} == {(5, 3), (9, 3)}
+    assert result.gate(kl=10).status == "passed"
+    assert result.gate(kl=1e-12).status == "failed"
+    assert result.gate(cold_start="100000%").status == "passed"
+    assert result.gate(p99="5%").status == "undecided"  # with so few runs
