@@ -297,7 +297,7 @@ TEST(NarrowKernels, EndingsWithoutAResidualRoundAsThoseWithOne) {
                 level * static_cast<double>(dice.between(-99, 99) * (seed % 3 == 0 ? 97 : 1)) / 3);
             for (int64_t row = 0; row < kRows; ++row) {
                 const double tie = (static_cast<double>(dice.between(-260, 260)) + 0.5) * level;
-                const int64_t reach = dice.chance(2.0 / static_cast<double>(width)) ? 12 : 20000;
+                const int64_t reach = dice.between(1, width) <= 2 ? 12 : 20000;
                 sums[row * width + column] =
                     static_cast<int32_t>(std::llround((tie - bias[column]) / scales[column]) +
                                          dice.between(-reach, reach));
