@@ -9,7 +9,8 @@ namespace {
 
 TEST(Vocabulary, KeepsEveryTypeOfTheEngineAndNoneOfAUser) {
     for (const engine::Operator* row : engine::all_operators()) {
-        EXPECT_TRUE(is_common_type(row->name)) << row->name << " is missing from common_words.h";
+        const std::string_view type = row->name.substr(row->name.rfind('.') + 1);  // no domain
+        EXPECT_TRUE(is_common_type(type)) << type << " is missing from common_words.h";
     }
     EXPECT_FALSE(is_common_type("SecretSauce"));
 }
