@@ -7,7 +7,7 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 find_package(OpenMP REQUIRED)
 file(GLOB loops CONFIGURE_DEPENDS ${root}engine/cpu/simd/*.cpp)
 file(GLOB core CONFIGURE_DEPENDS ${root}engine/core/*.cpp)
-set(kernels backend choice kernel own elementwise/activation convolutions/depthwise
+set(kernels backend choice kernel own checks/verdicts elementwise/activation convolutions/depthwise
     convolutions/depthwise_lines convolutions/winograd products/blocks products/dot_tiles
     products/integer_tiles products/tiled_product)
 list(TRANSFORM kernels REPLACE ".+" "${root}engine/cpu/\\0.cpp")
