@@ -51,7 +51,7 @@ def planted(recordings: int) -> None:
 
 def attention(_: int) -> None:
     start = time.monotonic()
-    result = recorded("bert", [opscope.Build(), opscope.Build(args={"attention": "eager"})], 18)
+    result = recorded("bert", [opscope.Build(), opscope.Build(args={"attention": "eager"})], 14)
     print(f"Eager against SDPA attention, in {time.monotonic() - start:.1f} s: {result.total}")
     for row in result.operators[:4]:
         print(f"  {row.name}: {row.ratio or 0:.2f} times, {row.verdict}")
