@@ -3,29 +3,19 @@
 import shutil
 import signal
 import subprocess
-import sys
 
 import harness
 import numpy as np
+from go_between import worker_key
 from graphs import floats, save
 from onnx import helper
 from processes import finished_trials, wait_until
 
-# Stands between the recorder and the built-in worker. It answers `choose` with the method that the
-# file `method` names, and notes the kernels of each load.
-GO_BETWEEN = """
-import json, os, pathlib, socket, subprocess, sys, time
-program, folder = sys.argv[1], pathlib.Path(sys.argv[2])
-ours, theirs = socket.socketpair()
-hand_over = lambda: os.dup2(theirs.fileno(), 3)
-subprocess.Popen([program, "worker"], close_fds=False, preexec_fn=hand_over)
-worker, recorder = ours.makefile("rw"), socket.socket(fileno=3).makefile("rw")
-def ask(line):
-    print(line.strip(), file=worker, flush=True)
-    return json.loads(worker.readline())
-print(worker.readline().strip(), file=recorder, flush=True)
-for line in recorder:
-    reply, kind = ask(line), json.loads(line)["request"]
+# Answers `choose` with the method that the file `method` names, and notes the kernels of each load.
+MEDDLING = """
+import pathlib, time
+def meddle(kind, reply, folder):
+    folder = pathlib.Path(folder)
     if kind == "choose" and reply["kernel_choices"]:
         method = (folder / "method").read_text()
         reply.update(kernel_choices=dict.fromkeys(reply["kernel_choices"], method), changed=True)
@@ -37,7 +27,6 @@ for line in recorder:
         if (folder / "hold").exists() and len((folder / "log").read_text().split()) > 9:
             (folder / "stalled").touch()
             time.sleep(600)
-    print(json.dumps(reply), file=recorder, flush=True)
 """
 
 
@@ -47,10 +36,8 @@ def command(folder):
     nodes = [helper.make_node("Conv", "xw", "a", pads=[1] * 4), helper.make_node("Relu", "a", "y")]
     inputs = {"x": floats(random, 1, 64, 11, 11)}
     model = save(folder, nodes, inputs, "y", {"w": floats(random, 64, 64, 3, 3)})
-    (folder / "between.py").write_text(GO_BETWEEN)
     (folder / "method").write_text("winograd_2x2")
-    words = (sys.executable, "-S", folder / "between.py", harness.OPSCOPE, folder)
-    worker = "worker=" + " ".join(f'"{word}"' for word in words)
+    worker = worker_key(folder, MEDDLING, folder)
     builds = (f"--build=a:{worker}", f"--build=b:fusion=off,{worker}")
     return ["record", str(model), *builds, "--threads=1", "--seconds=0.01", f"-o{folder / 'p'}"]
 

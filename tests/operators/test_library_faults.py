@@ -1,35 +1,22 @@
 """A library's kernel is checked before a plan relies on it, and no trial pays for that."""
 
 import json
-import sys
 
 import harness
 import ml_dtypes
 import numpy as np
 import pytest
+from go_between import worker_key
 from graphs import assert_close, floats, recorded, save_node
 
-# Stands between the recorder and the built-in worker. In each verdict that the worker gives, it
-# may put a refusal, and it notes how long each worker has spent on checks.
-GO_BETWEEN = """
-import json, os, socket, subprocess, sys
-program, log, refuses = sys.argv[1:]
-ours, theirs = socket.socketpair()
-hand_over = lambda: os.dup2(theirs.fileno(), 3)
-subprocess.Popen([program, "worker"], close_fds=False, preexec_fn=hand_over)
-worker, recorder = ours.makefile("rw"), socket.socket(fileno=3).makefile("rw")
-def ask(line):
-    print(line.strip(), file=worker, flush=True)
-    return json.loads(worker.readline())
-print(worker.readline().strip(), file=recorder, flush=True)
-for line in recorder:
-    reply = ask(line)
+# May put a refusal in each verdict of the worker, and notes how long each has spent on checks.
+MEDDLING = """
+def meddle(kind, reply, log, refuses):
     if "checked_kernels" in reply and refuses == "yes":
         reply["checked_kernels"] = [[key, False] for key, _ in reply["checked_kernels"]]
-    if json.loads(line)["request"] == "load":
+    if kind == "load":
         with open(log, "a") as notes:
             print(json.dumps(ask('{"request": "describe"}')), file=notes)
-    print(json.dumps(reply), file=recorder, flush=True)
 """
 
 
@@ -37,10 +24,8 @@ def loads_of_a_recording(folder, refuses):
     """What each worker describes after loading: the rehearsal's, and then the trials'."""
     random = np.random.default_rng(0)
     model, inputs = save_node(folder, "MatMul", [floats(random, 9, 40), floats(random, 40, 48)])
-    (folder / "between.py").write_text(GO_BETWEEN)
-    words = (sys.executable, "-S", folder / "between.py", harness.OPSCOPE, folder / "log", refuses)
-    command = " ".join(f'"{word}"' for word in words)
-    recorded(model, inputs, "--build", f"a:backend=openblas,worker={command}")
+    worker = worker_key(folder, MEDDLING, folder / "log", refuses)
+    recorded(model, inputs, "--build", f"a:backend=openblas,{worker}")
     return [json.loads(line) for line in (folder / "log").read_text().splitlines()]
 
 
