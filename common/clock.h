@@ -11,4 +11,8 @@ inline int64_t now_ns() {
     return std::chrono::duration_cast<std::chrono::nanoseconds>(elapsed).count();
 }
 
+inline double seconds_since(int64_t start_ns) {
+    return static_cast<double>(now_ns() - start_ns) / 1e9;
+}
+
 }  // namespace opscope

@@ -60,7 +60,7 @@ void append_activation(dnnl::post_ops& steps, const Activation& activation) {
         case Kind::Exp: return append(algorithm::eltwise_exp);
         case Kind::Elu: return append(algorithm::eltwise_elu);
         case Kind::Swish: return append(algorithm::eltwise_swish);
-        default: throw std::logic_error("oneDNN cannot end a product with this activation");
+        default: throw std::logic_error("oneDNN has no post-op for this activation");
     }
 }
 

@@ -43,9 +43,9 @@ private:
             !backend_of(options.backend).has_type(options.precision)) {
             graph_->warn(fmt::format(
                 "precision={} is emulated in every matrix multiplication and convolution, since "
-                "the back end has no such arithmetic on this processor: operands are rounded and "
-                "then multiplied in f32, so the accuracy holds for real hardware and the time does "
-                "not",
+                "the back end has no kernels for that type on this processor: operands are rounded "
+                "and then multiplied in f32, so the accuracy holds for real hardware and the time "
+                "does not",
                 name_of(options.precision)));
         }
     }

@@ -21,10 +21,6 @@ constexpr int kMostRounds = 8;
 // A shorter run finds in the caches what the other plans have left there, so another comes first.
 constexpr double kSelfWarmingSeconds = 0.02;
 
-double seconds_since(int64_t start_ns) {
-    return static_cast<double>(now_ns() - start_ns) / 1e9;
-}
-
 std::string method_in_plan(const own::OpenChoice& choice, size_t plan) {
     return std::string(
         own::method_name(choice.candidates[plan < choice.candidates.size() ? plan : 0]));

@@ -15,7 +15,7 @@ namespace opscope::profiler {
 bool Instances::is_parent_due() const {
     constexpr int kLeastChildren = 3;
     return children_ >= kLeastChildren &&
-           static_cast<double>(now_ns() - launched_ns_) / 1e9 > 10 * parent_seconds_;
+           seconds_since(launched_ns_) > 10 * parent_seconds_;
 }
 
 void Instances::launch() {
@@ -48,7 +48,7 @@ void Instances::start(const Json& load) {
     preload(load);
     if (std::exchange(awaits_preload_, false)) {
         worker_->await_reply();
-        parent_seconds_ = static_cast<double>(now_ns() - launched_ns_) / 1e9;
+        parent_seconds_ = seconds_since(launched_ns_);
     }
     if (worker_->offers("fork")) {
         present_ = worker_->ask({{"request", "fork"}}).at("pid");

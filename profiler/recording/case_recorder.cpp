@@ -28,7 +28,7 @@ CaseRecorder::CaseRecorder(RecordingState& state, const Workload& workload, doub
 
 double CaseRecorder::seconds_spent() const {
     return spent_before_ +
-           (resumed_ns_ == 0 ? 0 : static_cast<double>(now_ns() - resumed_ns_) / 1e9);
+           (resumed_ns_ == 0 ? 0 : seconds_since(resumed_ns_));
 }
 
 double CaseRecorder::seconds_left() const {

@@ -50,7 +50,7 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
         parent_seconds = std::max(parent_seconds, runner.instances().parent_seconds());
     });
     starting_seconds_ =
-        std::max(static_cast<double>(now_ns() - start) / 1e9 - parent_seconds, 0.01);
+        std::max(seconds_since(start) - parent_seconds, 0.01);
     for_each([&](BuildRunner& runner, Rehearsal& rehearsal) {
         if (builds.workload().experiment->generation) {
             prepare_to_generate(runner, builds.shared(), nodes_);

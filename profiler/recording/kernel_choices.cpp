@@ -18,6 +18,7 @@ KernelChoices::KernelChoices(const RecordRequest& request, double case_seconds)
     : chosen_(request.kernel_choices.get()), seconds_left_(kShareForChoosing * case_seconds) {}
 
 void KernelChoices::resume(storage::Properties chosen) {
+    chosen.merge(*chosen_);
     *chosen_ = std::move(chosen);
     seconds_left_ = 0;
 }
@@ -36,7 +37,7 @@ bool KernelChoices::settle(BuildRunner& runner) {
     request.update({{"request", "choose"}, {"seconds", seconds_left_}});
     const int64_t start = now_ns();
     const Json reply = runner.worker().ask(request);
-    seconds_left_ -= static_cast<double>(now_ns() - start) / 1e9;
+    seconds_left_ -= seconds_since(start);
     const storage::Properties settled = reply.at("kernel_choices");
     chosen_->insert(settled.begin(), settled.end());
     hand_to(runner);

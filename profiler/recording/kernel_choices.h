@@ -10,7 +10,7 @@ public:
     /// It adds to the request's. `case_seconds` is the case's whole budget.
     KernelChoices(const RecordRequest& request, double case_seconds);
 
-    /// Takes those of an interrupted recording instead, and times nothing more.
+    /// Those of an interrupted recording take precedence, and it times nothing more.
     void resume(storage::Properties chosen);
 
     /// Gives them to the runner's later loads. Its worker must have started.

@@ -169,7 +169,7 @@ private:
                 refusals_[workloads_.size()] = *refusal;
             }
             workloads_.push_back(std::move(workload));
-            reading_seconds_.push_back(static_cast<double>(now_ns() - start) / 1e9);
+            reading_seconds_.push_back(seconds_since(start));
         }
         for (size_t i = first;
              i < workloads_.size() && experiment.times_preparing() && experiment.sweep.size() > 1;
@@ -234,7 +234,7 @@ private:
     }
 
     void report(Progress progress) {
-        const double spent = static_cast<double>(now_ns() - start_ns_) / 1e9;
+        const double spent = seconds_since(start_ns_);
         progress.seconds_left += later_seconds_ + std::max(spare_seconds_, 0.0);
         fraction_ = std::max(fraction_, spent / (spent + progress.seconds_left));
         progress.fraction = fraction_;

@@ -42,7 +42,7 @@ private:
         const int step = profiling == Profiling::ByTurns ? 2 : 1;
         const int64_t start = now_ns();
         for (int done = 0; done < shape_.most_rounds / parts; ++done) {
-            const double spent = static_cast<double>(now_ns() - start) / 1e9;
+            const double spent = seconds_since(start);
             if (done >= shape_.least_rounds / parts && done % step == 0 &&
                 spent * (1 + 0.5 * step / done) > shape_.seconds / parts) {
                 return;
@@ -82,7 +82,7 @@ TrialResult run_trial(int number, const TrialShape& shape, const ForEachBuild& f
     for_each([&](BuildRunner& runner) { runner.begin_trial(number); });
     const int64_t start = now_ns();
     Rounds(shape, for_each).run();
-    TrialResult result{.seconds_in_rounds = static_cast<double>(now_ns() - start) / 1e9};
+    TrialResult result{.seconds_in_rounds = seconds_since(start)};
     for_each([&](BuildRunner& runner) {
         result.records.push_back(runner.end_trial());
         runner.build().trials.push_back(result.records.back().trial);

@@ -72,7 +72,7 @@ private:
     }
 
     [[nodiscard]] bool is_late() const {
-        return static_cast<double>(now_ns() - start_ns_) / 1e9 > kSearchTime * seconds_;
+        return seconds_since(start_ns_) > kSearchTime * seconds_;
     }
 
     [[nodiscard]] bool is_on_offer(const Arithmetic& arithmetic) const {

@@ -119,7 +119,7 @@ RecordOutcome tune(const TuneRequest& request, const std::atomic<bool>& cancel,
         }
     }
     Tuning& tuning = proposal.found.tuning;
-    tuning.search_s = static_cast<double>(now_ns() - start) / 1e9;
+    tuning.search_s = seconds_since(start);
 
     experiment.seconds = std::max(kConfirmingTime * seconds, (seconds - tuning.search_s) / 2);
     if (proposal.found.picks.empty()) {

@@ -28,13 +28,13 @@ std::vector<SelfTest> self_tests() {
     return {
         {"broadcast", {"Add", {"5x37x29", "input:37x1"}}},
         {"activation", {"Gelu", {"1001"}}},
-        {"transposition", {"Transpose", {"3x45x70"}, {"perm=0,2,1"}}},
+        {"transpose", {"Transpose", {"3x45x70"}, {"perm=0,2,1"}}},
         {"softmax", {"Softmax", {"7x301"}}},
         {"normalization", {"LayerNormalization", {"9x130", "const:130", "const:130"}}},
         {"pooling", {"MaxPool", {"2x8x13x11"}, {"kernel_shape=3,3", "strides=2,2"}}},
-        {"product", product},
-        {"product in f16", product, {{"precision", "f16"}}},
-        {"product in int8", product, {{"quant", "signed"}, {"weight-bits", "8"}}},
+        {"matmul", product},
+        {"matmul in f16", product, {{"precision", "f16"}}},
+        {"matmul in int8", product, {{"quant", "signed"}, {"weight-bits", "8"}}},
         {"convolution", convolution},
         // Its sums are rounded to 11 bits, which leaves about 73 dB.
         {"convolution in f16", convolution, {{"precision", "f16"}}, 60},
