@@ -41,6 +41,10 @@ if(OPSCOPE_SANITIZE)
     add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=address,undefined)
+    # The default linker is slow on the sanitizers' many relocations.
+    include(CheckLinkerFlag)
+    check_linker_flag(CXX -fuse-ld=gold has_gold)
+    add_link_options($<$<BOOL:${has_gold}>:-fuse-ld=gold>)
 endif()
 if(OPSCOPE_LIBFUZZER)
     add_compile_options(-Og -fsanitize-coverage=trace-pc,trace-cmp)
