@@ -29,8 +29,8 @@ Proposal from_grouped(const Node& node, const Graph& graph) {
     const ValueId positions = node.input(9);
     require(!turns || positions == kAbsent || graph.values[positions].name == "position_ids",
             "{}: positions of its own are not supported", node.label());
-    require(!node.attributes.flag("smooth_softmax"), "{}: smooth_softmax is not supported",
-            node.label());
+    require(node.attributes.integer("smooth_softmax", 0) != 1,
+            "{}: smooth_softmax is not supported", node.label());
     for (size_t i = 12; i < node.inputs.size(); ++i) {
         require(node.inputs[i] == kAbsent, "{}: its input {} is not supported", node.label(), i);
     }

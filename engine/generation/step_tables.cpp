@@ -243,7 +243,7 @@ private:
                     value.type = value.constant.type();
                 }
             }
-            const std::vector<Value> values = traced_values(program, wanted, {});
+            const std::vector<Value> values = values_of_step(program, wanted);
             for (size_t i = 0; i < values.size(); ++i) {
                 require(values[i].constant.exists(), "'{}' cannot be computed ahead of the steps",
                         values[i].name);
@@ -254,6 +254,15 @@ private:
             }
         }
         return tables;
+    }
+
+    // Only positions enter it, so it fails where a model has too few of them.
+    [[nodiscard]] std::vector<Value> values_of_step(const Graph& program,
+                                                    const std::vector<ValueId>& wanted) const try {
+        return traced_values(program, wanted, {});
+    } catch (const InputError& error) {
+        reject("the prompt and the new tokens need {} positions: {}", extents_.capacity(),
+               error.what());
     }
 
     Draft* draft_;

@@ -116,7 +116,7 @@ Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& sh
     if (input.dtype == DType::C64 || input.dtype == DType::C128) {
         return random_complex(input.dtype, shape, seed);
     }
-    int64_t limit = mask ? 0 : TableFinder(graph, input.value).rows();
+    int64_t limit = mask ? 0 : table_rows(graph, input);
     if (!mask && limit == 0 && input.dtype == DType::U8) {
         limit = 256;  // pixels
     }
@@ -132,6 +132,10 @@ Tensor seeded_input(const Graph& graph, const GraphInput& input, const Shape& sh
 }
 
 }  // namespace
+
+int64_t table_rows(const Graph& graph, const GraphInput& input) {
+    return TableFinder(graph, input.value).rows();
+}
 
 NamedTensor seeded_value(const Graph& graph, const GraphInput& input, const Shape& shape,
                          uint64_t seed) {

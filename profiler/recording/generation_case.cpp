@@ -1,6 +1,7 @@
 #include "profiler/recording/generation_case.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/text.h"
 #include "engine/core/conversion.h"
@@ -131,17 +132,26 @@ Workload prepare_generation(const RecordRequest& request, const Experiment& expe
         has_text ? read_prompt_file(experiment, model, sizes, cancel) : TokenizedText{};
     const Passage timed = timed_passage(text, sizes.tokens, experiment.generation.new_tokens);
     Json passages = Json::array();
-    if (!request.latency_only && (has_text || experiment.builds.size() > 1)) {
+    const bool scores = !request.latency_only && (has_text || experiment.builds.size() > 1);
+    if (scores && has_text && !share_a_tokenizer(experiment, model, cancel)) {
+        workload.warnings.emplace_back("the builds' tokenizers differ, so they are not scored");
+    } else if (scores) {
         std::ranges::transform(scored_passages(text, timed), std::back_inserter(passages),
                                passage_json);
         if (passages.empty()) {
             workload.warnings.emplace_back("the text is too short to score the builds on");
         }
     }
+    std::set<std::string> other_models;
+    for (const BuildSpec& build : experiment.builds) {
+        other_models.insert(build.model.empty() ? model : build.model);
+    }
+    other_models.erase(model);
     const Json reply =
         Worker({request.program.string(), "worker"}, {}, cancel)
             .ask({{"request", "prompt"},
                   {"model", model},
+                  {"other_models", other_models},
                   {"data", experiment.data},
                   {"seed", request.seed},
                   {"batch", sizes.batch ? Json(*sizes.batch) : Json()},
@@ -185,6 +195,9 @@ void make_generating(BuildRunner& runner) {
         figures[kDecoderPromptFigure] = own->at("shape").at(1);
     }
     figures[kNewTokensFigure] = static_cast<double>(new_tokens);
+    if (!workload.experiment->generation.prompt_file.empty()) {
+        figures[kHasTextFigure] = 1;
+    }
 }
 
 void prepare_to_generate(BuildRunner& runner, const RecordingState& state,

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "profiler/analysis/phase_view.h"
 #include "profiler/report/wording.h"
+#include "profiler/statistics/tokens.h"
 
 namespace opscope::profiler {
 namespace {
@@ -106,7 +107,8 @@ std::vector<std::string> prediction_notes(const Comparison& comparison) {
     const ScoreChange* agreement = score_named(comparison, kSameTopMetric);
     const ScoreChange* perplexity = score_named(comparison, kPerplexityMetric);
     if (divergence != nullptr && agreement != nullptr) {
-        const bool is_seeded = perplexity == nullptr && comparison.baseline.model_case->generated;
+        const bool is_seeded =
+            perplexity == nullptr && !comparison.baseline.build->figures.contains(kHasTextFigure);
         notes.push_back(fmt::format(
             "On {} passages{}, {} diverges from {} by a KL of {}, and has the same top token for "
             "{}.",

@@ -72,6 +72,19 @@ TokenizedText read_prompt_file(const Experiment& experiment, const std::string& 
     return result;
 }
 
+bool share_a_tokenizer(const Experiment& experiment, const std::string& model,
+                       const std::atomic<bool>& cancel) {
+    // Exporters write the file anew, so where two differ, the tokens that they give decide.
+    const auto agrees = [&](const BuildSpec& build) {
+        const auto own = build.model.empty() ? std::nullopt : find_tokenizer(build.model);
+        return !own || read_file(*own) == read_file(tokenizer_beside(model)) ||
+               read_prompt_file(experiment, build.model, {}, cancel).ids ==
+                   read_prompt_file(experiment, model, {}, cancel).ids;
+    };
+    return !experiment.generation.tokenizer.empty() ||
+           std::ranges::all_of(experiment.builds, agrees);
+}
+
 Passage timed_passage(const TokenizedText& text, std::optional<int64_t> tokens,
                       int64_t new_tokens) {
     if (text.ids.empty()) {

@@ -20,6 +20,10 @@ struct TokenizedText {
 TokenizedText read_prompt_file(const Experiment& experiment, const std::string& model,
                                const PromptSizes& sizes, const std::atomic<bool>& cancel);
 
+/// False if a build's own model has a tokenizer that gives other tokens for the prompt's file.
+bool share_a_tokenizer(const Experiment& experiment, const std::string& model,
+                       const std::atomic<bool>& cancel);
+
 /// Tokens that a model reads, and those that follow. Where a list is empty, they are seeded.
 struct Passage {
     std::optional<int64_t> tokens;  ///< nothing for the model's usual number

@@ -38,14 +38,37 @@ std::vector<std::vector<int64_t>> tokenize(const std::vector<std::string>& texts
     return nlohmann::json::parse(done.output);
 }
 
-fs::path tokenizer_beside(const fs::path& model) {
+std::optional<fs::path> find_tokenizer(const fs::path& model) {
     const fs::path folder = fs::is_directory(model) ? model : fs::absolute(model).parent_path();
     for (const fs::path& place : {folder, folder / ".."}) {
         if (fs::exists(place / "tokenizer.json")) {
             return place / "tokenizer.json";
         }
     }
-    reject("{}: has no tokenizer.json beside it; name one with --tokenizer", model.string());
+    return {};
+}
+
+fs::path tokenizer_beside(const fs::path& model) {
+    const std::optional<fs::path> found = find_tokenizer(model);
+    require(found.has_value(), "{}: has no tokenizer.json beside it; name one with --tokenizer",
+            model.string());
+    return *found;
+}
+
+std::optional<int64_t> longest_input(const fs::path& tokenizer) {
+    constexpr double kUnlimited = 1e9;  // Transformers writes 1e30 for no limit
+    const fs::path path = tokenizer.parent_path() / "tokenizer_config.json";
+    if (!fs::exists(path)) {
+        return {};
+    }
+    const auto settings =
+        nlohmann::json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
+    require(settings.is_object(), "{}: is not a JSON object in UTF-8", path.string());
+    const auto limit = settings.find("model_max_length");
+    if (limit == settings.end() || !limit->is_number() || *limit < 1 || *limit >= kUnlimited) {
+        return {};
+    }
+    return limit->get<int64_t>();
 }
 
 std::string read_plain_text(const fs::path& path) {

@@ -24,8 +24,13 @@ std::vector<std::vector<int64_t>> tokenize(const std::vector<std::string>& texts
                                            const Tokenizing& how, const std::atomic<bool>& cancel);
 
 /// The tokenizer.json of a model's folder, or beside its file, or in the folder above, where the
-/// hubs keep it for onnx/model.onnx. Throws if there is none.
+/// hubs keep it for onnx/model.onnx.
+std::optional<fs::path> find_tokenizer(const fs::path& model);
+/// Throws if there is none.
 fs::path tokenizer_beside(const fs::path& model);
+
+/// The most tokens that a tokenizer's model takes, if the tokenizer_config.json beside it says.
+std::optional<int64_t> longest_input(const fs::path& tokenizer);
 
 /// A UTF-8 file that is not blank, without a byte order mark, and with line feeds for line ends.
 std::string read_plain_text(const fs::path& path);

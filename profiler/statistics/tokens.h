@@ -17,6 +17,7 @@ inline constexpr const char* kPromptFigure = "prompt_tokens";
 inline constexpr const char* kDecoderPromptFigure = "decoder_prompt_tokens";  ///< after an encoder
 inline constexpr const char* kNewTokensFigure = "new_tokens";
 inline constexpr const char* kBatchFigure = "batch";
+inline constexpr const char* kHasTextFigure = "has_text";
 inline constexpr const char* kCacheFigure = "cache_bytes";
 
 /// Figures of its trials. The second is the mean of the tokens after the first.

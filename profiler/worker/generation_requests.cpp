@@ -12,6 +12,7 @@
 #include "engine/runtime/event_log.h"
 #include "engine/runtime/extraction.h"
 #include "engine/runtime/inputs.h"
+#include "engine/runtime/seeding.h"
 #include "profiler/protocol/temporary_file.h"
 #include "profiler/protocol/tensor_files.h"
 #include "profiler/statistics/tokens.h"
@@ -53,6 +54,38 @@ engine::Prompt prompt_for(const engine::LanguageModel& model, const Json& wanted
                                wanted.at("next_tokens"), seed});
 }
 
+// The smallest vocabulary of the other builds' models, if it is smaller than this model's.
+std::optional<int64_t> smaller_vocabulary(const engine::LanguageModel& model, const Json& others) {
+    const auto vocabulary_of = [](const engine::Graph& decoder) {
+        return engine::table_rows(decoder, engine::token_input(decoder));
+    };
+    std::optional<int64_t> least;
+    for (const Json& other : others) {
+        try {
+            const int64_t rows =
+                vocabulary_of(engine::load_language_model(other, /*for_others=*/true).decoder);
+            if (rows > 0 && rows < least.value_or(vocabulary_of(model.decoder))) {
+                least = rows;
+            }
+        } catch (const InputError&) {
+            continue;  // its own build tells why, or has a worker that can read it
+        }
+    }
+    return least;
+}
+
+// Every build is fed the same tokens, so each must have them.
+engine::Tensors within(engine::Tensors prompt, std::optional<int64_t> vocabulary) {
+    for (engine::NamedTensor& entry : prompt) {
+        if (vocabulary && entry.tensor.type().dtype == engine::DType::I64) {
+            std::vector<int64_t> ids = entry.tensor.to_integers();
+            std::ranges::for_each(ids, [&](int64_t& id) { id %= *vocabulary; });
+            entry.tensor = engine::Tensor::integers(entry.tensor.shape(), ids);
+        }
+    }
+    return prompt;
+}
+
 Json answer_prompt(const Json& request) {
     const std::string name = request.at("model");
     const fs::path folder = request.at("folder").get<std::string>();
@@ -64,7 +97,8 @@ Json answer_prompt(const Json& request) {
     const engine::Prompt prompt =
         prompt_for(model, request.at("prompt"), given,
                    batch.is_null() ? std::nullopt : std::optional<int64_t>(batch), seed);
-    Json reply{{"inputs", save_tensors(prompt.tensors, folder)},
+    const std::optional<int64_t> vocabulary = smaller_vocabulary(model, request.at("other_models"));
+    Json reply{{"inputs", save_tensors(within(prompt.tensors, vocabulary), folder)},
                {"generated", prompt.generated},
                {"has_encoder", model.encoder.has_value()},
                {"passages", Json::array()}};
@@ -73,9 +107,9 @@ Json answer_prompt(const Json& request) {
     std::erase_if(shared, [](const auto& entry) { return !is_float(entry.tensor.type().dtype); });
     for (const Json& passage : request.at("passages")) {
         const size_t number = reply["passages"].size() + 1;
+        const engine::Prompt own = prompt_for(model, passage, shared, {}, seed + 8 * number);
         reply["passages"].push_back(
-            save_tensors(prompt_for(model, passage, shared, {}, seed + 8 * number).tensors, folder,
-                         fmt::format("{}-", number)));
+            save_tensors(within(own.tensors, vocabulary), folder, fmt::format("{}-", number)));
     }
     if (request.value("writes_model", false)) {
         reply["model"] = (folder / "model.onnx").string();

@@ -19,6 +19,7 @@ from source_map import read_nodes
 NUMPY_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 # The phase of the encoder, and of the decoder's first and later runs, and what ends their names.
 PARTS = {"encoder": ("prefill", ""), "first": ("prefill", ""), "later": ("decode", ":decode")}
+MOST_EVENTS = 400_000  # the profiler stops at a million
 
 
 def types_of(session: Any) -> dict[str, str]:
@@ -28,10 +29,16 @@ def types_of(session: Any) -> dict[str, str]:
     }
 
 
-def has_grouped_attention(path: str) -> bool:
-    """A file's nodes come before its weights."""
-    with Path(path).open("rb") as file:
-        return b"GroupQueryAttention" in file.read(4 << 20)
+def has_grouped_attention(path: str, scratch: Path) -> bool:
+    """Large constants may come before the node. The answer is kept, to stay out of load times."""
+    name, known = b"GroupQueryAttention", scratch / "grouped.json"
+    if not known.exists():
+        with Path(path).open("rb") as file:
+            text = b""
+            while name not in text and (more := file.read(1 << 20)):
+                text = text[-len(name) :] + more
+        known.write_text(json.dumps(name in text))
+    return bool(json.loads(known.read_text()))
 
 
 class OnnxRuntimeGenerating(Stepping):
@@ -48,7 +55,7 @@ class OnnxRuntimeGenerating(Stepping):
         inputs = self.sessions["decoder"].get_inputs()
         self.declared = {v.name: v.shape for v in inputs if v.name.startswith("past")}
         self.in_place = self.files.keys() == {"decoder"} and (
-            has_grouped_attention(self.model)
+            has_grouped_attention(self.model, self.scratch)
             or all(isinstance(shape[2], int) for shape in self.declared.values())
         )
         self.ids_file = self.scratch / "generation-ids.json"
@@ -118,8 +125,8 @@ class OnnxRuntimeGenerating(Stepping):
 
     def traced(
         self, folder: Path, count: int, tokens: int
-    ) -> list[tuple[int, dict[str, list[Span]]]]:
-        """For each generation, its latency and the runs of each of `PARTS`."""
+    ) -> list[tuple[list[int], dict[str, list[Span]]]]:
+        """For each generation, its tokens' times and the runs of each of `PARTS`."""
         usual, logits = self.sessions, self.logits.copy()
         sessions = {}
         for role, part in self.parts.items():
@@ -127,7 +134,7 @@ class OnnxRuntimeGenerating(Stepping):
             sessions[role] = part.start(folder / role, saves_graph=not self.ids_file.exists())
         self.use(sessions)
         warming = len(self.generate(min(tokens, 2)))
-        latencies = [sum(self.generate(tokens)) for _ in range(count)]
+        times = [self.generate(tokens) for _ in range(count)]
         self.use(usual)
         self.logits = logits
         runs = {}
@@ -143,7 +150,7 @@ class OnnxRuntimeGenerating(Stepping):
             parts["first"] = [first.pop(0)]
             parts["later"] = [runs["decoder"].pop(0) for _ in range(length - 1)]
             generations.append(parts)
-        return list(zip(latencies, generations[1:]))
+        return list(zip(times, generations[1:]))
 
     def describe(self, nodes: dict[str, list[Message]]) -> Message:
         roles = {"encoder": "encoder", "later": "decoder"}
@@ -159,7 +166,7 @@ class OnnxRuntimeGenerating(Stepping):
                 saved = read_nodes((Path(name) / roles[part] / "graph.onnx").read_bytes())
                 own = Description(nodes[roles[part]], saved, runs[0])
                 phase, suffix = PARTS[part]
-                tables[part] = (len(operators), own.ids.table)
+                tables[part] = (len(operators), len(own.operators), own.ids.table)
                 operators += [
                     replace(op, phase=phase, nodes=[len(all_nodes) + i for i in op.nodes])
                     for op in own.operators
@@ -173,12 +180,16 @@ class OnnxRuntimeGenerating(Stepping):
         if not self.ids_file.exists():
             return super().profile(count)
         tables = json.loads(self.ids_file.read_text())
+        step_events = max(events for _, events, _ in tables.values())
+        tokens = min(self.new_tokens, max(2, MOST_EVENTS // (count * max(step_events, 1))))
+        # The traced steps stand for all.
+        scale = (self.new_tokens - 1) / max(tokens - 1, 1)
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
-            generations = self.traced(Path(name), count, self.new_tokens)
+            generations = self.traced(Path(name), count, tokens)
         profiled = []
-        for latency, parts in generations:
+        for times, parts in generations:
             sums: Counter[int] = Counter()
-            for part, (offset, table) in tables.items():
+            for part, (offset, _, table) in tables.items():
                 known = OperatorIds(table)
                 for run in parts[part]:
                     if (ids := known.of(MAIN, run)) is None:
@@ -186,8 +197,8 @@ class OnnxRuntimeGenerating(Stepping):
                     own = ProfiledRun(0, [])
                     known.add_events(ids, run, run.start, own)
                     for number, duration in zip(own.events[::3], own.events[2::3]):
-                        sums[offset + number] += duration
-            profiled.append(ProfiledRun(latency, []))
+                        sums[offset + number] += round(duration * (scale if part == "later" else 1))
+            profiled.append(ProfiledRun(times[0] + round(sum(times[1:]) * scale), []))
             start = 0
             for number, duration in sums.items():
                 profiled[-1].events += [number, start, duration]

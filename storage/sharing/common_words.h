@@ -129,7 +129,7 @@ inline constexpr std::string_view kCommonWords =
     "run runtime s saturated scales second seen self shared shifted signed slow span static "
     "statistics tensorflow tf# thread threads throughput timing top# trace tracks trtexec tuned "
     "turns u# uint# unattributed untimed worker xla "
-    "blocks cached decode kl new nll prefill prompt same token tokens "
+    "blocks cached decode has kl new nll prefill prompt same text token tokens "
     "autotune compile counted hook overhead profiled resolution sequential torch wall "
     "by celsius hardware mhz power setting sm sync thermal throttled timed "
     // Machines and versions

@@ -173,6 +173,40 @@ def test_a_text_gives_the_same_tokens_however_it_was_saved(recorded, tmp_path):
     assert "has 3 tokens" in error_of(*recording(b"w5 w6", "--prompt-tokens", 9), env=PYTHON)
 
 
+def test_a_model_with_other_tokens_is_timed_and_not_scored(recorded, tmp_path, monkeypatch):
+    def recording(other, *flags):
+        builds = ("--build", "default", "--build", f"b:model={other}", "--generate", 4, *QUICK)
+        words = ("record", recorded[0] / "exact", *builds, *flags, "-o", tmp_path / "p", "--force")
+        done = opscope(*words, "--prompt-tokens", 20, env=PYTHON)
+        [comparison] = report(tmp_path / "p")["comparisons"]
+        assert comparison["total"]["ratio"] > 0
+        return comparison.get("scores", []), done.stderr
+
+    text = ("--prompt-file", recorded[0] / "text.txt")
+    other = with_tokenizer(language.export(tmp_path / "other", "grouped"))
+    settings = json.loads((other / "tokenizer.json").read_text())
+    (other / "tokenizer.json").write_text(json.dumps(settings))
+    assert len(recording(other, *text)[0]) == 3
+    words = settings["model"]["vocab"]
+    words["w5"], words["w6"] = 6, 5
+    (other / "tokenizer.json").write_text(json.dumps(settings))
+    scores, warnings = recording(other, *text)
+    assert (scores, "tokenizers differ" in warnings) == ([], True)
+
+    monkeypatch.setattr(language, "VOCABULARY", 11)
+    scores, warnings = recording(language.export(tmp_path / "small", "grouped"))
+    assert (scores, "vocabularies differ" in warnings) == ([], True)
+
+
+def test_passages_are_called_seeded_although_the_prompt_is_given(recorded, tmp_path):
+    np.savez(tmp_path / "ids.npz", input_ids=[[1, 2, 3]])
+    builds = ("--build", "default", "--build", "quant=int4", "--generate", 4, *QUICK)
+    flags = ("--data", tmp_path / "ids.npz", "-o", tmp_path / "p")
+    text = opscope("record", recorded[0] / "exact", *builds, *flags).stdout
+    assert "of seeded tokens" in " ".join(text.split())
+    assert "seeded" not in recorded[1]
+
+
 def test_a_sweep_of_prompts_is_a_series_of_cases(tmp_path):
     builds = ("--build", "default", "--build", "quant=int4")
     flags = ("--generate", 3, "--prompt-tokens", "4,9", "--dim", "batch=2", "--latency-only")

@@ -15,6 +15,7 @@ STYLES = {
     "grouped": ("grouped", {}),
     "grouped and packed": ("grouped", {"packed": True, "softcap": 2.0, "scale": 0.4}),
     "grouped in a window": ("grouped", {"local_window_size": 5, "rotary_interleaved": 1}),
+    "grouped, with its defaults written": ("grouped", {"smooth_softmax": -1, "qk_output": 0}),
     "grouped with sinks": ("grouped", {"sinks": True}),
     "opset 23, causal": ("standard", {"is_causal": 1, "softcap": 3.0}),
     "opset 23, masked": ("standard", {}),
@@ -227,6 +228,8 @@ def test_what_cannot_be_generated_is_refused_by_its_cause(tmp_path):
     assert "has no input 'input_ids'" in refusal("zoo:a3c")
     assert "export it with its past" in refusal("zoo:bert_tiny")
     assert "1200 positions" in refusal(model, "--prompt-tokens", 1195)
+    learned = language.export(tmp_path / "learned", "positioned")
+    assert "need 1202 positions" in refusal(learned, "--prompt-tokens", 1195)
     assert "hides padding" in refusal(model, input_ids=ids, attention_mask=ids - 1)
     assert "'pixels'" in refusal(model, input_ids=ids, pixels=ids)
     assert "must be integers" in refusal(model, input_ids=ids * 0.5)

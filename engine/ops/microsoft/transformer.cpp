@@ -122,7 +122,8 @@ Symbols attend_in_groups(const Expansion& node, Symbols heads, int64_t item, int
     }
     scores = where(visible, scores + (node.has(10) ? own(10).slice(3, 0, keys) : Symbol()),
                    scores.scalar(-INFINITY));
-    if (node.has(11) || given.flag("smooth_softmax")) {
+    require(given.integer("qk_output", 0) == 0, "qk_output is not supported");
+    if (node.has(11) || given.integer("smooth_softmax", 0) == 1) {  // -1 is its default
         const Symbol sinks = node.has(11) ? node.in(11).along(1, 4) : scores.scalar(0);
         scores = concat({scores, sinks.expand({1, scores.size(1), count, 1})}, 3);
     }
@@ -272,8 +273,8 @@ constexpr auto kMicrosoftTransformerOperators = std::to_array<Operator>({
         expand_fused_matmul),
     row("com.microsoft.Gelu", 1, 1, "", expand_gelu),
     row("com.microsoft.GroupQueryAttention", 7, 16,
-        "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale "
-        "smooth_softmax softcap",
+        "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved "
+        "scale smooth_softmax softcap",
         expand_grouped),
     row("com.microsoft.MultiHeadAttention", 3, 8,
         "mask_filter_value num_heads scale unidirectional", expand_multi_head),

@@ -35,7 +35,7 @@ def optimizer_of(parameters: list[Any], settings: dict[str, str]) -> Any:
         return torch.optim.SGD(parameters, 0.0, momentum=momentum, weight_decay=decay)
     if kind == "adam":
         return torch.optim.AdamW(parameters, 0.0, betas=(momentum, 0.999), weight_decay=decay)
-    raise BadInputError(f"PyTorch has no optimiser '{kind}'; choose sgd or adam")
+    raise BadInputError(f"PyTorch has no optimizer '{kind}'; choose sgd or adam")
 
 
 class Training:
