@@ -145,8 +145,11 @@ public:
         add_nodes(*source.mutable_nodes(), graph_.nodes);
         require(source.outputs_size() > 0, "has no outputs");
         for (const onnx::ValueInfo& output : source.outputs()) {
-            graph_.outputs.push_back(
-                {output.name(), look_up(output.name()), output.type().has_optional_of()});
+            const auto& axes = output.type().tensor().shape().dims();
+            graph_.outputs.push_back({.name = output.name(),
+                                      .value = look_up(output.name()),
+                                      .optional = output.type().has_optional_of(),
+                                      .has_fixed_width = axes.size() > 1 && axes[1].size() > 0});
             require(graph_.outputs.back().value != kAbsent, "an output is left out");
         }
         return std::move(graph_);

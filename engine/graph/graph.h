@@ -138,6 +138,7 @@ struct GraphOutput {
     ValueId value = kAbsent;  ///< once traced, absent for an empty optional too
     bool optional = false;
     Role role = Role::Whole;
+    bool has_fixed_width = false;  ///< whether its file gives the second axis a size
 };
 
 /// The parts of a training step. Inference is all `Forward`.

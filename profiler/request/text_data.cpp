@@ -55,7 +55,7 @@ TextShape text_shape(const engine::GraphInput& ids, const Dims& dims) {
         std::optional<int64_t>& axis =
             name == "batch" || name == axes[0].name ? shape.batch : shape.length;
         require(!axis && (&axis == &shape.batch || name == axes[1].name),
-                "--dim {} names no open axis of the token ids", name);
+                "--dim {} names no dynamic dimension of the token ids", name);
         axis = size;
     }
     return shape;
@@ -94,13 +94,19 @@ std::vector<engine::Tensors> text_batches(const engine::Graph& graph, const Text
     const size_t batch = shape.batch.value_or(1);
     require(has_mask || (batch == 1 && !shape.length),
             "--text pads its lines to one length, and the model has no mask; give --data");
-    const std::vector<std::vector<int64_t>> texts = tokenize(
-        read_text_lines(source.file),
-        {.tokenizer = source.tokenizer.empty() ? tokenizer_beside(experiment.models.front())
-                                               : fs::path(source.tokenizer),
-         .python = python_of(experiment.builds.front()),
-         .most_tokens = shape.length},
-        cancel);
+    const std::vector<std::string> lines = read_text_lines(source.file);
+    Tokenizing how{.tokenizer = source.tokenizer.empty()
+                                    ? tokenizer_beside(experiment.models.front())
+                                    : fs::path(source.tokenizer),
+                   .python = python_of(experiment.builds.front()),
+                   .most_tokens = shape.length};
+    std::vector<std::vector<int64_t>> texts = tokenize(lines, how, cancel);
+    const int64_t limit =
+        (shape.length ? shape.length : longest_input(how.tokenizer)).value_or(INT64_MAX);
+    if (std::ranges::any_of(texts, [&](const auto& ids) { return std::ssize(ids) > limit; })) {
+        how.most_tokens = limit;
+        texts = tokenize(lines, how, cancel);
+    }
     require(texts.size() >= batch, "{}: has {} lines, and a batch takes {}", source.file,
             texts.size(), batch);
     std::vector<engine::Tensors> batches;
@@ -108,8 +114,8 @@ std::vector<engine::Tensors> text_batches(const engine::Graph& graph, const Text
         const auto own = std::span(texts).subspan(first, batch);
         const int64_t longest =
             std::ssize(*std::ranges::max_element(own, {}, &std::vector<int64_t>::size));
-        const int64_t length =
-            shape.length.value_or(has_mask ? (longest + kStep - 1) / kStep * kStep : longest);
+        const int64_t length = shape.length.value_or(
+            std::min(has_mask ? (longest + kStep - 1) / kStep * kStep : longest, limit));
         require(longest > 0 && longest <= length,
                 "{}: sample {} has {} tokens, and the model takes 1 to {}", source.file, first + 1,
                 longest, length);

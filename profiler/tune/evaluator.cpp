@@ -45,13 +45,26 @@ BuildSpec Evaluator::build_of(const Picks& picks) const {
     return build;
 }
 
+Probe Evaluator::start_file(const BuildSpec& build) {
+    std::error_code ignored;
+    fs::remove(last_file_, ignored);
+    last_file_ = conversions_.convert(build).path;
+    return {request_->recording, *workload_, from_file(build, last_file_), {}, *cancel_};
+}
+
+Probe Evaluator::start_as_saved(const Picks& picks) {
+    for (size_t group = 0; group < picks.size() && !request_->save.empty(); ++group) {
+        if (picks[group] >= 0 && groups_[group].convolution) {
+            return start_file(build_of(picks));
+        }
+    }
+    return start(picks);
+}
+
 Probe Evaluator::start(const Picks& picks) {
     const BuildSpec build = build_of(picks);
     if (needs_conversion(build)) {
-        std::error_code ignored;
-        fs::remove(last_file_, ignored);
-        last_file_ = conversions_.convert(build).path;
-        return {request_->recording, *workload_, from_file(build, last_file_), {}, *cancel_};
+        return start_file(build);
     }
     return {request_->recording, *workload_, workload_->to_run(build),
             build.needs_calibration() ? calibration() : Json(), *cancel_};

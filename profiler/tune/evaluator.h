@@ -27,6 +27,8 @@ public:
 
     [[nodiscard]] BuildSpec build_of(const Picks& picks) const;
     Probe start(const Picks& picks);
+    /// Runs the file that --save would write, where that rounds more than the build does.
+    Probe start_as_saved(const Picks& picks);
 
     TestSet on_runtime(std::vector<Batch> batches);
     std::vector<SampleError> errors(Probe& mix, const TestSet& set) const;
@@ -39,6 +41,7 @@ public:
 
 private:
     [[nodiscard]] Json engine_request(const char* kind, const BuildSpec& spec) const;
+    Probe start_file(const BuildSpec& build);
     const Json& calibration();
     std::vector<Json> evaluate(const Picks& picks, const std::vector<Batch>& batches,
                                const fs::path& folder);

@@ -154,6 +154,22 @@ Picked all_of(std::span<const SampleError> errors) {
     return picked;
 }
 
+// One number has no direction, and its softmax is always 1.
+void require_visible_error(const Budget& budget, size_t classes, size_t widest) {
+    require(budget.measure != Budget::Measure::Kl || classes > 1,
+            "--max-kl needs the logits of two classes or more, and the first output has one; give "
+            "--min-sqnr");
+    require(budget.measure != Budget::Measure::Cosine || widest > 1,
+            "--min-cosine needs vectors, and each output is one number for a sample; give "
+            "--min-sqnr");
+}
+
+// Its second axis is the mask's.
+bool follows_mask(const Batch& batch, size_t output, const engine::Shape& shape) {
+    return batch.mask.exists() && !batch.fixed_outputs.contains(output) && shape.size() >= 2 &&
+           std::ranges::equal(batch.mask.shape(), std::span(shape).first(2));
+}
+
 void add_drops(std::vector<SampleError>& errors, const std::vector<double>& before,
                const std::vector<double>& after) {
     for (size_t i = 0; i < errors.size(); ++i) {
@@ -171,6 +187,8 @@ std::vector<SampleError> sample_errors(const Batch& batch,
     std::vector<SampleError> errors(batch.samples);
     const std::vector<double> masks =
         batch.mask.exists() ? batch.mask.to_doubles() : std::vector<double>{};
+    size_t widest = 0;
+    std::optional<size_t> classes;
     for (size_t output = 0; output < original.size(); ++output) {
         const engine::Shape& shape = original[output].shape();
         if (!is_float(original[output].type().dtype)) {
@@ -183,24 +201,27 @@ std::vector<SampleError> sample_errors(const Batch& batch,
                                               : std::vector<double>(before.size(), NAN);
         const size_t rows = !shape.empty() && shape[0] == batch.rows ? batch.rows : 1;
         const size_t size = before.size() / rows;
-        const bool is_sequence = batch.mask.exists() && shape.size() >= 2 &&
-                                 std::ranges::equal(batch.mask.shape(), std::span(shape).first(2));
+        const bool is_sequence = follows_mask(batch, output, shape);
         const size_t length = is_sequence ? shape[1] : 0;
+        const size_t pooled_width = is_sequence && shape.size() > 2 ? size / length : 0;
+        widest = std::max(widest, pooled_width == 0 ? size : pooled_width);
+        if (!classes) {
+            classes = size == 1 ? 1 : shape.back();
+        }
         for (size_t i = 0; i < errors.size(); ++i) {
             const Values mask = Values(masks).subspan(i * length, length);
             const auto own = visible(Values(before).subspan(i % rows * size, size), mask);
             const auto other = visible(Values(after).subspan(i % rows * size, size), mask);
             if (errors[i].noise.empty() && budget.measure == Budget::Measure::Kl) {
-                require(!shape.empty(),
-                        "--max-kl needs logits, and the first output is one number");
                 errors[i].kl = mean_divergence(
-                    own, other, is_sequence && shape.size() == 2 ? own.size() : shape.back());
+                    own, other, is_sequence && shape.size() == 2 ? own.size() : *classes);
             }
-            add_output(errors[i], own, other, is_sequence && shape.size() > 2 ? size / length : 0);
+            add_output(errors[i], own, other, pooled_width);
         }
     }
-    require(!errors.front().noise.empty(),
+    require(classes.has_value(),
             "the model has no output of real numbers, on which an error could be measured");
+    require_visible_error(budget, *classes, widest);
     if (batch.labels) {
         add_drops(errors, points_of(batch, original), points_of(batch, outputs));
     }

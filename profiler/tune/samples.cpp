@@ -28,6 +28,24 @@ std::vector<uint64_t> sample_hashes(const engine::Tensors& batch) {
     return hashes;
 }
 
+bool is_mask(const std::string& name) {
+    return to_lower(name).find("mask") != std::string::npos;
+}
+
+std::set<size_t> fixed_outputs_of(const engine::Graph& graph) {
+    const bool mask_grows = std::ranges::any_of(graph.inputs, [&](const engine::GraphInput& input) {
+        return is_mask(graph.values[input.value].name) && input.shape && input.shape->size() == 2 &&
+               !input.shape->back().size;
+    });
+    std::set<size_t> fixed;
+    for (size_t output = 0; output < graph.outputs.size() && mask_grows; ++output) {
+        if (graph.outputs[output].has_fixed_width) {
+            fixed.insert(output);
+        }
+    }
+    return fixed;
+}
+
 }  // namespace
 
 std::vector<size_t> SampleSplit::calibrating_rows(size_t batch) const {
@@ -58,7 +76,7 @@ void SampleSplit::set_aside_calibrating(const engine::Graph& graph) {
 
 SampleSplit::SampleSplit(const engine::Graph& graph, const TuneRequest& request, fs::path folder,
                          const std::atomic<bool>& cancel)
-    : folder_(std::move(folder)) {
+    : folder_(std::move(folder)), fixed_outputs_(fixed_outputs_of(graph)) {
     constexpr size_t kFewestBatches = 5;
     constexpr size_t kMostCalibrating = 128;
     const Experiment& experiment = request.recording.experiments.at(0);
@@ -116,10 +134,10 @@ std::vector<Batch> SampleSplit::saved(size_t half, size_t most) const {
         Batch batch{.inputs = save_tensors(inputs, folder_, fmt::format("{}-", number)),
                     .rows = engine::batch_size(inputs),
                     .samples = samples_[number],
-                    .left_out = calibrating_rows(number)};
+                    .left_out = calibrating_rows(number),
+                    .fixed_outputs = fixed_outputs_};
         for (const engine::NamedTensor& input : inputs) {
-            if (to_lower(input.name).find("mask") != std::string::npos &&
-                input.tensor.type().rank() == 2) {
+            if (is_mask(input.name) && input.tensor.type().rank() == 2) {
                 batch.mask = input.tensor;
             }
         }

@@ -17,6 +17,8 @@ struct Batch {
     int64_t samples = 1;           ///< the rows that are no filling
     std::vector<size_t> left_out;  ///< those of them that calibrate too, in rising order
     std::shared_ptr<const Labels> labels;
+    /// Outputs that do not grow with the mask, and so are no sequences even where they are as long.
+    std::set<size_t> fixed_outputs;
 };
 
 /// In a seeded order, a fifth calibrates, and the rest is halved between the search and the
@@ -45,6 +47,7 @@ private:
     fs::path folder_;
     std::string given_calibration_;
     std::set<uint64_t> calibrating_hashes_;  // of its samples
+    std::set<size_t> fixed_outputs_;
     std::vector<engine::Tensors> batches_;
     std::vector<int64_t> samples_;  // in each
     std::optional<Labels> labels_;

@@ -71,9 +71,7 @@ private:
         return std::max(kFewestToJudge, static_cast<size_t>(std::ceil(batches)));
     }
 
-    [[nodiscard]] bool is_late() const {
-        return seconds_since(start_ns_) > kSearchTime * seconds_;
-    }
+    [[nodiscard]] bool is_late() const { return seconds_since(start_ns_) > kSearchTime * seconds_; }
 
     [[nodiscard]] bool is_on_offer(const Arithmetic& arithmetic) const {
         // A file's bf16 layers round their results too, and other runtimes have no kernels for
@@ -179,7 +177,7 @@ private:
         (*on_progress_)(
             fmt::format("trying mix {}", tried_.size()),
             0.5 + 0.25 * std::min(static_cast<double>(tried_.size()) / kMostSteps, 1.0));
-        Probe probe = evaluator_->start(picks);
+        Probe probe = evaluator_->start_as_saved(picks);
         const double ratio = probe.ratio_to(evaluator_->original());
         return add_point(picks, evaluator_->errors(probe, searched_), ratio);
     }
@@ -278,7 +276,7 @@ private:
                 held_out = evaluator_->on_runtime(samples_->for_judging(
                     batches_within(kJudgingTime * seconds_, 2, original_ms_, fewest_batches(1))));
             }
-            Probe probe = evaluator_->start(mix->picks);
+            Probe probe = evaluator_->start_as_saved(mix->picks);
             const ErrorFigure figure =
                 judge_errors(evaluator_->errors(probe, *held_out), request_->budget).figure;
             if (request_->budget.allows(figure.value)) {

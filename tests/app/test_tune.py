@@ -8,8 +8,6 @@ import harness
 import numpy as np
 import pytest
 import tunable
-from onnx import TensorProto, helper, numpy_helper, save
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 PYTHON = {"OPSCOPE_PYTHON": sys.executable}
 
@@ -45,6 +43,18 @@ def test_the_fragile_layer_is_spared_and_the_file_keeps_the_budget(runtime, tmp_
     unseen = {"x": np.load(tunable.samples(tmp_path / "u.npy", 30, seed=1))}
     found = harness.sqnr(*(harness.oracle(m, unseen)[0] for m in (model, tmp_path / "t.onnx")))
     assert found == pytest.approx(held_out["value"], abs=1.5)
+
+
+def test_the_held_out_error_of_convolutions_is_that_of_the_saved_file(tmp_path):
+    model = tunable.residual_convolutions(tmp_path / "m.onnx")
+    images = np.random.default_rng(0).uniform(-1, 1, (60, 64, 14, 14)).astype(np.float32)
+    np.save(tmp_path / "x.npy", images)
+    flags = ("--data", tmp_path / "x.npy", "--min-sqnr", 15, "--save", tmp_path / "t.onnx")
+    tuning = tuned(tmp_path, model, *flags, status=None)[0]["tuning"]
+    if not tuning["met"]:
+        pytest.skip("int8 is no faster than f32 on this processor")
+    outputs = (harness.oracle(m, {"x": images})[0] for m in (model, tmp_path / "t.onnx"))
+    assert harness.sqnr(*outputs) == pytest.approx(tuning["held_out"]["value"], abs=1)
 
 
 def test_a_budget_that_nothing_keeps_saves_nothing(tmp_path):
@@ -98,33 +108,7 @@ def test_a_small_drop_is_judged_on_all_the_samples_that_it_needs(tmp_path):
 
 @pytest.fixture
 def encoder(tmp_path):
-    words = ["[PAD]", "[UNK]", "a", "b", "é"]
-    tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(words)}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    random = np.random.default_rng(0)
-    weights = {"table": random.normal(size=(5, 128)), "w": random.normal(size=(128, 512))}
-    graph = helper.make_graph(
-        [
-            helper.make_node("Gather", ["table", "input_ids"], ["e"]),
-            helper.make_node("MatMul", ["e", "w"], ["y"], "dense"),
-        ],
-        "encoder",
-        [
-            helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
-            for name in ("input_ids", "attention_mask")
-        ],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", "tokens", 512])],
-        [
-            numpy_helper.from_array(array.astype(np.float32), name)
-            for name, array in weights.items()
-        ],
-    )
-    save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8),
-        tmp_path / "m.onnx",
-    )
-    return tmp_path / "m.onnx"
+    return tunable.encoder(tmp_path)
 
 
 def test_text_gives_the_same_inputs_however_it_was_saved(encoder, tmp_path):
@@ -139,6 +123,15 @@ def test_text_gives_the_same_inputs_however_it_was_saved(encoder, tmp_path):
     assert cases[0]["shapes"] == {"input_ids": [1, 32], "attention_mask": [1, 32]}
     assert len({case["inputs_hash"] for case in cases}) == 1
     assert not cases[0]["generated_inputs"]
+
+
+@pytest.mark.parametrize(("limit", "length"), [(20, 20), (10**30, 32), (None, 32)])
+def test_a_line_is_cut_to_what_the_model_takes(limit, length, encoder, tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": limit}))
+    (tmp_path / "t.txt").write_text("a b " * 15)
+    flags = ("--text", tmp_path / "t.txt", "--seconds", 0.05, "-o", tmp_path / "p")
+    harness.opscope("record", encoder, *flags, env=PYTHON)
+    assert harness.report(tmp_path / "p")["cases"][0]["shapes"]["input_ids"] == [1, length]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "common/error.h"
 #include "engine/graph/node_options.h"
 #include "profiler/tune/arithmetics.h"
 #include "profiler/tune/front.h"
@@ -57,6 +58,30 @@ TEST(SampleErrors, PoolUnderTheMask) {
     const double p = 1 / (1 + std::exp(-1.0));
     const double q = 1 / (1 + std::exp(3.0));
     EXPECT_NEAR(error.kl, (p * std::log(p / q) + (1 - p) * std::log((1 - p) / (1 - q))) / 2, 1e-12);
+}
+
+TEST(SampleErrors, ClassesAreNotMaskedWhereTheyAreAsManyAsTheTokens) {
+    const Batch batch{.mask = Tensor::integers({1, 2}, std::array<int64_t, 2>{1, 0}),
+                      .fixed_outputs = {0}};
+    const Tensor original = Tensor::floats({1, 2}, std::array<float, 2>{3, 0});
+    const Tensor changed = Tensor::floats({1, 2}, std::array<float, 2>{3, 4});
+    const SampleError error = sample_errors(batch, {original}, {changed}, {Budget::Measure::Kl})[0];
+    EXPECT_DOUBLE_EQ(error.cosine, 0.6);
+    EXPECT_EQ(error.noise, std::vector{16.0});
+}
+
+TEST(SampleErrors, ABudgetThatCannotSeeAScoresErrorIsRefused) {
+    const Batch batch{.rows = 2, .samples = 2};
+    for (const engine::Shape& shape : {engine::Shape{2}, engine::Shape{2, 1}}) {
+        const Tensor original = Tensor::floats(shape, std::array<float, 2>{5, 5});
+        const Tensor changed = Tensor::floats(shape, std::array<float, 2>{1, 2});
+        const auto errors = [&](Budget::Measure measure) {
+            return sample_errors(batch, {original}, {changed}, {measure});
+        };
+        EXPECT_THROW(errors(Budget::Measure::Cosine), InputError);
+        EXPECT_THROW(errors(Budget::Measure::Kl), InputError);
+        EXPECT_EQ(errors(Budget::Measure::Sqnr)[1].noise, std::vector{9.0});
+    }
 }
 
 TEST(SampleErrors, AnOutputThatIsNotFiniteKeepsNoBudget) {
