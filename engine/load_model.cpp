@@ -12,8 +12,7 @@ Graph load_model(const std::string& model, bool for_others) {
     if (model.starts_with(kZooPrefix)) {
         return zoo_model(model.substr(kZooPrefix.size()));
     }
-    require(!fs::exists(fs::path(model) / "genai_config.json") &&
-                !fs::exists(fs::path(model) / "generation_config.json"),
+    require(!has_generation_settings(model),
             "{}: is a language model's folder; add --generate N, or name one ONNX file in it",
             model);
     return is_mxnet(model) ? read_mxnet(model) : read_onnx(model, for_others);

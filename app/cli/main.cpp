@@ -70,7 +70,7 @@ private:
     void add_study_command() {
         CLI::App& studying = command("study", "List the studies, or run one to its tables", study);
         studying.add_option("study", flags_.files, "A study's name, or a study file")->expected(1);
-        studying.add_flag("--full", flags_.full, "Use the published sizes, which take far longer");
+        studying.add_flag("--full", flags_.full, "Run the full-size cases, which take far longer");
         repeatable(studying, "--build", flags_.builds, "Builds in place of the study's own");
         studying.add_option("--backend", flags_.backend,
                             "The back end, for builds that do not say");

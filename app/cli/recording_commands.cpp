@@ -53,8 +53,10 @@ void require_consent(const profiler::Study& study, const Flags& flags) {
 }
 
 profiler::RecordOutcome record_with_progress(const profiler::RecordRequest& request,
-                                             const Flags& flags) {
+                                             const Flags& flags,
+                                             const fs::path& temporary_inputs = {}) {
     profiler::Place place = profiler::parse_place(flags.on);
+    place.temporary_inputs = temporary_inputs;
     place.package = flags.package;
     const InterruptGuard guard;
     ProgressBar bar;
@@ -62,8 +64,9 @@ profiler::RecordOutcome record_with_progress(const profiler::RecordRequest& requ
                                [&](const profiler::Progress& progress) { bar.show(progress); });
 }
 
-int record_and_report(const profiler::RecordRequest& request, const Flags& flags) {
-    const profiler::RecordOutcome outcome = record_with_progress(request, flags);
+int record_and_report(const profiler::RecordRequest& request, const Flags& flags,
+                      const fs::path& temporary_inputs = {}) {
+    const profiler::RecordOutcome outcome = record_with_progress(request, flags, temporary_inputs);
     const std::vector files{profiler::open_profile(outcome.path)};
     return conclude(profiler::make_report(files, {.by = choice_of(flags).by}), outcome, flags);
 }
@@ -72,7 +75,8 @@ int record_and_report(const profiler::RecordRequest& request, const Flags& flags
 
 int record(const Flags& flags) {
     const TemporaryFolder folder;
-    return record_and_report(request_with_text(flags, folder), flags);
+    return record_and_report(request_with_text(flags, folder), flags,
+                             flags.text.empty() ? fs::path() : folder.path());
 }
 
 int study(const Flags& flags) {
@@ -88,7 +92,9 @@ int study(const Flags& flags) {
     require_consent(chosen, flags);
     require_not_an_input(flags.output, flags.files);
     choose_output(chosen.request, flags, "study-" + chosen.name);
-    return record_and_report(chosen.request, flags);
+    Flags without_model = flags;  // a study's name is none
+    without_model.files.clear();
+    return record_and_report(chosen.request, without_model);
 }
 
 int demo(const Flags& flags) {

@@ -33,7 +33,7 @@ void add_origin_flags(CLI::App& command, Flags& flags) {
 
 void add_input_flags(CLI::App& command, Flags& flags) {
     repeatable(command, "--shape", flags.shapes, "An input's shape, as INPUT=1x3x224x224");
-    repeatable(command, "--dim", flags.dims, "Sizes for an open dimension, as batch=1,8,32");
+    repeatable(command, "--dim", flags.dims, "Sizes for a dynamic dimension, as batch=1,8,32");
     command.add_option("--data", flags.data, "Inputs: .npy, .npz, or a folder with input_0.pb");
     repeatable(command, "--attr", flags.attributes, "An attribute of op:TYPE, as KEY=VALUE");
     command.add_option("--seed", flags.seed, "The seed of generated inputs");
@@ -114,7 +114,8 @@ void add_comparing_flags(CLI::App& command, Flags& flags, const std::string& usu
 
 void add_training_flags(CLI::App& command, Flags& flags, const std::string& help) {
     command.add_flag("--train", flags.train, help)->group("Training");
-    add_setting(command, flags, "loss", "auto, cross-entropy, mse, or the output as its own");
+    add_setting(command, flags, "loss",
+                "auto, cross-entropy, mse, or own, if the output is the loss");
     add_setting(command, flags, "loss-of", "The output that the loss reads (the first)");
     add_setting(command, flags, "optimizer", "sgd, adam or lamb");
     add_setting(command, flags, "momentum", "Of SGD, or Adam's first moment (0.9)");
@@ -136,7 +137,7 @@ void add_detail_flags(CLI::App& command, Flags& flags) {
 void add_report_flags(CLI::App& command, Flags& flags) {
     add_tolerance(command, flags);
     add_detail_flags(command, flags);
-    command.add_option("--by", flags.by, "How tables group operators (default: as suits)")
+    command.add_option("--by", flags.by, "How tables group operators (default: automatic)")
         ->transform(CLI::IsMember({"node", "type", "module", "repeat"}, CLI::ignore_case));
 }
 

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "engine/core/options.h"
 #include "profiler/explain/explain.h"
+#include "profiler/recording/file_hashes.h"
 #include "profiler/report/build_text.h"
 #include "profiler/statistics/tokens.h"
 #include "storage/traces/import.h"
@@ -24,11 +25,29 @@ size_t last_side(const FollowUp& follow_up) {
     return follow_up.pairing->sides.size() - 1;
 }
 
-// A profile has only a file's name. That file may well lie beside it.
-std::string path_beside(const views::Entry& entry, const std::string& name) {
-    const fs::path beside = entry.file->source.parent_path() / name;
-    std::error_code ignored;
-    return !name.empty() && fs::exists(beside, ignored) ? beside.string() : name;
+// A profile has only a file's name and its hash. That file may well lie beside it, and so may
+// another of that name.
+std::string path_beside(const views::Entry& entry, const std::string& name,
+                        const storage::Build& build) {
+    std::string otherwise = name;
+    for (const fs::path& path : {entry.file->source.parent_path() / name, fs::path(name)}) {
+        std::error_code ignored;
+        if (fs::is_regular_file(path, ignored)) {
+            if (profiler::FileHashes().of_model(path.string()) == build.model_hash) {
+                return path.string();
+            }
+            otherwise = "FOLDER/" + name;
+        }
+    }
+    return otherwise;
+}
+
+// The first that has no model of its own, if any has none.
+const storage::Build& plain_build(const storage::Case& model_case) {
+    const auto found = std::ranges::find_if(model_case.builds, [](const storage::Build& build) {
+        return !build.options.contains("model");
+    });
+    return found == model_case.builds.end() ? model_case.builds.front() : *found;
 }
 
 std::string model_of(const FollowUp& follow_up) {
@@ -36,8 +55,11 @@ std::string model_of(const FollowUp& follow_up) {
     require(!storage::is_imported(*entry.build) && !profiler::generates(*entry.build) &&
                 entry.model_case == entry_of(follow_up, last_side(follow_up)).model_case,
             "this needs builds that were recorded together, and neither a trace nor a generation");
-    return follow_up.recorded ? follow_up.recorded->models.at(0)
-                              : path_beside(entry, entry.model_case->model);
+    require(!entry.model_case->model.starts_with("op:"),
+            "this needs a model, and not a single operator");
+    return follow_up.recorded
+               ? follow_up.recorded->models.at(0)
+               : path_beside(entry, entry.model_case->model, plain_build(*entry.model_case));
 }
 
 storage::Properties keys_of(const FollowUp& follow_up, size_t side) {
@@ -48,9 +70,13 @@ storage::Properties keys_of(const FollowUp& follow_up, size_t side) {
             return profiler::typed_keys(spec);
         }
     }
+    require(!entry.build->options.contains("worker") && !entry.build->options.contains("python"),
+            "build '{}' has a worker or a Python of its own, and a profile holds no paths; record "
+            "it again from this window",
+            entry.build->name);
     storage::Properties keys = profiler::recorded_keys(entry.file->profile, *entry.build);
     if (keys.contains("model")) {
-        keys["model"] = path_beside(entry, keys["model"]);
+        keys["model"] = path_beside(entry, keys["model"], *entry.build);
     }
     return keys;
 }
@@ -60,16 +86,16 @@ views::TaskField build_field(const char* key, const QString& title, const std::s
     return {key, title, FieldKind::Text, qs(profiler::spec_text(name, keys))};
 }
 
-// With labels the data is a whole set, and not one input.
 std::vector<views::TaskField> input_fields(const FollowUp& follow_up, const std::string& model) {
     const profiler::Experiment known = follow_up.recorded.value_or(profiler::Experiment{});
-    return {
-        model_field(qs(model)),
-        arrays_field("data", QObject::tr("Input data"), qs(known.labels.empty() ? known.data : ""),
-                     QObject::tr("Optional; without it, inputs are generated"))};
+    return {model_field(qs(model)),
+            arrays_field("data", QObject::tr("Input data"), qs(known.data),
+                         QObject::tr("Optional; without it, inputs are generated"))};
 }
 
 std::vector<views::TaskField> pair_fields(const FollowUp& follow_up) {
+    require(!follow_up.is_remote,
+            "these builds ran on another machine, and this would measure them on yours");
     std::vector<views::TaskField> fields = input_fields(follow_up, model_of(follow_up));
     fields.push_back(
         arrays_field("calibrate", QObject::tr("Calibration data"),

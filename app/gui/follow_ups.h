@@ -11,6 +11,7 @@ struct FollowUp {
     std::vector<std::string> nodes;  ///< of the selected rows; none for the whole model
     /// If the window made the profile. Otherwise the user is asked for the paths that it lacks.
     std::optional<profiler::Experiment> recorded;
+    bool is_remote = false;
 };
 
 /// Those of the model's file, as the candidate names them.

@@ -430,7 +430,7 @@ void MainWindow::record(const std::function<views::RecordDialog*()>& make) {
         views::RecordDialog* dialog = make();
         dialog->setAttribute(Qt::WA_DeleteOnClose);
         connect(dialog, &views::RecordDialog::recorded, this, [this, dialog](const QString& path) {
-            next_->remember(path, dialog->request());
+            next_->remember(path, dialog->request(), dialog->is_remote());
             open({path});
         });
         dialog->open();

@@ -6,6 +6,17 @@
 #include "views/widgets/dialogs.h"
 
 namespace opscope::gui {
+namespace {
+
+// A data set is not one input, but it still calibrates.
+void set_data_aside(profiler::Experiment& experiment) {
+    if (experiment.calibration_data.empty()) {
+        experiment.calibration_data = experiment.data;
+    }
+    experiment.data.clear();
+}
+
+}  // namespace
 
 NextMenu::NextMenu(views::Workspace& workspace, TakePath open, TakePath saved, QWidget* window)
     : QMenu(tr("&Investigate"), window),
@@ -29,9 +40,12 @@ QAction* NextMenu::add_follow_up(const QString& title, MakeDialog make, bool of_
                                  bool records) {
     QAction* action = addAction(title, this, [=, this] {
         try {
-            const FollowUp follow_up{
-                workspace_.pairing(),
-                of_selection ? selected_nodes(workspace_) : std::vector<std::string>{}, recorded()};
+            FollowUp follow_up{workspace_.pairing(), of_selection ? selected_nodes(workspace_)
+                                                                  : std::vector<std::string>{}};
+            if (const Recorded* known = recorded()) {
+                follow_up.recorded = known->experiment;
+                follow_up.is_remote = known->is_remote;
+            }
             require(!of_selection || !follow_up.nodes.empty(),
                     "the selected rows name no node of the model's file");
             show_dialog(make(follow_up, parentWidget()), records);
@@ -49,29 +63,43 @@ QAction* NextMenu::add_follow_up(const QString& title, MakeDialog make, bool of_
     return action;
 }
 
-void NextMenu::remember(const QString& profile, const profiler::RecordRequest& request) {
+void NextMenu::remember(const QString& profile, const profiler::RecordRequest& request,
+                        bool is_remote) {
     const fs::path path = fs::absolute(profile.toStdString()).lexically_normal();
     recorded_.erase(path);
     if (request.experiments.size() == 1 && request.experiments[0].models.size() == 1) {
-        recorded_[path] = request.experiments[0];
+        std::error_code ignored;
+        Recorded& known = recorded_[path];
+        known = {request.experiments[0], is_remote, fs::last_write_time(path, ignored)};
+        if (!known.experiment.labels.empty()) {
+            set_data_aside(known.experiment);
+        }
     }
 }
 
-std::optional<profiler::Experiment> NextMenu::recorded() const {
+const NextMenu::Recorded* NextMenu::recorded() const {
     const auto& pair = workspace_.pairing();
     const auto found = pair ? recorded_.find(pair->sides[0].entry.file->source) : recorded_.end();
-    return found == recorded_.end() ? std::nullopt : std::optional(found->second);
+    std::error_code ignored;
+    return found != recorded_.end() &&
+                   found->second.time == fs::last_write_time(found->first, ignored)
+               ? &found->second
+               : nullptr;
 }
 
 void NextMenu::tune() {
-    const std::optional<profiler::Experiment> known = recorded();
-    show_dialog(tuning_dialog(known ? views::qs(known->models[0]) : "", parentWidget()),
-                /*records=*/true);
+    const Recorded* known = recorded();
+    show_dialog(tuning_dialog(known != nullptr ? views::qs(known->experiment.models[0]) : "",
+                              parentWidget()),
+                /*records=*/true, /*tunes=*/true);
 }
 
-void NextMenu::show_dialog(views::TaskDialog* dialog, bool records) {
-    dialog->on_done = [this, records](const QString& path, const profiler::RecordRequest& request) {
-        remember(path, request);
+void NextMenu::show_dialog(views::TaskDialog* dialog, bool records, bool tunes) {
+    dialog->on_done = [this, records, tunes](const QString& path, profiler::RecordRequest request) {
+        if (tunes) {
+            set_data_aside(request.experiments[0]);
+        }
+        remember(path, request, /*is_remote=*/false);
         (records ? open_ : saved_)(path);
     };
     dialog->open();

@@ -18,21 +18,27 @@ public:
     [[nodiscard]] const QList<QAction*>& row_actions() const { return row_actions_; }
 
     /// A profile holds no paths, so the window keeps those of its own recordings.
-    void remember(const QString& profile, const profiler::RecordRequest& request);
+    void remember(const QString& profile, const profiler::RecordRequest& request, bool is_remote);
     void tune();
 
 private:
     using MakeDialog = views::TaskDialog* (*)(const FollowUp&, QWidget*);
 
+    struct Recorded {
+        profiler::Experiment experiment;
+        bool is_remote = false;
+        fs::file_time_type time;  // of the profile, which something else may replace
+    };
+
     QAction* add_follow_up(const QString& title, MakeDialog make, bool of_selection, bool records);
-    [[nodiscard]] std::optional<profiler::Experiment> recorded() const;
-    void show_dialog(views::TaskDialog* dialog, bool records);
+    [[nodiscard]] const Recorded* recorded() const;
+    void show_dialog(views::TaskDialog* dialog, bool records, bool tunes = false);
 
     views::Workspace& workspace_;
     TakePath open_;
     TakePath saved_;
     QList<QAction*> row_actions_;
-    std::map<fs::path, profiler::Experiment> recorded_;
+    std::map<fs::path, Recorded> recorded_;
 };
 
 }  // namespace opscope::gui

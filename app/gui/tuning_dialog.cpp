@@ -2,6 +2,7 @@
 
 #include "app/gui/task_fields.h"
 #include "common/text.h"
+#include "profiler/report/report.h"
 #include "profiler/tune/tune.h"
 
 namespace opscope::gui {
@@ -32,7 +33,7 @@ std::vector<views::TaskField> tuning_fields(const QString& model) {
           choice(QObject::tr("SQNR, in dB, of at least"), Measure::Sqnr),
           choice(QObject::tr("A drop in the score, in points, of at most"), Measure::Drop),
           choice(QObject::tr("KL divergence of at most"), Measure::Kl)}},
-        {"limit", QObject::tr("Limit"), FieldKind::Text, "0.999"},
+        {"limit", QObject::tr("Limit"), FieldKind::Text, {}, QObject::tr("0.999 for a cosine")},
         arrays_field("labels", QObject::tr("Labels"), {},
                      QObject::tr("Only for a drop in the score")),
         {"runtime",
@@ -52,12 +53,19 @@ std::vector<views::TaskField> tuning_fields(const QString& model) {
          {{QObject::tr("ONNX model"), "onnx"}}}};
 }
 
+// The default suits only a cosine. As an SQNR or a KL, it would let anything pass.
+std::string limit_of(const views::TaskValues& values) {
+    const bool is_cosine = values.at("measure") == name_of(Measure::Cosine);
+    require(is_cosine || !values.at("limit").empty(), "give a limit");
+    return values.at("limit").empty() ? "0.999" : values.at("limit");
+}
+
 profiler::Budget budget_of(const views::TaskValues& values) {
     profiler::Budget budget;
     for (const Measure measure : {Measure::Sqnr, Measure::Drop, Measure::Kl}) {
         budget.measure = values.at("measure") == name_of(measure) ? measure : budget.measure;
     }
-    const std::optional<double> limit = parse_number(values.at("limit"));
+    const std::optional<double> limit = parse_number(limit_of(values));
     require(limit.has_value(), "the limit must be a number, with a point before its decimals");
     budget.limit = limit.value_or(0);
     return budget;
@@ -80,7 +88,7 @@ views::Task tuning_task(const views::TaskValues& values) {
                                           .seconds = seconds_of(values)};
     const profiler::TuneRequest tuning{
         .text = {values.at("text")}, .budget = budget_of(values), .save = values.at("save")};
-    add_flag(command, "--" + views::qs(values.at("measure")), values.at("limit"));
+    add_flag(command, "--" + views::qs(values.at("measure")), limit_of(values));
     add_flag(command, "--build", join(keys, ","));
     for (const char* key : {"data", "text", "labels", "seconds", "save", "output"}) {
         add_flag(command, QString("--") + key, values.at(key));
@@ -90,7 +98,13 @@ views::Task tuning_task(const views::TaskValues& values) {
             [tuning](const auto& request, const auto& cancel, const auto& on_progress) {
                 profiler::TuneRequest whole = tuning;
                 whole.recording = request;
-                return profiler::tune(whole, cancel, on_progress);
+                profiler::RecordOutcome outcome = profiler::tune(whole, cancel, on_progress);
+                if (!whole.save.empty() &&
+                    !profiler::tuning_of(profiler::open_profile(outcome.path).profile)->met) {
+                    outcome.failures.push_back("no mix is faster within the limit, so " +
+                                               whole.save.string() + " was not written");
+                }
+                return outcome;
             }};
 }
 

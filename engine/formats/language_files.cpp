@@ -73,6 +73,12 @@ fs::path decoder_in(const fs::path& folder, LanguageFiles& files) {
 
 }  // namespace
 
+bool has_generation_settings(const fs::path& folder) {
+    std::error_code ignored;
+    return fs::exists(folder / "genai_config.json", ignored) ||
+           fs::exists(folder / "generation_config.json", ignored);
+}
+
 LanguageFiles find_language_files(const fs::path& model) {
     LanguageFiles files;
     files.decoder = fs::is_directory(model) ? decoder_in(model, files) : model;

@@ -17,6 +17,8 @@ struct LanguageFiles {
     std::vector<fs::path> settings;  ///< the JSON files that were read
 };
 
+bool has_generation_settings(const fs::path& folder);
+
 /// `model` is the folder, or the decoder's ONNX file in it.
 LanguageFiles find_language_files(const fs::path& model);
 

@@ -344,7 +344,7 @@ private:
         }
         for (const auto& [name, size] : dims) {
             require(names.contains(name) || numbers_.contains(name),
-                    "there is no open dimension '{}'; {}", name,
+                    "there is no dynamic dimension '{}'; {}", name,
                     names.empty()
                         ? "the model has none"
                         : "the model has: " + join(std::vector(names.begin(), names.end()), ", "));

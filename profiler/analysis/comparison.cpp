@@ -1,5 +1,7 @@
 #include "profiler/analysis/comparison.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -68,7 +70,7 @@ OperatorRow named_row(Match match, const storage::Build& baseline,
         row.forward = op.forward < 0 ? "" : build.operators[op.forward].name;
     }
     for (const int node : nodes) {
-        row.nodes.push_back(build.nodes[node].name);
+        row.nodes.push_back(node_name(build, node));
     }
     if (match.rule == MatchRule::Type) {
         row.name = joined_name(candidate, match.candidate);
@@ -376,6 +378,11 @@ std::vector<OperatorRow> operator_rows(const storage::Build& build) {
     }
     std::ranges::stable_sort(rows, std::greater{}, &OperatorRow::baseline_ms);
     return rows;
+}
+
+std::string node_name(const storage::Build& build, int node) {
+    const bool is_named = node < std::ssize(build.nodes) && !build.nodes[node].name.empty();
+    return is_named ? build.nodes[node].name : fmt::format("#{}", node);
 }
 
 }  // namespace opscope::profiler

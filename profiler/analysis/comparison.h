@@ -132,4 +132,7 @@ std::optional<LargestTensor> largest_tensor(const storage::Build& build);
 /// errors of a quantized build are against f32.
 std::vector<OperatorRow> operator_rows(const storage::Build& build);
 
+/// A node without a name is "#POSITION", as flags and build keys take it.
+std::string node_name(const storage::Build& build, int node);
+
 }  // namespace opscope::profiler

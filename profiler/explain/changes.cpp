@@ -209,9 +209,4 @@ std::set<int> rows_with(const Comparison& comparison, bool of_candidate,
     return rows;
 }
 
-std::string node_name(const storage::Build& build, int node) {
-    const bool is_named = node < std::ssize(build.nodes) && !build.nodes[node].name.empty();
-    return is_named ? build.nodes[node].name : fmt::format("#{}", node);
-}
-
 }  // namespace opscope::profiler

@@ -44,7 +44,4 @@ std::vector<NodeChange> node_changes(const Comparison& comparison, const BuildSp
 std::set<int> rows_with(const Comparison& comparison, bool of_candidate,
                         const std::vector<int>& nodes);
 
-/// The node's name, or `#` and its position.
-std::string node_name(const storage::Build& build, int node);
-
 }  // namespace opscope::profiler

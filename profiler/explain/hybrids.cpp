@@ -19,7 +19,6 @@ Hybrids::Hybrids(const RecordRequest& request, double tolerance, const std::atom
     request_.latency_only = true;
     request_.stops_early = true;
     request_.resume = false;
-    request_.experiments[0].labels.clear();
 }
 
 std::vector<NodeChange> Hybrids::regions(const Comparison& comparison) {
@@ -29,7 +28,7 @@ std::vector<NodeChange> Hybrids::regions(const Comparison& comparison) {
         return build.model.empty() ? plain.models[0] : build.model;
     };
     require(!is_program(model_of(baseline())) && !is_program(model_of(candidate())),
-            "only ONNX models can be grafted");
+            "only ONNX models can have their nodes swapped");
     const Workload workload = prepare_workload(request_, plain, plain.models[0], plain.sweep[0],
                                                scratch_.path(), *cancel_);
     grafted_model_ = model_of(baseline());

@@ -14,8 +14,7 @@ namespace opscope::profiler {
 // parent makes way as often as a tenth of the time pays for.
 bool Instances::is_parent_due() const {
     constexpr int kLeastChildren = 3;
-    return children_ >= kLeastChildren &&
-           seconds_since(launched_ns_) > 10 * parent_seconds_;
+    return children_ >= kLeastChildren && seconds_since(launched_ns_) > 10 * parent_seconds_;
 }
 
 void Instances::launch() {

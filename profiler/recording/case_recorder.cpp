@@ -27,8 +27,7 @@ CaseRecorder::CaseRecorder(RecordingState& state, const Workload& workload, doub
       decided_(builds_.runners().size()) {}
 
 double CaseRecorder::seconds_spent() const {
-    return spent_before_ +
-           (resumed_ns_ == 0 ? 0 : seconds_since(resumed_ns_));
+    return spent_before_ + (resumed_ns_ == 0 ? 0 : seconds_since(resumed_ns_));
 }
 
 double CaseRecorder::seconds_left() const {

@@ -49,8 +49,7 @@ CaseRehearsal::CaseRehearsal(CaseBuilds& builds, OnStage on_stage)
         with_tensors += runner.worker().offers("tensors") ? 1 : 0;
         parent_seconds = std::max(parent_seconds, runner.instances().parent_seconds());
     });
-    starting_seconds_ =
-        std::max(seconds_since(start) - parent_seconds, 0.01);
+    starting_seconds_ = std::max(seconds_since(start) - parent_seconds, 0.01);
     for_each([&](BuildRunner& runner, Rehearsal& rehearsal) {
         if (builds.workload().experiment->generation) {
             prepare_to_generate(runner, builds.shared(), nodes_);
@@ -95,7 +94,8 @@ void CaseRehearsal::score_labels() {
     if (builds_->workload().experiment->generation) {
         scoring_warnings_ = score_passages(*builds_, on_stage_);
     }
-    if (const auto labels = builds_->workload().labels) {
+    if (const auto labels = builds_->workload().labels;
+        labels && !builds_->shared().request->latency_only) {
         for_each([&](BuildRunner& runner, Rehearsal& own) {
             own.score([&](int64_t done) {
                 on_stage_(fmt::format("scoring {}: sample {} of {}", runner.spec().name, done + 1,

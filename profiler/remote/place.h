@@ -13,6 +13,8 @@ struct Place {
     std::string host;                  ///< with its account, if one was given
     std::vector<std::string> options;  ///< of ssh, or of sbatch
     fs::path package;                  ///< an archive of Opscope for the host, or empty
+    /// A folder of inputs that ends with this process and is seen by no other machine, or empty.
+    fs::path temporary_inputs;
 };
 
 /// "ssh://[USER@]HOST[:PORT]", "slurm[:OPTIONS]", or empty for this machine.

@@ -57,6 +57,7 @@ public:
         }
         take_folder();
         try {
+            keep_temporary_inputs(inputs.front());
             prepare(inputs);
             wait_for_queue();  // for those of an earlier command
             for (int round = 0; round < kMostSubmissions && submit(round); ++round) {
@@ -121,6 +122,29 @@ private:
             write_file(folder_ / "started", present_time(), /*force=*/false);
         }
         lock_.emplace(folder_ / "job.sh");
+    }
+
+    // The copy is named by its content, so --resume finds it, and never rewrites what a job reads.
+    void keep_temporary_inputs(const std::string& hash) {
+        if (place_->temporary_inputs.empty()) {
+            return;
+        }
+        const fs::path kept = folder_ / ("inputs-" + hash);
+        if (!fs::exists(kept)) {
+            const fs::path partial = folder_ / "copying";
+            fs::remove_all(partial);
+            fs::copy(place_->temporary_inputs, partial, fs::copy_options::recursive);
+            fs::rename(partial, kept);
+        }
+        const std::string old_place = place_->temporary_inputs.string();
+        for (RequestPart& part : parts_) {
+            Experiment& experiment = part.request.experiments[0];
+            for (std::string* path : {&experiment.data, &experiment.calibration_data}) {
+                if (path->starts_with(old_place)) {
+                    path->replace(0, old_place.size(), kept.string());
+                }
+            }
+        }
     }
 
     // A job that failed is tried again, so what it reads may have been mended.

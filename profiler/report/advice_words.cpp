@@ -36,8 +36,8 @@ std::string cause_words(const Comparison& comparison, const Advice& advice) {
                                side.label, time);
         case AdviceRule::Threads:
             return fmt::format(
-                "The {} threads of {} do not pay over {}, since {} does not speed up",
-                side.build->options.at("threads"), side.label,
+                "{} gains little from {} threads over {}: operators that take {} do not speed up",
+                side.label, side.build->options.at("threads"),
                 side_of(comparison, 1 - advice.side).build->options.at("threads"), time);
         case AdviceRule::LaunchBound:
             return fmt::format(

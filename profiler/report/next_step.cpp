@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/files.h"
 #include "common/text.h"
 #include "profiler/analysis/imported.h"
 #include "profiler/report/build_text.h"
@@ -29,6 +30,16 @@ bool is_made_of(std::string_view word, std::string_view marks) {
     });
 }
 
+// A command refuses to replace a file, and may be suggested twice in a row.
+std::string free_output(std::string_view stem) {
+    std::string name = fmt::format("{}.opscope", stem);
+    std::error_code ignored;
+    for (int number = 2; fs::exists(name, ignored); ++number) {
+        name = fmt::format("{}-{}.opscope", stem, number);
+    }
+    return name;
+}
+
 // What the user typed, or else as much of it as the profile holds.
 class Retyping {
 public:
@@ -37,17 +48,21 @@ public:
         can_record_ = report.invocation && (comparison.paired || is_alone(comparison)) &&
                       report.profiles.size() == 1 && !is_imported(*comparison.baseline.build);
         if (can_record_ && report.invocation->model_words.empty()) {
-            const auto is_known = [](const Side& side) {
+            const auto is_known = [&](const Side& side) {
+                // Two files of one name cannot be told apart without their folders.
                 return side.build == nullptr || (!side.build->options.contains("worker") &&
-                                                 !side.build->options.contains("python"));
+                                                 !side.build->options.contains("python") &&
+                                                 keys_of(side)["model"] != model_case_.model);
             };
-            can_record_ = !model_case_.model.starts_with("op:") && model_case_.label.empty() &&
-                          is_known(comparison.baseline) && is_known(comparison.candidate) &&
-                          !generates(*comparison.baseline.build);
+            can_record_ = !report.invocation->is_remote && !model_case_.model.starts_with("op:") &&
+                          model_case_.label.empty() && is_known(comparison.baseline) &&
+                          is_known(comparison.candidate) && !generates(*comparison.baseline.build);
         }
     }
 
     [[nodiscard]] bool can_record() const { return can_record_; }
+    /// `explain` and `tune` run only on this machine.
+    [[nodiscard]] bool can_search() const { return can_record_ && !report_.invocation->is_remote; }
 
     [[nodiscard]] storage::Properties keys_of(const Side& side) const {
         if (const auto& typed = report_.invocation->keys; typed.contains(side.build->name)) {
@@ -90,6 +105,7 @@ private:
             return report_.invocation->model_words;
         }
         CommandWords words{model_case_.model.substr(0, model_case_.model.rfind('#'))};
+        words[0] = report_.invocation->model.empty() ? words[0] : report_.invocation->model;
         words[0].insert(0, words[0].starts_with('-') ? "./" : "");
         for (const storage::TensorInfo& input : model_case_.inputs) {
             if (!is_program(words[0]) && !input.shape.empty()) {
@@ -118,20 +134,20 @@ bool is_own_engine(const Side& side) {
 
 NextStep explaining(const Report& report, const Comparison& comparison) {
     const Retyping typed(report, comparison);
-    if (!typed.can_record() || is_alone(comparison) || generates(*comparison.baseline.build) ||
+    if (!typed.can_search() || is_alone(comparison) || generates(*comparison.baseline.build) ||
         !is_own_engine(comparison.baseline) || !is_own_engine(comparison.candidate) ||
         typed.keys_of(comparison.baseline) == typed.keys_of(comparison.candidate)) {
         return {};
     }
     return {fmt::format("find what changed from {} to {}", comparison.baseline.label,
                         comparison.candidate.label),
-            typed.of_pair("explain", comparison, {"-o", "explained.opscope"})};
+            typed.of_pair("explain", comparison, {"-o", free_output("explained")})};
 }
 
 // Tuning judges accuracy, so it is only offered where the user has given real data.
 NextStep tuning(const Report& report, const Comparison& comparison, const Side& side) {
     const Retyping typed(report, comparison);
-    if (!typed.can_record() || report.invocation->data.empty() || side.model_case->train ||
+    if (!typed.can_search() || report.invocation->sample_words.empty() || side.model_case->train ||
         !is_own_engine(side) || !side.build->errors.contains(storage::kFloatReference)) {
         return {};
     }
@@ -139,12 +155,13 @@ NextStep tuning(const Report& report, const Comparison& comparison, const Side& 
     const std::string model =
         keys.contains("model") ? keys.at("model") : report.invocation->model_words[0];
     std::erase_if(keys, [](const auto& entry) { return entry.first != "threads"; });
-    CommandWords words{"opscope",      "tune", model, "--data", report.invocation->data,
-                       "--min-cosine", "0.999"};
+    CommandWords words{"opscope", "tune", model};
+    std::ranges::copy(report.invocation->sample_words, std::back_inserter(words));
+    words.insert(words.end(), {"--min-cosine", "0.999"});
     if (!keys.empty()) {
         words.insert(words.end(), {"--build", spec_text("", keys)});
     }
-    words.insert(words.end(), {"-o", "tuned.opscope"});
+    words.insert(words.end(), {"-o", free_output("tuned")});
     return {"choose the layers to quantize", words};
 }
 
@@ -168,7 +185,7 @@ NextStep trying(const Report& report, const GivenAdvice& given) {
     }
     return {added.empty() ? "try the CPU" : "try " + options_words(added),
             typed.command("record", {{"now", typed.keys_of(side)}, {"tried", keys}},
-                          {"-o", "tried.opscope"})};
+                          {"-o", free_output("tried")})};
 }
 
 NextStep recording_longer(const Report& report, const Comparison& comparison) {
@@ -177,9 +194,9 @@ NextStep recording_longer(const Report& report, const Comparison& comparison) {
     if (!typed.can_record() || !seconds || comparison.total.verdict != Verdict::Undecided) {
         return {};
     }
-    return {"record for longer",
-            typed.of_pair("record", comparison,
-                          {"--seconds", fmt::format("{:.0f}", *seconds), "-o", "longer.opscope"})};
+    return {"record for longer", typed.of_pair("record", comparison,
+                                               {"--seconds", fmt::format("{:.0f}", *seconds), "-o",
+                                                free_output("longer")})};
 }
 
 NextStep viewing(const Report& report, const Comparison& comparison) {

@@ -129,14 +129,14 @@ void add_cases_across(const std::vector<OpenProfile>& files, const ReportChoice&
         if (others[i] != nullptr) {
             across_files(files, model_case, *others[i], choice, report);
         } else {
-            note_missing(report, fmt::format("the second file has no case that is surely {}",
+            note_missing(report, fmt::format("the second file has no case that clearly matches {}",
                                              case_words(model_case)));
         }
     }
     for (const Case& other : files[1].profile.cases) {
         if (std::ranges::count(others, &other) == 0) {
-            report.warnings.push_back(
-                fmt::format("the first file has no case that is surely {}", case_words(other)));
+            report.warnings.push_back(fmt::format(
+                "the first file has no case that clearly matches {}", case_words(other)));
         }
     }
     require(!report.cases.empty() || !report.complete,
@@ -260,7 +260,7 @@ std::vector<std::string> profile_warnings(const OpenProfile& file) {
     }
     if (std::ranges::any_of(file.profile.cases, was_busy)) {
         warnings.push_back(fmt::format(
-            "the machine was busy: {}{:.0f}% of the bursts waited for a processor, which widens "
+            "the machine was busy: {}{:.0f}% of the measurements waited for a CPU, which widens "
             "the intervals; stop other work, or use fewer threads",
             file.profile.cases.size() > 1 ? "up to " : "", 100 * disturbed));
     }

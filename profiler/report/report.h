@@ -59,10 +59,12 @@ inline const std::vector<Comparison>& sections_of(const CaseReport& entry) {
 /// How the user named things, for the commands that a report suggests. A profile holds no paths,
 /// so without these words a command has the model's base name and the shapes of its inputs.
 struct Invocation {
-    std::vector<std::string> files;        ///< as `view` takes them
-    std::vector<std::string> model_words;  ///< the model of the only case, and its input flags
-    std::string data;
+    std::vector<std::string> files;         ///< as `view` takes them
+    std::vector<std::string> model_words;   ///< the model of the only case, and its input flags
+    std::string model;                      ///< the only one, whatever the number of cases
+    std::vector<std::string> sample_words;  ///< the flags that give `tune` many real samples
     std::map<std::string, storage::Properties> keys;  ///< by the build's name
+    bool is_remote = false;
 };
 
 /// Where a recording's time went.

@@ -118,10 +118,10 @@ std::string tuning_sentence(const Tuning& tuning) {
         return fmt::format("Nothing is faster than the original within {}.", budget);
     }
     if (!tuning.met) {
-        return fmt::format("The best mix keeps {}, but the recording did not show it to be faster.",
+        return fmt::format("The best mix meets {}, but the recording did not show it to be faster.",
                            budget);
     }
-    return fmt::format("The tuned build keeps {}: on {} held-out samples the {} is {}.", budget,
+    return fmt::format("The tuned build meets {}: on {} held-out samples the {} is {}.", budget,
                        tuning.held_out->samples, measure_words(tuning.budget),
                        figure_words(tuning.budget, *tuning.held_out));
 }
@@ -135,7 +135,7 @@ WordTable frontier_table(const Tuning& tuning) {
             std::accumulate(point.layers.begin(), point.layers.end(), 0,
                             [](int sum, const auto& entry) { return sum + entry.second; });
         const int changed = all - (point.layers.contains("f32") ? point.layers.at("f32") : 0);
-        const char* standing = tuning.budget.allows(point.error.value) ? "too near" : "over";
+        const char* standing = tuning.budget.allows(point.error.value) ? "borderline" : "over";
         standing = point.within ? "within" : standing;
         table.rows.push_back(
             {changed == 0 ? "original" : fmt::format("{} of {} layers", changed, all),
@@ -146,7 +146,7 @@ WordTable frontier_table(const Tuning& tuning) {
 }
 
 WordTable sensitivities_table(const Tuning& tuning, size_t most) {
-    WordTable table{{{"Most sensitive layers", "Alone in", "Output SQNR", "Saves", ""}}, "nlrrl"};
+    WordTable table{{{"Most sensitive layers", "Format", "Output SQNR", "Saves", ""}}, "nlrrl"};
     for (size_t i = 0; i < std::min(most, tuning.sensitivities.size()); ++i) {
         const LayerSensitivity& own = tuning.sensitivities[i];
         table.rows.push_back({own.nodes.empty() ? "" : nodes_words(own.nodes), own.arithmetic,

@@ -19,9 +19,11 @@ std::vector<std::string> time_notes(const Side& side) {
             of("overlap_ns") >= 1
                 ? fmt::format(", and rows overlap by {}", time_words(of("overlap_ns") / 1e6))
                 : "";
-        return {fmt::format("A run of {} has {} in no row{}. Of its trace's {}, {} is in no run.",
-                            side.label, time_words(of("idle_ns") / 1e6), overlap,
-                            time_words(of("span_ns") / 1e6), time_words(of("outside_ns") / 1e6))};
+        return {
+            fmt::format("A run of {} spends {} outside any operator{}. Of its trace's {}, {} is "
+                        "outside the runs.",
+                        side.label, time_words(of("idle_ns") / 1e6), overlap,
+                        time_words(of("span_ns") / 1e6), time_words(of("outside_ns") / 1e6))};
     }
     if (of("compile_ns") > 0) {
         return {fmt::format("{} took {} to compile, which no other time includes.", side.label,

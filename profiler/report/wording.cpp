@@ -67,9 +67,9 @@ bool add_sensitivity_note(std::vector<std::string>& notes, const Side& side) {
         worst.push_back(fmt::format("{} ({})", layer->second, decibel_words(layer->first)));
     }
     if (!worst.empty()) {
-        notes.push_back(fmt::format(
-            "Quantized alone, these layers of {} leave the outputs the lowest SQNR: {}.",
-            side.label, join(worst, ", ")));
+        notes.push_back(
+            fmt::format("Quantized alone, these layers of {} lower the output SQNR most: {}.",
+                        side.label, join(worst, ", ")));
     }
     return !worst.empty();
 }
@@ -337,7 +337,7 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
     if (is_timed_by_kernels(*comparison.baseline.build) ||
         is_timed_by_kernels(*comparison.candidate.build)) {
         notes.emplace_back(
-            "An operator's time is that of its kernels. Overlap, and idle time that no row holds, "
+            "An operator's time is that of its kernels. Overlap, and idle time between operators, "
             "are in the remainder.");
     }
     for (const KeyReach& reach : comparison.reach) {
@@ -347,7 +347,7 @@ std::vector<std::string> comparison_notes(const Comparison& comparison) {
         notes.push_back(fmt::format("The key {} can affect {}% of the time of {}{}.", reach.key,
                                     share, comparison.baseline.label,
                                     reach.key == "index" && reach.share < 1
-                                        ? "; the rest is library calls and flat loops"
+                                        ? "; the rest is library calls and loops without indices"
                                         : ""));
     }
     const auto largest = largest_tensor(*comparison.candidate.build);

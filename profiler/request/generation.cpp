@@ -1,6 +1,7 @@
 #include "profiler/request/generation.h"
 
 #include "common/error.h"
+#include "engine/formats/language_files.h"
 #include "profiler/request/request.h"
 #include "profiler/request/runtimes.h"
 
@@ -21,6 +22,20 @@ void check_generating_build(const BuildSpec& build) {
 }
 
 }  // namespace
+
+bool is_language_folder(const std::string& path) {
+    std::error_code ignored;
+    return fs::is_directory(path, ignored) && engine::has_generation_settings(path);
+}
+
+std::string model_at(const std::string& path) try {
+    std::error_code ignored;
+    return fs::is_directory(path, ignored) && !is_language_folder(path)
+               ? engine::find_language_files(path).decoder.string()
+               : path;
+} catch (const InputError&) {
+    return path;  // reading it tells why
+}
 
 PromptSizes prompt_sizes(const Dims& dims) {
     PromptSizes sizes;

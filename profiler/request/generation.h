@@ -32,6 +32,11 @@ struct PromptSizes {
 /// Throws for any other dimension.
 PromptSizes prompt_sizes(const std::map<std::string, int64_t>& dims);
 
+/// Whether it is the folder of a model that generates.
+bool is_language_folder(const std::string& path);
+/// The ONNX file of any other model's folder, if it has just one. Otherwise the path itself.
+std::string model_at(const std::string& path);
+
 /// Throws where the experiment's other settings do not go with its generation, or need one.
 void check_generation(const Experiment& experiment);
 

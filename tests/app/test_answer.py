@@ -137,6 +137,40 @@ def test_advice_leads_to_a_command_that_a_shell_runs(tmp_path):
         assert report(folder / "tried.opscope")["cases"][0]["shapes"] == {"x": [64, 1]}
 
 
+@pytest.mark.parametrize("inputs", ["labelled", "sweep"])
+def test_the_command_keeps_the_inputs_and_replaces_nothing(inputs, tmp_path):
+    (tmp_path / "models").mkdir()
+    node = harness.helper.make_node("Expand", ["x", "shape"], ["y"], "spread")
+    shape = {"shape": harness.np.array([1, 4096])}
+    harness.save_model(tmp_path / "models/m.onnx", [node], ["batch", 1], shape)
+    harness.np.save(tmp_path / "x.npy", harness.np.ones((6, 1), "float32"))
+    harness.np.save(tmp_path / "y.npy", harness.np.zeros(6, "int64"))
+    (tmp_path / "tried.opscope").write_text("mine")
+    words = {
+        "labelled": ("--data", "x.npy", "--labels", "y.npy", "--dim", "batch=2"),
+        "sweep": ("--dim", "batch=2,3"),
+    }[inputs]
+    flags = ("--build", "broadcast=naive", "--seconds", 0.01, "--threads", 1, "-o", "p")
+    printed = opscope("record", "models/m.onnx", *words, *flags, cwd=tmp_path).stdout
+    path = {"PATH": f"{harness.OPSCOPE.parent}:{os.environ['PATH']}"}
+    command = f"{next_command(printed)} --seconds 0.01"
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=path)
+    [case] = report(tmp_path / "tried-2.opscope")["cases"]
+    assert case["shapes"] in [own["shapes"] for own in report(tmp_path / "p")["cases"]]
+    assert (tmp_path / "tried.opscope").read_text() == "mine"
+
+
+def test_a_node_without_a_name_goes_by_its_position(tmp_path):
+    nodes = [
+        harness.helper.make_node(op, [x], [y])
+        for op, x, y in (("Det", "x", "d"), ("Neg", "d", "y"))
+    ]
+    model = harness.save_model(tmp_path / "m.onnx", nodes, [2, 2])
+    opscope("record", model, *flags_of(EIGHT[:2]), "--seconds", 0.01, "-o", tmp_path / "p")
+    rows = report(tmp_path / "p")["comparisons"][0]["ops"]
+    assert {row["type"]: row["nodes"] for row in rows} == {"Det": ["#0"], "Neg": ["#1"]}
+
+
 def test_an_anonymous_report_suggests_no_command(eight, tmp_path):
     opscope("export", eight[0], "-o", tmp_path / "named.md")
     opscope("export", eight[0], "--anonymize", "-o", tmp_path / "anonymous.md")

@@ -51,7 +51,7 @@ def refusal(folder, command):
         ("model.onnx --shape y=2x32", "the model's inputs are: x"),
         ("model.onnx --shape x=two", "'two' is not a size"),
         ("model.onnx --shape x=99999999999x32", "MiB of memory"),
-        ("model.onnx --dim length=3", "no open dimension 'length'"),
+        ("model.onnx --dim length=3", "no dynamic dimension 'length'"),
         ("zoo:bert_small --dim sequence=600", "node 'embeddings.add_position' (Add)"),
         ("model.onnx --data narrow.npy", "narrow.npy: input 'x' cannot have shape 2x31"),
         ("model.onnx --data dates.npy", "dates.npy: has element type '<M8[D]'"),

@@ -3,6 +3,7 @@
 import sys
 
 import harness
+import numpy as np
 import onnx
 import pytest
 from regressions import network, plant
@@ -63,6 +64,17 @@ def test_a_key_of_the_process_is_a_cause_without_nodes(model, tmp_path):
     builds = ("--build", "own:default", "--build", "other:runtime=onnxruntime", "--threads", 1)
     _, [cause], _ = explained(tmp_path, model, *builds)
     assert (cause["nodes"], cause["keys"], cause["share"]) == ([], ["runtime"], pytest.approx(1))
+
+
+def test_hybrids_run_one_batch_of_a_labelled_data_set(tmp_path):
+    node = onnx.helper.make_node("Expand", ["x", "shape"], ["y"], "spread")
+    model = harness.save_model(tmp_path / "m.onnx", [node], [2, 1], {"shape": np.array([1, 99999])})
+    np.save(tmp_path / "x.npy", np.ones((6, 1), np.float32))
+    np.save(tmp_path / "y.npy", np.zeros(6, np.int64))
+    data = ("--data", tmp_path / "x.npy", "--labels", tmp_path / "y.npy", "--threads", 1)
+    builds = ("--build", "default", "--build", "broadcast=naive,reshape=copy")
+    _, causes, _ = explained(tmp_path, model, *data, *builds)
+    assert (causes[0]["nodes"], causes[0]["keys"]) == (["spread"], ["broadcast"])
 
 
 def test_a_hybrid_that_cannot_be_built_says_why(tmp_path):

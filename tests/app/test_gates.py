@@ -88,7 +88,7 @@ def test_across_files_every_model_and_build_must_be_there(tmp_path):
     told = gate(steady(second, "model LIKE 'larger%' AND b.name = 'b'"), 1)
     assert "gate: larger/net.onnx, x 12x24: the time of 2:b against 1:b is 2.000×" in told
     lacking = steady(record(tmp_path / "3.opscope", large, *builds))
-    assert "no case that is surely s/net.onnx" in gate(lacking, 3)
+    assert "no case that clearly matches s/net.onnx" in gate(lacking, 3)
     lacking = steady(record(tmp_path / "4.opscope", small, large, *builds[:2]))
     assert "no build 'b' of s/net.onnx" in gate(lacking, 3)
 

@@ -102,10 +102,13 @@ TEST_F(Advising, ConversionsThatCostMoreThanTheySave) {
     EXPECT_THAT(given(), ElementsAre(R"(conversions new 0.4 ["two"])"));
     EXPECT_THAT(command(), testing::StartsWith("opscope explain m.onnx --shape x=2x8 "));
 
-    report.invocation = {.model_words = {"my model.onnx"}, .data = "real.npz"};
+    report.invocation = {.model_words = {"my model.onnx"}, .sample_words = {"--data", "real.npz"}};
     files[0].profile.cases[0].builds[1].errors[storage::kFloatReference] = {};
     EXPECT_THAT(shell_line(remedy_step(report, advice_of(report)[0]).command),
                 testing::StartsWith("opscope tune 'my model.onnx' --data real.npz "));
+
+    report.invocation->is_remote = true;
+    EXPECT_THAT(remedy_step(report, advice_of(report)[0]).command, IsEmpty());
 }
 
 TEST_F(Advising, ConversionsAreNotBlamedIfTheyPayOrIfTheLayerIsAtFault) {

@@ -2,9 +2,11 @@
 
 import json
 import signal
+import sys
 
 import harness
 import pytest
+import tunable
 from harness import error_of, opscope, query
 from processes import wait_until
 from watching import LONG, busy_profile, first_runs, started
@@ -111,6 +113,22 @@ def test_the_jobs_outlive_a_killed_command(cluster, desk):
     assert "--resume goes on with them" in error_of(*command, env=cluster.env, cwd=desk)
     opscope(*command, "--resume", env=cluster.env, cwd=desk)
     assert_whole(desk)
+    assert first_runs(desk / "p") == before
+
+
+def test_the_jobs_keep_the_inputs_that_a_text_gave(cluster, desk, tmp_path):
+    tunable.encoder(desk)
+    (desk / "t.txt").write_text("a b\nb a b\na")
+    (tmp_path / "local").mkdir()
+    env = cluster.env | {"OPSCOPE_PYTHON": sys.executable, "TMPDIR": str(tmp_path / "local")}
+    flags = ("--text", "t.txt", *LONG, "--seconds", 3, "--on", "slurm:partition=first", "-o", "p")
+    process = started("record", "m.onnx", *flags, env=env, cwd=desk)
+    before = first_runs(busy_profile(process, desk, "p.jobs/0/profile.opscope"))
+    process.kill()
+    process.communicate()
+    assert str(tmp_path / "local") not in (desk / "p.jobs/0/request.json").read_text()
+    opscope("record", "m.onnx", *flags, "--resume", env=env, cwd=desk)
+    assert harness.report(desk / "p")["complete"]
     assert first_runs(desk / "p") == before
 
 

@@ -4,6 +4,7 @@
 #include <QGuiApplication>
 #include <QInputDialog>
 #include <QLabel>
+#include <QPushButton>
 
 #include "storage/history/store.h"
 #include "tests/profiler/synthetic.h"
@@ -80,8 +81,19 @@ TEST_F(Window, AProfileGoesIntoANewHistory) {
 
 TEST_F(Window, ADroppedFolderIsAModelToRecord) {
     fs::create_directory(folder.path() / "tiny-llm");
+    write_file(folder.path() / "tiny-llm/generation_config.json", "{}", false);
     drop({"tiny-llm"});
     EXPECT_EQ(child<QComboBox>("model")->currentText(), path("tiny-llm"));
+    EXPECT_EQ(child<QComboBox>("work")->currentText(), "Generating tokens");
+    EXPECT_TRUE(child<QPushButton>("record")->isEnabled());
+}
+
+TEST_F(Window, ADroppedFolderThatDoesNotGenerateStandsForItsFile) {
+    fs::create_directories(folder.path() / "encoder/onnx");
+    write_file(folder.path() / "encoder/onnx/model.onnx", "", false);
+    drop({"encoder"});
+    EXPECT_EQ(child<QComboBox>("model")->currentText(), path("encoder/onnx/model.onnx"));
+    EXPECT_EQ(child<QComboBox>("work")->currentText(), "Inference");
 }
 
 TEST_F(Window, AdviceLeadsToItsRowsAndItsCommand) {

@@ -161,6 +161,7 @@ TEST_F(FollowingUp, AModelIsTunedFromTheStartPage) {
     EXPECT_FALSE(child<QPushButton>("startTask")->isEnabled());
     type("data", path("x.npy"));
     pick("measure", "SQNR");
+    EXPECT_TRUE(label("taskMistake").contains("give a limit"));
     type("limit", "25");
     type("threads", "1");
     type("seconds", "1");
@@ -172,6 +173,31 @@ TEST_F(FollowingUp, AModelIsTunedFromTheStartPage) {
     EXPECT_EQ(budget.measure, profiler::Budget::Measure::Sqnr);
     EXPECT_EQ(budget.limit, 25);
     EXPECT_FALSE(label("tuningTitle").isEmpty());
+
+    type("filter", "first");
+    click_row("operators", 0);
+    trigger("Extract the selection…");
+    EXPECT_TRUE(child<QPlainTextEdit>("taskCommand")->toPlainText().contains("--shape x=1x64"));
+}
+
+TEST_F(FollowingUp, AnotherFileOfTheModelsNameIsNotTakenForIt) {
+    record_f32_and_int8();
+    const auto offered = [&] {
+        start();
+        open({"new.opscope"});
+        trigger("Find the cause of the change…");
+        const QString model = child<QLineEdit>("model")->text();
+        child<QLineEdit>("model")->window()->close();
+        settle();
+        return model;
+    };
+    fs::copy_file(folder.path() / "models/m.onnx", folder.path() / "m.onnx");
+    EXPECT_EQ(offered(), path("m.onnx"));
+    engine::Builder net;
+    const engine::ValueId y =
+        net.add("Relu", "", {net.input("x", engine::DType::F32, {{1}, {64}})});
+    write_file(folder.path() / "m.onnx", encode_onnx(net.finish({y}), "m"), true);
+    EXPECT_EQ(offered(), "FOLDER/m.onnx");
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ Plot::Draw frontier_drawing(const std::shared_ptr<const Tuning>& tuning, Notes* 
         const Frame frame(painter, bounds,
                           QObject::tr("Time against accuracy: click a mix for its recipe"),
                           {{QObject::tr("within the budget"), theme().faster, Mark::Dot},
-                           {QObject::tr("over it, or too near"), theme().slower, Mark::Dot},
+                           {QObject::tr("over it, or borderline"), theme().slower, Mark::Dot},
                            {QObject::tr("chosen"), theme().text, Mark::Ring},
                            {QObject::tr("budget"), theme().slower, Mark::Dashes},
                            {QObject::tr("original"), theme().sides[0], Mark::Line}},

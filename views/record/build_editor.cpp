@@ -26,6 +26,7 @@ constexpr std::string_view kOtherModel = "new:model=";
 
 constexpr auto kPresets = std::to_array<Preset>({
     {"f32 against int8", "f32:default", "int8:quant=shifted"},
+    {"f32 against int4 weights", "f32:default", "int4:quant=int4"},
     {"Signed against shifted int8", "signed:quant=signed", "shifted:quant=shifted"},
     {"int32 against int64 indices", "int32:index=32", "int64:index=64"},
     {"Fused against unfused", "fused:fusion=on", "unfused:fusion=off"},
@@ -86,6 +87,13 @@ void BuildEditor::compare_with_model(const QString& path) {
     const auto* const preset = std::ranges::find(kPresets, kOtherModel, &Preset::candidate);
     preset_->setCurrentIndex(static_cast<int>(preset - kPresets.begin()));
     set_builds({preset->baseline, with_key(qs(preset->candidate), "model", path)});
+}
+
+void BuildEditor::suit_work(bool generates) {
+    if (preset_->currentIndex() == (generates ? 0 : 1)) {
+        preset_->setCurrentIndex(generates ? 1 : 0);
+        apply_preset();
+    }
 }
 
 void BuildEditor::apply_preset() {

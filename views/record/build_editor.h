@@ -26,6 +26,8 @@ public:
 
     [[nodiscard]] QStringList builds() const;
     void compare_with_model(const QString& path);
+    /// Changes the first preset for the second or back, since a calibrated build cannot generate.
+    void suit_work(bool generates);
 
 Q_SIGNALS:
     void changed();

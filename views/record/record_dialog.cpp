@@ -190,8 +190,7 @@ void RecordDialog::start(profiler::RecordRequest request) {
         [this](const std::exception_ptr& failure) {
             set_running(false);
             QStringList lines{tr("⚠ Not recorded: %1").arg(message_of(failure))};
-            const bool can_resume = form_ != nullptr && lines[0].contains("--resume") &&
-                                    form_->place().kind != profiler::Place::Kind::Here;
+            const bool can_resume = is_remote() && lines[0].contains("--resume");
             cut_short_ = can_resume ? command_->toPlainText() : QString();
             if (can_resume) {
                 lines << tr("Record goes on with it, as --resume does.");
@@ -220,6 +219,10 @@ void RecordDialog::show_progress(const profiler::Progress& progress, double tole
     bar_->setValue(static_cast<int>(progress.fraction * kBarSteps));
     status_->set_lines({qs(profiler::stage_words(progress.stage, progress.seconds_left))});
     intervals_->set_drawing(intervals_drawing(progress, tolerance));
+}
+
+bool RecordDialog::is_remote() const {
+    return form_ != nullptr && form_->place().kind != profiler::Place::Kind::Here;
 }
 
 void RecordDialog::conclude(const profiler::RecordOutcome& outcome) {

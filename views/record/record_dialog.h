@@ -39,6 +39,7 @@ public:
     void reject() override;
     /// The one that was last started.
     [[nodiscard]] const profiler::RecordRequest& request() const { return request_; }
+    [[nodiscard]] bool is_remote() const;
 
 Q_SIGNALS:
     /// Also after a cancel, if any trial was finished.

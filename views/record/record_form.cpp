@@ -67,9 +67,12 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     model_->setEditable(true);
     model_->setCompleter(nullptr);
     model_->addItems(offers.models);
-    model_->setCurrentText(models.value(0, profiler::kDemoModel));
+    const auto model_at = [](const QString& path) {
+        return qs(profiler::model_at(path.toStdString()));
+    };
+    model_->setCurrentText(model_at(models.value(0, profiler::kDemoModel)));
     if (models.size() > 1) {
-        builds_->compare_with_model(models[1]);
+        builds_->compare_with_model(model_at(models[1]));
     }
     prompt_->setPlaceholderText(tr("Optional; without it, the prompt is seeded"));
     data_->setPlaceholderText(tr("Optional; without it, inputs are generated"));
@@ -109,7 +112,7 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     connect(model_, &QComboBox::currentTextChanged, pause, qOverload<>(&QTimer::start));
     connect(pause, &QTimer::timeout, this, [this] {
         if (isVisible()) {
-            inputs_->inspect(model());
+            read_model();
         }
     });
     connect(place_, &QLineEdit::textChanged, this, &RecordForm::changed);
@@ -122,6 +125,13 @@ RecordForm::RecordForm(RecordOffers offers, const QStringList& models)
     });
     show_work(*form);
     connect(seconds_, &QDoubleSpinBox::valueChanged, this, &RecordForm::changed);
+    read_model();
+}
+
+void RecordForm::read_model() {
+    if (profiler::is_language_folder(model().toStdString())) {
+        training_->choose_generation();
+    }
     inputs_->inspect(model());
 }
 
@@ -165,7 +175,9 @@ QLayout* RecordForm::time_row() {
 // A generation has rows of its own, in place of those that do not apply to it.
 void RecordForm::show_work(QFormLayout& form) {
     const bool is_untouched = seconds_->value() == usual_seconds();
-    generates_ = training_->generates();
+    if (std::exchange(generates_, training_->generates()) != training_->generates()) {
+        builds_->suit_work(generates_);
+    }
     if (is_untouched) {
         seconds_->setValue(usual_seconds());
     }

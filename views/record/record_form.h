@@ -43,6 +43,7 @@ private:
     void add_path_row(QFormLayout& form, const QString& title, QWidget* widget, QLineEdit* field,
                       const QString& filter);
     QLayout* time_row();
+    void read_model();
     void show_work(QFormLayout& form);
     [[nodiscard]] QString model() const;
     [[nodiscard]] double usual_seconds() const;

@@ -31,7 +31,7 @@ TrainingEditor::TrainingEditor() : work_(combo_box("work", tr("What one run is")
          {tr("Cross-entropy"), "cross-entropy"},
          {tr("Mean squared error"), "mse"},
          {tr("The output itself"), "own"}});
-    add("optimizer", tr("The optimiser"),
+    add("optimizer", tr("The optimizer"),
         {{tr("SGD with momentum"), "sgd"}, {"Adam", "adam"}, {"LAMB", "lamb"}});
     add("statistics", tr("The statistics that BatchNorm uses"),
         {{tr("Batch statistics"), "batch"}, {tr("Frozen statistics"), "frozen"}});
@@ -40,6 +40,10 @@ TrainingEditor::TrainingEditor() : work_(combo_box("work", tr("What one run is")
 
 bool TrainingEditor::generates() const {
     return work_->currentIndex() == 2;
+}
+
+void TrainingEditor::choose_generation() {
+    work_->setCurrentIndex(2);
 }
 
 std::optional<std::map<std::string, std::string>> TrainingEditor::settings() const {

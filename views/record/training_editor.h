@@ -20,6 +20,7 @@ public:
     /// names.
     [[nodiscard]] std::optional<std::map<std::string, std::string>> settings() const;
     [[nodiscard]] bool generates() const;
+    void choose_generation();
 
 Q_SIGNALS:
     void changed();
