@@ -164,10 +164,27 @@ void require_visible_error(const Budget& budget, size_t classes, size_t widest) 
             "--min-sqnr");
 }
 
-// Its second axis is the mask's.
-bool follows_mask(const Batch& batch, size_t output, const engine::Shape& shape) {
-    return batch.mask.exists() && !batch.fixed_outputs.contains(output) && shape.size() >= 2 &&
-           std::ranges::equal(batch.mask.shape(), std::span(shape).first(2));
+// How an output divides among a batch's samples.
+struct SampleLayout {
+    size_t rows = 1;
+    size_t size = 1;          // of a row
+    size_t length = 0;        // 0 unless its second axis is the mask's
+    size_t pooled_width = 0;  // 0 unless it has a vector for each position
+    size_t classes = 1;
+};
+
+SampleLayout layout_of(const Batch& batch, size_t output, const engine::TensorType& type) {
+    const engine::Shape& shape = type.shape;
+    SampleLayout layout;
+    layout.rows = !shape.empty() && shape[0] == batch.rows ? batch.rows : 1;
+    layout.size = type.count() / layout.rows;
+    layout.classes = layout.size == 1 ? 1 : shape.back();
+    if (batch.mask.exists() && !batch.fixed_outputs.contains(output) && shape.size() >= 2 &&
+        std::ranges::equal(batch.mask.shape(), std::span(shape).first(2))) {
+        layout.length = shape[1];
+        layout.pooled_width = shape.size() > 2 ? layout.size / layout.length : 0;
+    }
+    return layout;
 }
 
 void add_drops(std::vector<SampleError>& errors, const std::vector<double>& before,
@@ -188,7 +205,7 @@ std::vector<SampleError> sample_errors(const Batch& batch,
     const std::vector<double> masks =
         batch.mask.exists() ? batch.mask.to_doubles() : std::vector<double>{};
     size_t widest = 0;
-    std::optional<size_t> classes;
+    std::optional<size_t> first_classes;
     for (size_t output = 0; output < original.size(); ++output) {
         const engine::Shape& shape = original[output].shape();
         if (!is_float(original[output].type().dtype)) {
@@ -199,29 +216,24 @@ std::vector<SampleError> sample_errors(const Batch& batch,
         const std::vector<double> after = outputs[output].shape() == shape
                                               ? outputs[output].to_doubles()
                                               : std::vector<double>(before.size(), NAN);
-        const size_t rows = !shape.empty() && shape[0] == batch.rows ? batch.rows : 1;
-        const size_t size = before.size() / rows;
-        const bool is_sequence = follows_mask(batch, output, shape);
-        const size_t length = is_sequence ? shape[1] : 0;
-        const size_t pooled_width = is_sequence && shape.size() > 2 ? size / length : 0;
+        const auto [rows, size, length, pooled_width, classes] =
+            layout_of(batch, output, original[output].type());
         widest = std::max(widest, pooled_width == 0 ? size : pooled_width);
-        if (!classes) {
-            classes = size == 1 ? 1 : shape.back();
-        }
+        first_classes = first_classes.value_or(classes);
         for (size_t i = 0; i < errors.size(); ++i) {
             const Values mask = Values(masks).subspan(i * length, length);
             const auto own = visible(Values(before).subspan(i % rows * size, size), mask);
             const auto other = visible(Values(after).subspan(i % rows * size, size), mask);
             if (errors[i].noise.empty() && budget.measure == Budget::Measure::Kl) {
                 errors[i].kl = mean_divergence(
-                    own, other, is_sequence && shape.size() == 2 ? own.size() : *classes);
+                    own, other, length > 0 && pooled_width == 0 ? own.size() : classes);
             }
             add_output(errors[i], own, other, pooled_width);
         }
     }
-    require(classes.has_value(),
+    require(first_classes.has_value(),
             "the model has no output of real numbers, on which an error could be measured");
-    require_visible_error(budget, *classes, widest);
+    require_visible_error(budget, *first_classes, widest);
     if (batch.labels) {
         add_drops(errors, points_of(batch, original), points_of(batch, outputs));
     }
