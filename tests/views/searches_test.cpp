@@ -174,6 +174,7 @@ TEST_F(FollowingUp, AModelIsTunedFromTheStartPage) {
     EXPECT_EQ(budget.limit, 25);
     EXPECT_FALSE(label("tuningTitle").isEmpty());
 
+    go_to("compare");
     type("filter", "first");
     click_row("operators", 0);
     trigger("Extract the selection…");
