@@ -9,13 +9,13 @@ namespace opscope::profiler {
 
 Hybrids::Hybrids(const RecordRequest& request, double tolerance, const std::atomic<bool>& cancel,
                  const std::function<void(const Progress&)>& on_progress)
-    : request_(request), cancel_(&cancel), on_progress_(&on_progress) {
+    : request_(request), tolerance_(tolerance), cancel_(&cancel), on_progress_(&on_progress) {
     const std::string& model = request.experiments[0].models[0];
     for (const BuildSpec& build : request.experiments[0].builds) {
         builds_.push_back(for_model(build, model));
         builds_.back().model = build.model == model ? "" : build.model;
     }
-    request_.tolerance = tolerance;
+    request_.tolerance = std::min(tolerance, 0.99);  // A profile holds none of 100% or more.
     request_.latency_only = true;
     request_.stops_early = true;
     request_.resume = false;
@@ -136,7 +136,7 @@ std::vector<HybridResult> Hybrids::measure(size_t count,
                            [](const HybridResult* result) { return result->change.p_value; });
     const std::vector<bool> significant = holm_rejections(p_values);
     for (size_t i = 0; i < built.size(); ++i) {
-        built[i]->change.verdict = judge(built[i]->change, request_.tolerance, significant[i]);
+        built[i]->change.verdict = judge(built[i]->change, tolerance_, significant[i]);
     }
     return results;
 }

@@ -36,6 +36,7 @@ private:
     std::vector<Estimate> record_beside_baseline(const std::vector<BuildSpec>& hybrids);
 
     RecordRequest request_;
+    double tolerance_;
     std::vector<BuildSpec> builds_;
     const std::atomic<bool>* cancel_;
     const std::function<void(const Progress&)>* on_progress_;

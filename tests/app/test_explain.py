@@ -66,7 +66,7 @@ def test_a_key_of_the_process_is_a_cause_without_nodes(model, tmp_path):
     assert (cause["nodes"], cause["keys"], cause["share"]) == ([], ["runtime"], pytest.approx(1))
 
 
-def test_hybrids_run_one_batch_of_a_labelled_data_set(tmp_path):
+def test_a_slowdown_of_fifty_times_is_explained_on_a_labelled_data_set(tmp_path):
     node = onnx.helper.make_node("Expand", ["x", "shape"], ["y"], "spread")
     model = harness.save_model(tmp_path / "m.onnx", [node], [2, 1], {"shape": np.array([1, 99999])})
     np.save(tmp_path / "x.npy", np.ones((6, 1), np.float32))
