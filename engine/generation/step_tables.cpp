@@ -173,8 +173,14 @@ private:
             return traced_values(std::move(copy), shapes, inputs);
         };
         const int64_t span = extents_.steps - 1;
+        std::vector<Value> last;
+        try {
+            last = probe(span);
+        } catch (const InputError& error) {
+            probe(1 - extents_.prompt);  // What fails after one token too has another cause.
+            reject_positions(error);
+        }
         const std::vector<Value> first = probe(0);
-        const std::vector<Value> last = probe(span);
         for (size_t i = 0; i < shapes.size(); ++i) {
             Growth growth{shapes[i], first[i].constant, last[i].constant.to_integers()};
             const Shape start = growth.first.to_integers();
@@ -261,6 +267,10 @@ private:
                                                     const std::vector<ValueId>& wanted) const try {
         return traced_values(program, wanted, {});
     } catch (const InputError& error) {
+        reject_positions(error);
+    }
+
+    [[noreturn]] void reject_positions(const InputError& error) const {
         reject("the prompt and the new tokens need {} positions: {}", extents_.capacity(),
                error.what());
     }

@@ -230,6 +230,7 @@ def test_what_cannot_be_generated_is_refused_by_its_cause(tmp_path):
     assert "1200 positions" in refusal(model, "--prompt-tokens", 1195)
     learned = language.export(tmp_path / "learned", "positioned")
     assert "need 1202 positions" in refusal(learned, "--prompt-tokens", 1195)
+    assert "need 1307 positions" in refusal(learned, "--prompt-tokens", 1300)
     assert "hides padding" in refusal(model, input_ids=ids, attention_mask=ids - 1)
     assert "'pixels'" in refusal(model, input_ids=ids, pixels=ids)
     assert "must be integers" in refusal(model, input_ids=ids * 0.5)
