@@ -4,6 +4,7 @@
 #include <QCommandLineParser>
 #include <QLoggingCategory>
 #include <QSettings>
+#include <QThread>
 #include <iostream>
 
 #include "app/gui/main_window.h"
@@ -81,6 +82,9 @@ int show_window(const QCommandLineParser& parser) {
     window.setAttribute(Qt::WA_DontShowOnScreen, screenshot);
     window.show();
     if (screenshot) {
+        window.wait_until_drawn();
+        // Qt resizes a combo box 20 ms after its items change.
+        QThread::msleep(30);
         window.wait_until_drawn();
     } else {
         QApplication::exec();
