@@ -61,7 +61,7 @@ def test_the_report_has_the_promised_fields(profile):
         total = comparison["total"]
         assert (comparison["baseline"], comparison["paired"]) == ("plain", True)
         assert total["low"] <= total["ratio"] <= total["high"]
-        assert sorted(op["nodes"] for op in comparison["ops"]) == [list(NAMES[:2]), [NAMES[2]]]
+        assert sorted(op["nodes"] for op in comparison["ops"]) == [[NAMES[0], "#1"], [NAMES[2]]]
         changes = [op["candidate_ms"] - op["baseline_ms"] for op in comparison["ops"]]
         assert changes == sorted(changes, key=abs, reverse=True)
         assert sum(changes) + comparison["remainder_ms"] == pytest.approx(
