@@ -125,7 +125,6 @@ void BuildRunner::begin_trial(int number, bool keep_weights) {
     runs_so_far_ = 0;
     profiled_runs_.clear();
     counts_.clear();
-    instances_.take_waited_ns();
 }
 
 void BuildRunner::run_burst(const BurstOrder& order) {
@@ -134,6 +133,8 @@ void BuildRunner::run_burst(const BurstOrder& order) {
     if (order.cpu) {
         request["cpu"] = *order.cpu;
     }
+    // A spinning thread must get a CPU in order to stop, and that wait delayed no run.
+    instances_.take_waited_ns();
     const ConditionsMeter meter;
     const Json reply = worker().ask(request);
     const std::vector<int64_t> latencies = latencies_of(reply, order.runs + dropped);
