@@ -71,9 +71,14 @@ private:
         if (!result.obstacle.empty()) {
             return "no hybrid could be built: " + storage::Scrubber().free_text(result.obstacle);
         }
-        return result.change.ratio
-                   ? "its hybrid's interval is too wide to tell; give more --seconds"
-                   : "its hybrid failed to run";
+        const Estimate& change = result.change;
+        if (!change.ratio || !change.interval) {
+            return change.ratio ? "its hybrid has too few trials" : "its hybrid failed to run";
+        }
+        return fmt::format(
+            "its hybrid takes {:.3f}× the time ({:.3f}–{:.3f}), too close to tell; give more "
+            "--seconds",
+            *change.ratio, change.interval->low, change.interval->high);
     }
 
     void add(Cause cause, const Estimate& change, double of_ms) {

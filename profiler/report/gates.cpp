@@ -124,7 +124,7 @@ public:
         const char* remedy =
             sides->drift > 0 && drifts
                 ? "record both together, give several files a side with --against, or set --drift"
-                : "measure for longer, with --no-early-stop";
+                : "record with more --seconds, and --no-early-stop";
         if (stands_out) {
             note(GateStatus::Failed,
                  fmt::format("{}, which is over {:g}% more", figures, 100 * allowed));
