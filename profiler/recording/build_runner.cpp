@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "engine/core/options.h"
 #include "engine/zoo/zoo.h"
 #include "profiler/recording/machine.h"
 #include "profiler/request/runtimes.h"
+#include "profiler/statistics/interference.h"
 
 namespace opscope::profiler {
 namespace {
@@ -136,12 +138,17 @@ void BuildRunner::run_burst(const BurstOrder& order) {
     // A spinning thread must get a CPU in order to stop, and that wait delayed no run.
     instances_.take_waited_ns();
     const ConditionsMeter meter;
+    const int64_t start = now_ns();
     const Json reply = worker().ask(request);
+    const int64_t request_ns = now_ns() - start;
     const std::vector<int64_t> latencies = latencies_of(reply, order.runs + dropped);
     storage::Burst burst{.round = order.round,
                          .profiled = order.profiled,
                          .latency_ns = {latencies.begin() + dropped, latencies.end()},
                          .waited_ns = instances_.take_waited_ns() + meter.stolen_ns()};
+    if (!order.cpu) {
+        burst.waited_ns = waited_in_runs(burst, request_ns, dropped);
+    }
     if (latencies.size() > 1 && std::min(latencies[0], latencies[1]) > 0) {
         first_over_second_.logs.push_back(
             std::log(static_cast<double>(latencies[0]) / static_cast<double>(latencies[1])));

@@ -1,11 +1,26 @@
 #include "profiler/statistics/interference.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "profiler/statistics/statistics.h"
 
 namespace opscope::profiler {
+
+int64_t waited_in_runs(const storage::Burst& burst, int64_t request_ns, int warm_ups) {
+    const auto waited = static_cast<double>(burst.waited_ns);
+    const auto request = static_cast<double>(request_ns);
+    const double runs = std::accumulate(burst.latency_ns.begin(), burst.latency_ns.end(), 0.0);
+    if (runs >= request) {
+        return burst.waited_ns;
+    }
+    if (burst.profiled) {
+        return std::llround(waited * runs / request);
+    }
+    const auto fastest = static_cast<double>(std::ranges::min(burst.latency_ns));
+    return std::llround(waited - std::clamp(request - runs - warm_ups * fastest, 0.0, waited));
+}
 
 double disturbance_of(const storage::Burst& burst) {
     constexpr int64_t kWakingNs = 300'000;

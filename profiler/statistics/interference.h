@@ -7,6 +7,11 @@
 
 namespace opscope::profiler {
 
+/// The part of a whole request's wait that may lie in the burst's runs. Threads that wake on one
+/// CPU wait for each other before those, so the delay outside them is taken off. A profiler's own
+/// work hides that delay, so a profiled burst gets its share by time.
+int64_t waited_in_runs(const storage::Burst& burst, int64_t request_ns, int warm_ups);
+
 /// How long the burst waited for a processor, over its own time. It is 0 for what the starting and
 /// stopping of a worker explains.
 double disturbance_of(const storage::Burst& burst);

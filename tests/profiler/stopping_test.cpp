@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "profiler/statistics/interference.h"
 #include "profiler/statistics/rare_costs.h"
 #include "profiler/statistics/timings.h"
 #include "tests/support.h"
@@ -185,6 +186,19 @@ TEST(Interference, RoundsThatWaitedAreLeftOutWhicheverBuildTheyHit) {
     }
     EXPECT_LT(error, 0.005);
     EXPECT_GT(machine.median().error, 4 * error);
+}
+
+TEST(Interference, AWaitBeforeTheMeasuredRunsIsNotTheirs) {
+    const storage::Burst even{.latency_ns = {1000, 1000, 1000}, .waited_ns = 4000};
+    EXPECT_EQ(waited_in_runs(even, /*request_ns=*/8000, /*warm_ups=*/1), 0);
+    EXPECT_EQ(waited_in_runs(even, 9000, 1), 0);
+    EXPECT_EQ(waited_in_runs(even, 5000, 1), 3000);
+
+    storage::Burst stalled{.latency_ns = {1000, 5000, 1000}, .waited_ns = 4000};
+    EXPECT_EQ(waited_in_runs(stalled, 8000, 1), 4000);
+    EXPECT_EQ(waited_in_runs(stalled, 7000, 0), 4000);
+    stalled.profiled = true;
+    EXPECT_EQ(waited_in_runs(stalled, 28000, 1), 1000);
 }
 
 TEST(Stopping, OnlyTheBuildsOfAnUndecidedPairGoOn) {
