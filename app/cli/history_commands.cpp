@@ -44,7 +44,9 @@ std::string history_in_form(const profiler::HistoryReport& report, const Flags& 
     if (form == ".markdown" || form == ".md") {
         return profiler::history_markdown(report);
     }
-    return form == ".json" ? profiler::history_json(report) : profiler::history_text(report);
+    return form == ".json"
+               ? profiler::history_json(report)
+               : profiler::history_text(report, style_of(flags, flags.output.empty()).width);
 }
 
 }  // namespace

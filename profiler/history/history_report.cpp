@@ -99,17 +99,32 @@ std::vector<std::string> trend_notes(const Trend& trend) {
     return notes;
 }
 
+// A finding's operators go under its row, where they can wrap.
+std::string findings_text(const Trend& trend, size_t width) {
+    const std::vector<Cells> rows = findings_table(trend).rows;
+    const Cells lines = split(text_table(rows, "llll"), "\n");
+    std::string text = lines[0] + "\n";
+    for (size_t i = 1; i < rows.size(); ++i) {
+        const std::string& operators = rows[i].back();
+        text += lines[i] + "\n" + (operators.empty() ? "" : wrapped_text(operators, width, 4));
+    }
+    return text;
+}
+
 }  // namespace
 
-std::string history_text(const HistoryReport& report) {
-    std::string text = history_headline(report) + "\n";
+std::string history_text(const HistoryReport& report, size_t width) {
+    std::string text = wrapped_text(history_headline(report), width, 0);
     for (const Trend& trend : report.trends) {
-        text += "\n" + printable(trend.series.title) + "\n" + text_lines(trend_notes(trend));
+        text += "\n" + wrapped_text(trend.series.title, width, 0);
+        for (const std::string& note : trend_notes(trend)) {
+            text += wrapped_text(note, width, 2);
+        }
         if (!trend.findings.empty()) {
-            text += "\n" + text_table(findings_table(trend).rows, "lllll");
+            text += "\n" + findings_text(trend, width);
         }
     }
-    return text + "\n" + false_alarm_words(report) + "\n";
+    return text + "\n" + wrapped_text(false_alarm_words(report), width, 0);
 }
 
 std::string history_markdown(const HistoryReport& report) {

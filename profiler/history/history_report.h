@@ -5,7 +5,7 @@
 
 namespace opscope::profiler {
 
-std::string history_text(const HistoryReport& report);
+std::string history_text(const HistoryReport& report, size_t width);
 std::string history_markdown(const HistoryReport& report);
 std::string history_json(const HistoryReport& report);
 /// One page, which has no script and loads nothing.

@@ -141,9 +141,8 @@ std::string finding_words(const Finding& finding) {
             return fmt::format("{:.1f} dB {}", std::abs(change.size),
                                change.size > 0 ? "higher" : "lower");
         case Quantity::Outputs:
-            return fmt::format("{} by {:.2g}% of their size",
-                               change.size > 0 ? "moved" : "moved back",
-                               100 * std::abs(change.size));
+            return fmt::format("{} by {} of their size", change.size > 0 ? "moved" : "moved back",
+                               percent_words(std::abs(change.size)));
         case Quantity::Operator: break;
     }
     return fmt::format("{:+.1f}% of the whole run", 100 * change.size);

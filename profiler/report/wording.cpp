@@ -246,14 +246,7 @@ std::string decibel_words(std::optional<double> decibels) {
 }
 
 std::string share_words(std::optional<double> share) {
-    if (!share) {
-        return "–";
-    }
-    if (*share > 0 && *share < 1e-6) {
-        return "under 0.0001%";
-    }
-    return *share >= 10 ? fmt::format("{:.0f}%", 100 * *share)
-                        : fmt::format("{:.3g}%", 100 * *share);
+    return share ? percent_words(*share) : "–";
 }
 
 std::string metric_words(const std::string& metric) {

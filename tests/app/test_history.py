@@ -82,6 +82,8 @@ def test_ten_changes_that_pass_the_gate_and_one_that_fails_it(profile, tmp_path)
     text = opscope("history", "show", store, "--fail-recent", 2, status=1).stdout
     assert text.startswith("2 regressions in 18 commits.")
     assert "abc3 to abc12 (10 commits)" in text
+    assert max(map(len, text.splitlines())) <= 100
+    assert "40.0 µs more" in " ".join(text.split("abc16")[1].split())
     opscope("history", "show", store, "--fail-recent", 1)
     assert shown(store, "--tolerance", "30%")["findings"] == []
 

@@ -96,7 +96,7 @@ void report_on(const fs::path& path) {
 void show_history(const fs::path& path) {
     const profiler::HistoryReport report =
         profiler::analyze_history(storage::read_history(path), {});
-    profiler::history_text(report);
+    profiler::history_text(report, 100);
     profiler::history_markdown(report);
     profiler::history_json(report);
     profiler::history_html(report);
