@@ -382,6 +382,29 @@ private:
     std::vector<Limits> limits_;  // by length
 };
 
+// A regression, its revert and its return fit as a steep drift less one step, though neither size
+// ever was. So a step against a drift cuts it, if each of the drift's commits matters alone.
+std::vector<Change> cut_at_reversals(std::vector<Change> places, double least) {
+    for (size_t i = 0; i < places.size(); ++i) {
+        const Change drift = places[i];
+        const double slope = drift.size / (drift.last - drift.first + 1);
+        const auto reversal = std::ranges::find_if(places, [&](const Change& other) {
+            return other.is_step() && other.overlaps(drift) && other.size * slope < 0;
+        });
+        if (drift.is_step() || std::abs(slope) < least || reversal == places.end()) {
+            continue;
+        }
+        const int cut = reversal->first;
+        places.erase(places.begin() + static_cast<ptrdiff_t>(i--));
+        for (const auto& [first, last] : {std::pair(drift.first, cut - 1), {cut + 1, drift.last}}) {
+            if (first <= last) {
+                places.push_back({first, last, slope * (last - first + 1)});
+            }
+        }
+    }
+    return places;
+}
+
 }  // namespace
 
 double normal_threshold(double chance) {
@@ -419,6 +442,9 @@ ChangeFinder::ChangeFinder(std::vector<Observation> observations, int commits,
 
 std::vector<Change> ChangeFinder::find() const {
     std::vector<Change> all = Search(evidence_, sensitivity_).run();
+    if (all.size() > 1) {
+        all = measure(cut_at_reversals(std::move(all), sensitivity_.least));
+    }
     std::ranges::sort(all, {}, [](const Change& c) { return std::pair(c.first, c.last); });
     std::vector<Change> found;
     bool is_gathering = false;

@@ -62,6 +62,20 @@ TEST(History, TellsStepsThatLieCloseFromADrift) {
     }
 }
 
+TEST(History, ARegressionThatIsRevertedAndReturnsIsThreeSteps) {
+    for (const Pairing pairing : {Pairing::Parent, Pairing::Pinned}) {
+        for (int seed = 0; seed < 10; ++seed) {
+            const auto level = [](int c) { return c == 10 || c >= 12 ? 0.05 : 0; };
+            const HistoryReport report =
+                analyze_history(simulated_history(calm(pairing, 20, level), seed), {});
+            ASSERT_EQ(places_of(report.trends.at(0)), (Places{{10, 10}, {11, 11}, {12, 12}}));
+            for (const Finding& finding : report.trends[0].findings) {
+                EXPECT_NEAR(finding.change.size, finding.change.first == 11 ? -0.05 : 0.05, 0.003);
+            }
+        }
+    }
+}
+
 TEST(History, AddsUpStepsThatEachPassAGate) {
     const auto level = [](int commit) { return std::min(commit / 5, 10) * std::log(1.005); };
     const HistoryReport report =
