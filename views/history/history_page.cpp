@@ -31,7 +31,7 @@ TableData findings_data(const Trend& trend) {
     TableData table{{{QObject::tr("Commit"), Column::Kind::Name},
                      {QObject::tr("Kind")},
                      {QObject::tr("Of")},
-                     {QObject::tr("Change")},
+                     {QObject::tr("Change"), Column::Kind::Name},
                      {QObject::tr("Operators"), Column::Kind::Name}}};
     const profiler::WordTable words = profiler::findings_table(trend);
     for (int i = 0; i < std::ssize(trend.findings); ++i) {

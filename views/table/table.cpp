@@ -121,6 +121,11 @@ void Table::set_table(TableData table, RatioScale scale) {
     size_columns();
 }
 
+int Table::cells_width(int column) const {
+    return fontMetrics().horizontalAdvance(model_->longest_text(column).left(200)) +
+           4 * fontMetrics().averageCharWidth();
+}
+
 void Table::size_columns() {
     const int letter = fontMetrics().averageCharWidth();
     const std::vector<Column>& columns = model_->columns();
@@ -129,8 +134,7 @@ void Table::size_columns() {
     for (int i = 0; i < std::ssize(columns); ++i) {
         const int title =
             std::min(fontMetrics().horizontalAdvance(columns[i].title), most - 8 * letter);
-        const int cells = fontMetrics().horizontalAdvance(model_->longest_text(i).left(200));
-        setColumnWidth(i, std::max(std::min(cells + 4 * letter, most), title + 5 * letter));
+        setColumnWidth(i, std::max(std::min(cells_width(i), most), title + 5 * letter));
     }
     share_width();
 }
@@ -146,11 +150,14 @@ void Table::share_width() {
         }
         left -= columns[i].kind == Column::Kind::Name ? 0 : columnWidth(i);
     }
-    const auto names =
-        static_cast<int>(std::ranges::count(columns, Column::Kind::Name, &Column::kind));
+    auto names = static_cast<int>(std::ranges::count(columns, Column::Kind::Name, &Column::kind));
     for (int i = 0; i < std::ssize(columns); ++i) {
         if (columns[i].kind == Column::Kind::Name) {
-            setColumnWidth(i, std::max(left / names, 14 * letter));
+            // What a short name does not need of its share goes to the later ones.
+            const int share = names == 1 ? left : std::min(left / names, cells_width(i));
+            setColumnWidth(i, std::max(share, 14 * letter));
+            left -= columnWidth(i);
+            --names;
         }
     }
 }

@@ -35,6 +35,7 @@ protected:
     void resizeEvent(QResizeEvent* event) override;
 
 private:
+    [[nodiscard]] int cells_width(int column) const;
     void size_columns();
     void share_width();
 
