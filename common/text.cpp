@@ -130,13 +130,6 @@ std::string shape_text(std::span<const int64_t> shape) {
     return shape.empty() ? "scalar" : fmt::format("{}", fmt::join(shape, "x"));
 }
 
-std::string percent_words(double share) {
-    if (share > 0 && share < 1e-6) {
-        return "under 0.0001%";
-    }
-    return share >= 1 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("{:.3g}%", 100 * share);
-}
-
 std::string bytes_words(double bytes) {
     for (const char* unit : {"B", "KiB", "MiB"}) {
         if (bytes < 1023.5) {

@@ -34,9 +34,6 @@ std::string to_utf8(std::u32string_view letters);
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 
-/// "0.0123%", "45.6%", "1235%".
-std::string percent_words(double share);
-
 /// "512 B", "1.5 MiB".
 std::string bytes_words(double bytes);
 

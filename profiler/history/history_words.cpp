@@ -142,7 +142,7 @@ std::string finding_words(const Finding& finding) {
                                change.size > 0 ? "higher" : "lower");
         case Quantity::Outputs:
             return fmt::format("{} by {} of their size", change.size > 0 ? "moved" : "moved back",
-                               percent_words(std::abs(change.size)));
+                               share_words(std::abs(change.size)));
         case Quantity::Operator: break;
     }
     return fmt::format("{:+.1f}% of the whole run", 100 * change.size);

@@ -246,7 +246,14 @@ std::string decibel_words(std::optional<double> decibels) {
 }
 
 std::string share_words(std::optional<double> share) {
-    return share ? percent_words(*share) : "–";
+    if (!share) {
+        return "–";
+    }
+    if (*share > 0 && *share < 1e-6) {
+        return "under 0.0001%";
+    }
+    return *share >= 1 ? fmt::format("{:.0f}%", 100 * *share)
+                       : fmt::format("{:.3g}%", 100 * *share);
 }
 
 std::string metric_words(const std::string& metric) {

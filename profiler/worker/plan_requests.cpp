@@ -131,9 +131,9 @@ Json answer_figures(engine::Session& session, bool kept_weights) {
                 static_cast<double>(std::max<int64_t>(layer.values, 1));
             operators[layer.step]["saturated"] = layer.saturated;
             if (layer.saturated > 0) {
-                saturated.push_back(fmt::format("'{}' ({} of its results)",
+                saturated.push_back(fmt::format("'{}' ({:.3g}% of its results)",
                                                 operator_name(plan.graph().nodes[layer.step]),
-                                                percent_words(layer.saturated)));
+                                                100 * layer.saturated));
             }
         }
         if (!saturated.empty()) {

@@ -250,9 +250,9 @@ TEST(Wording, PeopleReadWordsAndNeverASign) {
     EXPECT_EQ(time_change_words(-0.0404), "40.4 µs less");
     EXPECT_EQ(time_words(999.7), "1.00 s");
     EXPECT_EQ(bytes_words(3 << 19), "1.5 MiB");
-    EXPECT_EQ(percent_words(0.0001234), "0.0123%");
-    EXPECT_EQ(percent_words(0.9999), "100%");
-    EXPECT_EQ(percent_words(9.999), "1000%");
+    EXPECT_EQ(share_words(0.0001234), "0.0123%");
+    EXPECT_EQ(share_words(0.9999), "100%");
+    EXPECT_EQ(share_words(9.999), "1000%");
 }
 
 TEST(Comparison, AJoinedOperatorHasItsLastErrorAndTheMostThatALayerAdds) {

@@ -71,7 +71,7 @@ std::string figure_words(const storage::Build& build, const std::vector<int>& id
     if (name.ends_with("_ns")) {
         return profiler::time_words(*result / 1e6);
     }
-    return share ? percent_words(*result) : profiler::count_words(*result);
+    return share ? profiler::share_words(result) : profiler::count_words(*result);
 }
 
 std::vector<Aspect> measurements_of(const Pairing& pairing, const OperatorRow& row) {
