@@ -70,7 +70,8 @@ TEST(History, ARegressionThatIsRevertedAndReturnsIsThreeSteps) {
                 analyze_history(simulated_history(calm(pairing, 20, level), seed), {});
             ASSERT_EQ(places_of(report.trends.at(0)), (Places{{10, 10}, {11, 11}, {12, 12}}));
             for (const Finding& finding : report.trends[0].findings) {
-                EXPECT_NEAR(finding.change.size, finding.change.first == 11 ? -0.05 : 0.05, 0.003);
+                EXPECT_NEAR(finding.change.size, finding.change.first == 11 ? -0.05 : 0.05,
+                            4 * finding.change.error);
             }
         }
     }
