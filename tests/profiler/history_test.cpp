@@ -70,8 +70,9 @@ TEST(History, ARegressionThatIsRevertedAndReturnsIsThreeSteps) {
                 analyze_history(simulated_history(calm(pairing, 20, level), seed), {});
             ASSERT_EQ(places_of(report.trends.at(0)), (Places{{10, 10}, {11, 11}, {12, 12}}));
             for (const Finding& finding : report.trends[0].findings) {
+                // Each simulated machine sees a size within a fifth of the true one.
                 EXPECT_NEAR(finding.change.size, finding.change.first == 11 ? -0.05 : 0.05,
-                            4 * finding.change.error);
+                            0.05 / 5 + 4 * finding.change.error);
             }
         }
     }
