@@ -65,10 +65,11 @@ std::optional<int64_t> longest_input(const fs::path& tokenizer) {
         nlohmann::json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
     require(settings.is_object(), "{}: is not a JSON object in UTF-8", path.string());
     const auto limit = settings.find("model_max_length");
-    if (limit == settings.end() || !limit->is_number() || *limit < 1 || *limit >= kUnlimited) {
+    if (limit == settings.end() || limit->is_null()) {
         return {};
     }
-    return limit->get<int64_t>();
+    require(limit->is_number(), "{}: its model_max_length is not a number", path.string());
+    return *limit < 1 || *limit >= kUnlimited ? std::nullopt : std::optional(limit->get<int64_t>());
 }
 
 std::string read_plain_text(const fs::path& path) {

@@ -134,6 +134,13 @@ def test_a_line_is_cut_to_what_the_model_takes(limit, length, encoder, tmp_path)
     assert harness.report(tmp_path / "p")["cases"][0]["shapes"]["input_ids"] == [1, length]
 
 
+def test_a_length_in_quotes_is_refused(encoder, tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": "20"}')
+    (tmp_path / "t.txt").write_text("a b")
+    flags = ("--text", tmp_path / "t.txt", "-o", tmp_path / "p")
+    assert "is not a number" in harness.error_of("record", encoder, *flags, env=PYTHON)
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_text_in_another_encoding_is_refused(encoding, encoder, tmp_path):
     (tmp_path / "t.txt").write_bytes("a é b".encode(encoding))
