@@ -4,10 +4,15 @@
 #ifdef __SANITIZE_THREAD__
 
 #include <dlfcn.h>
-#include <linux/sched.h>
+#include <sched.h>
 
-extern "C" int clone(int (*start)(void*), void* stack, int flags, void* argument, int* parent_id,
-                     void* storage, int* child_id) {
+// The C library declares `clone` with other parameters, so only the linker has this under that
+// name.
+int clone_apart(int (*start)(void*), void* stack, int flags, void* argument, int* parent_id,
+                void* storage, int* child_id) asm("clone");
+
+int clone_apart(int (*start)(void*), void* stack, int flags, void* argument, int* parent_id,
+                void* storage, int* child_id) {
     const auto next = reinterpret_cast<decltype(&clone)>(dlsym(RTLD_NEXT, "clone"));
     return next(start, stack, flags & ~CLONE_VM, argument, parent_id, storage, child_id);
 }
