@@ -175,12 +175,9 @@ void RecordDialog::start(profiler::RecordRequest request) {
         [this, request = std::move(request), runner = runner_,
          place = form_ == nullptr ? profiler::Place{} : form_->place()](const auto&) -> Job::Show {
             const auto post = [&](const profiler::Progress& progress) {
-                QMetaObject::invokeMethod(
-                    &jobs_,
-                    [this, progress, tolerance = request.tolerance] {
-                        show_progress(progress, tolerance);
-                    },
-                    Qt::QueuedConnection);
+                jobs_.post([this, progress, tolerance = request.tolerance] {
+                    show_progress(progress, tolerance);
+                });
             };
             return [this, outcome = runner ? runner(request, cancel_, post)
                                            : profiler::record_on(place, request, cancel_, post)] {

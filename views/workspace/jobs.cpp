@@ -20,12 +20,22 @@ T take_first(std::deque<T>& queue, std::mutex& mutex) {
 Jobs::Jobs() {
     pool_.setMaxThreadCount(std::max(pool_.maxThreadCount(), 4));
     connect(this, &Jobs::one_finished, this, &Jobs::end_next, Qt::QueuedConnection);
+    connect(
+        this, &Jobs::one_posted, this, [this] { take_first(posted_, mutex_)(); },
+        Qt::QueuedConnection);
 }
 
 Jobs::~Jobs() {
     pool_.waitForDone();
     const std::scoped_lock lock(mutex_);
     finished_.clear();
+    posted_.clear();
+}
+
+void Jobs::post(std::function<void()> action) {
+    const std::scoped_lock lock(mutex_);
+    posted_.push_back(std::move(action));
+    Q_EMIT one_posted();
 }
 
 void Jobs::add(Task task) {

@@ -25,10 +25,14 @@ public:
     /// Whether all work has ended, and its results have been shown.
     [[nodiscard]] bool idle() const { return pending_ == 0; }
 
+    /// From any thread: runs `action` on the interface thread, after those posted before it.
+    void post(std::function<void()> action);
+
 Q_SIGNALS:
     void busy_changed(bool busy);
     /// From another thread.
     void one_finished();
+    void one_posted();
 
 private:
     friend class Job;
@@ -45,6 +49,7 @@ private:
     std::mutex mutex_;
     std::deque<Task> waiting_;
     std::deque<Continuation> finished_;
+    std::deque<Continuation> posted_;
     QThreadPool pool_;
     int pending_ = 0;
 };
