@@ -26,7 +26,8 @@ PUBLIC_DATA = Path(os.environ.get("OPSCOPE_DATA", ROOT.parent / "shared/data"))
 
 # What a command says only when the machine is slow or busy.
 BY_CHANCE = re.compile(
-    r".*(, at most \d+ (s|min) left|the machine was busy|a verdict takes need).*\n?"
+    r".*(, at most \d+ (s|min) left|^step \d+: |the machine was busy|a verdict takes need).*\n?",
+    re.MULTILINE,
 )
 
 

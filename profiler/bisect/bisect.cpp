@@ -141,7 +141,7 @@ private:
         Progress shown = progress;
         shown.fraction =
             (result_.recordings + progress.fraction) / std::max(expected, result_.recordings + 1.0);
-        shown.seconds_left = 0;  // which is only the step's
+        shown.seconds_left = INFINITY;  // the limit that it had is only the step's
         shown.stage = fmt::format("step {}: {}", result_.recordings + 1, doing);
         (*on_progress_)(shown);
     }

@@ -14,7 +14,7 @@ namespace opscope::profiler {
 struct Progress {
     double fraction = 0;  ///< of the whole recording
     std::string stage;
-    double seconds_left = 0;  ///< at most, since pairs that are decided end early
+    double seconds_left = 0;  ///< at most, or infinite where there is no limit
     std::vector<std::pair<std::string, Estimate>> estimates;  ///< provisional, by candidate
     std::string warning;  ///< if not empty, it is all that this call has to tell
 };

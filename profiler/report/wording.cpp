@@ -284,6 +284,9 @@ std::string preparation_words(const storage::Build& build, const std::string& oc
 }
 
 std::string stage_words(const std::string& stage, double seconds_left) {
+    if (std::isinf(seconds_left)) {
+        return stage;
+    }
     constexpr double kMinute = 60;
     const bool is_long = seconds_left > 2 * kMinute;
     return fmt::format("{}, at most {:.0f} {} left", stage,

@@ -54,7 +54,7 @@ std::string score_change_words(const ScoreChange& change);
 /// "1.20 ms (1.10 ms–1.31 ms)": the geometric mean over the trials, and its interval.
 std::string preparation_words(const storage::Build& build, const std::string& occasion);
 
-/// "model.onnx: trial 9, at most 12 s left"
+/// "model.onnx: trial 9, at most 12 s left", or the stage alone if the time has no limit.
 std::string stage_words(const std::string& stage, double seconds_left);
 
 /// A time in a fitting unit: "12.3 ms", "450 µs". A dash for none.

@@ -249,6 +249,8 @@ TEST(Wording, PeopleReadWordsAndNeverASign) {
               "same (0.996–1.004× the time)");
     EXPECT_EQ(time_change_words(-0.0404), "40.4 µs less");
     EXPECT_EQ(time_words(999.7), "1.00 s");
+    EXPECT_EQ(stage_words("trial 9", 11.2), "trial 9, at most 12 s left");
+    EXPECT_EQ(stage_words("step 2", INFINITY), "step 2");
     EXPECT_EQ(bytes_words(3 << 19), "1.5 MiB");
     EXPECT_EQ(share_words(0.0001234), "0.0123%");
     EXPECT_EQ(share_words(0.9999), "100%");
