@@ -34,11 +34,15 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow=local -Wno-missing-field-i
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)  # false alarms inside libstdc++
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # Not collecting garbage below 1 GiB saves a tenth of the time or more, for some 400 MB a job.
+    add_compile_options(--param=ggc-min-heapsize=1048576 -pipe)
+endif()
 if(OPSCOPE_WERROR)
     add_compile_options(-Werror)
 endif()
 if(OPSCOPE_SANITIZE)
-    add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+    add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=address,undefined)
     # The default linker is slow on the sanitizers' many relocations.
@@ -47,7 +51,10 @@ if(OPSCOPE_SANITIZE)
     add_link_options($<$<BOOL:${has_gold}>:-fuse-ld=gold>)
 endif()
 if(OPSCOPE_LIBFUZZER)
-    add_compile_options(-Og -fsanitize-coverage=trace-pc,trace-cmp)
+    add_compile_options(-fsanitize-coverage=trace-pc,trace-cmp)
+elseif(OPSCOPE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # The same checks as calls, with which the kernels compile in half the time.
+    add_compile_options(--param=asan-instrumentation-with-call-threshold=0)
 endif()
 add_link_options(LINKER:--as-needed)
 

@@ -74,7 +74,7 @@ def units_of(build: Path) -> list[Unit]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"]).resolve()
         words = shlex.split(entry["command"])
-        command = words[: words.index("-o")]
+        command = [word for word in words[: words.index("-o")] if not word.startswith("--param=")]
         if build / "batches" in path.parents:
             files = [ROOT / name for name in INCLUDE.findall(path.read_text())]
             path = path.with_stem(path.stem.rpartition("_")[0])
