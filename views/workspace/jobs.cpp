@@ -19,7 +19,6 @@ T take_first(std::deque<T>& queue, std::mutex& mutex) {
 // A long import or layout must leave threads for the timeline, also on a machine with one core.
 Jobs::Jobs() {
     pool_.setMaxThreadCount(std::max(pool_.maxThreadCount(), 4));
-    connect(this, &Jobs::one_finished, this, &Jobs::end_next, Qt::QueuedConnection);
     connect(
         this, &Jobs::one_posted, this, [this] { take_first(posted_, mutex_)(); },
         Qt::QueuedConnection);
@@ -28,7 +27,6 @@ Jobs::Jobs() {
 Jobs::~Jobs() {
     pool_.waitForDone();
     const std::scoped_lock lock(mutex_);
-    finished_.clear();
     posted_.clear();
 }
 
@@ -49,16 +47,12 @@ void Jobs::add(Task task) {
 
 void Jobs::run_next() {
     Continuation continuation = take_first(waiting_, mutex_)();
-    const std::scoped_lock lock(mutex_);
-    finished_.push_back(std::move(continuation));
-    Q_EMIT one_finished();
-}
-
-void Jobs::end_next() {
-    take_first(finished_, mutex_)();
-    if (--pending_ == 0) {
-        Q_EMIT busy_changed(false);
-    }
+    post([this, continuation = std::move(continuation)] {
+        continuation();
+        if (--pending_ == 0) {
+            Q_EMIT busy_changed(false);
+        }
+    });
 }
 
 void Job::start(Work work, Failure on_failure) {

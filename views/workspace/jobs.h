@@ -31,7 +31,6 @@ public:
 Q_SIGNALS:
     void busy_changed(bool busy);
     /// From another thread.
-    void one_finished();
     void one_posted();
 
 private:
@@ -43,12 +42,10 @@ private:
     /// Runs the task on another thread, and then its continuation on this one.
     void add(Task task);
     void run_next();
-    void end_next();
 
     // Tasks change threads under this lock. ThreadSanitizer sees it, and would not see Qt's.
     std::mutex mutex_;
     std::deque<Task> waiting_;
-    std::deque<Continuation> finished_;
     std::deque<Continuation> posted_;
     QThreadPool pool_;
     int pending_ = 0;
